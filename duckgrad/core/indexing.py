@@ -1,0 +1,174 @@
+"""NumPy's indexing: basic keys make views, and arrays in a key make addresses."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from duckgrad.core import elementwise, host, operands, regions, tensor, views
+from duckgrad.core.levels import Array, Box, bind
+from duckgrad.core.modes import current
+from duckgrad.geometry import Geometry
+
+if TYPE_CHECKING:
+    from duckgrad.core.tensor import Tensor
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
+    "and integer or boolean arrays are valid indices"
+)
+
+
+def _parse(key: Any) -> tuple[list[Any], bool]:
+    """The items of a key, with arrays as tensors or ndarrays, and whether there is an array."""
+    items, advanced = list(key) if isinstance(key, tuple) else [key], False
+    for k, item in enumerate(items):
+        if type(item) in (int, slice) or item is None or item is ...:
+            continue
+        if not isinstance(item, bool | np.ndarray | tensor.Tensor) and hasattr(item, "__index__"):
+            items[k] = operator.index(item) if not isinstance(item, np.bool_) else np.asarray(item)
+            advanced |= isinstance(item, np.bool_)
+            continue
+        array: Array = operands.as_tensor(item) if operands.holds_tensor(item) else np.asarray(item)
+        if array.dtype.kind not in "biu":
+            if array.size or not isinstance(item, list | tuple):
+                raise IndexError(_INVALID)
+            array = array.astype(np.intp)
+        if _is_integer(array):
+            items[k] = operator.index(array)
+        else:
+            items[k], advanced = array, True
+    return items, advanced
+
+
+def _is_integer(item: Array) -> bool:
+    """Whether `item` is an integer scalar whose value costs nothing to read."""
+    if not isinstance(item, tensor.Tensor) or item._kind != tensor.SCALAR or item.dtype.kind == "b":
+        return False
+    return not isinstance(views.cell_of(item).value, Box)
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, tensor.Tensor | np.ndarray)
+
+
+def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
+    """The address of each element that a key with arrays selects, in the shape of the result."""
+    widths = [
+        item.ndim if _is_array(item) and item.dtype.kind == "b" else item not in (None, ...)
+        for item in (item if not _is_array(item) or item.dtype.kind == "b" else 0 for item in items)
+    ]
+    spare = len(geometry.shape) - sum(widths)
+    basic: list[Any] = []
+    chosen: list[tuple[int, int, Any]] = []  # the axis in the window and in the array, the index
+    axis = inserted = 0
+    for item, width in zip(items, widths):
+        if item is None or item is ... or type(item) is slice:
+            basic.append(item)
+            inserted += item is None
+        else:
+            chosen.append((axis + inserted, axis, item))
+            basic += [slice(None)] * width if width else [None]
+            inserted += not width
+        axis += spare if item is ... else width
+    window = geometry.select(basic)
+
+    terms, taken = [], []
+    for place, axis, item in chosen:
+        if _is_array(item) and item.dtype.kind == "b":
+            axes = range(place, place + max(item.ndim, 1))
+            terms.append(_mask_offsets(item, window.transpose(axes), axis))
+        else:
+            axes = range(place, place + 1)
+            index = item if _is_array(item) else np.asarray(item)
+            index = regions.wrap_index(index, size=window.shape[place], axis=axis)
+            terms.append(index if window.strides[place] == 1 else index * window.strides[place])
+        taken += axes
+    try:
+        np.broadcast_shapes(*(term.shape for term in terms))
+    except ValueError:
+        shapes = " ".join(str(term.shape) for term in terms)
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
+        ) from None
+    starts = sum(terms[1:], terms[0])
+
+    rest = window.transpose([k for k in range(len(window.shape)) if k not in taken])
+    if not rest.shape:
+        return starts + rest.offset if rest.offset else starts
+    # The axes of the arrays stay in place if nothing separates the arrays, or else go first.
+    places = [k for k, item in enumerate(items) if _is_array(item) or type(item) is int]
+    before = taken[0] if places[-1] - places[0] < len(places) else 0
+    total = np.reshape(starts, (*starts.shape, *(1,) * (len(rest.shape) - before))) + rest.offset
+    for k, (n, stride) in enumerate(zip(rest.shape, rest.strides)):
+        after = len(rest.shape) - 1 - k + (starts.ndim if k < before else 0)
+        total = total + (np.arange(n) * stride).reshape(n, *(1,) * after)
+    return total
+
+
+def _mask_offsets(mask: Array, window: Geometry, axis: int) -> Array:
+    for k, (have, want) in enumerate(zip(mask.shape, window.shape)):
+        if have != want:
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis + k}; "
+                f"size of axis is {want} but size of corresponding boolean axis is {have}"
+            )
+    if (flat := window.reshape((window.size,))) is not None:
+        found = host.call(np.flatnonzero, mask)
+        return found if flat.strides[0] == 1 else found * flat.strides[0]
+    return sum(index * stride for index, stride in zip(host.call(np.nonzero, mask), window.strides))
+
+
+def getitem(t: Tensor, key: Any) -> Tensor:
+    items, advanced = _parse(key)
+    geometry = views.geometry_of(t)
+    if advanced:
+        where = _address_value(addresses(geometry, items))
+        return views.wrap(bind(regions.gather, (_storage(t), where), {}))
+    region = geometry.select(items)
+    if region.shape or ... in items:
+        return views.restride(t, region)
+    return views.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
+
+
+def _storage(t: Tensor) -> Any:
+    whole = tensor.make(t._cell, None, tensor.ARRAY)
+    return views.read(whole) if current().observer is None else views.keep(whole)
+
+
+def _address_value(where: Array) -> Any:
+    return views.read(where) if isinstance(where, tensor.Tensor) else where
+
+
+def setitem(t: Tensor, key: Any, new: Any) -> None:
+    items, advanced = _parse(key)
+    new = operands.as_tensor(new, t.dtype)
+    geometry = views.geometry_of(t)
+    if not advanced:
+        views.write(tensor.make(t._cell, geometry.select(items), t._kind), new)
+    elif len(items) == 1 and (mask := items[0]).dtype.kind == "b" and _fills(mask, t, new):
+        # With no count of the chosen elements, the program is the same for every mask.
+        mask = np.reshape(mask, mask.shape + (1,) * (t.ndim - mask.ndim))
+        views.write(t, elementwise.select(mask, new, t))
+    else:
+        scatter(t, addresses(geometry, items), new, add=False)
+
+
+def _fills(mask: Array, t: Tensor, new: Tensor) -> bool:
+    return new.ndim == 0 and mask.shape == t.shape[: mask.ndim]
+
+
+def scatter(t: Tensor, where: Array, new: Tensor, *, add: bool) -> None:
+    """Write or add `new` at addresses in the storage of `t`."""
+    new = views.conformed(new, where.shape)
+    views.modify(t, regions.scatter, (views.read(new), _address_value(where)), {"add": add})
+
+
+def locate(t: Tensor, key: Any) -> Array:
+    """The addresses, in the storage of `t`, of the elements of ``t[key]``."""
+    items, advanced = _parse(key)
+    geometry = views.geometry_of(t)
+    return addresses(geometry, items) if advanced else geometry.select(items).addresses()

@@ -1,0 +1,272 @@
+"""Tracing: running a function on stand-ins for its tensors, to record a graph.
+
+Tracers know their shape and dtype. Their elements are computed only if Python asks for them, and
+the graph is then guarded on the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from duckgrad.core import elementwise, graph
+from duckgrad.core.graph import TUPLE, Graph, GuardError, Var
+from duckgrad.core.levels import (
+    Box,
+    Level,
+    Params,
+    Value,
+    bind,
+    device_of,
+    example,
+    payload,
+    records,
+)
+from duckgrad.core.modes import MODE, changed, current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.storage import FOREIGN, SHARED, Cell
+from duckgrad.dtypes import BOOL, Spec, is_inexact
+
+#: The most operations that one trace may record.
+MAX_OPERATIONS = 2_000_000
+
+
+class UntraceableError(Exception):
+    """The function does something that a replay could not repeat. The message says what."""
+
+
+class TraceTooLongError(RuntimeError):
+    """A trace passed `MAX_OPERATIONS`."""
+
+
+def _guard(x: Any, *, expected: Any) -> Any:
+    if np.asarray(x).tobytes() != expected:
+        raise GuardError("a value that Python read has changed")
+    return np.True_
+
+
+#: Fails the replay unless its argument has the bytes that it had in the trace.
+guard = Primitive("guard", _guard, lambda x, *, expected: Spec((), BOOL), effect=True)
+
+
+class Tracer(Box):
+    __slots__ = ("device", "recording", "var")
+    level: Trace
+
+    def __init__(self, level: Trace, var: Var, recording: bool = False) -> None:
+        self.level = level
+        self.inner = None
+        self.var = var
+        self.recording = recording  # it stands for a value whose derivative is taken outside
+        self.shape = var.shape
+        self.dtype = var.dtype
+        self.device = var.device
+
+    @property
+    def records(self) -> bool:
+        return self.recording
+
+    def peek(self) -> Value:
+        return self.level.elements(self.var)
+
+    def read(self) -> Value:
+        return self.level.read(self.var)
+
+    def detached(self) -> Value:
+        if not is_inexact(self.dtype) or self.var.constant is not None:
+            return self
+        return bind(elementwise.constant, (self,), {})
+
+
+class Trace(Level):
+    """While it is entered, every tensor that is used holds one of its tracers.
+
+    A tensor from outside is represented by a shadow cell, and becomes an input of the graph.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.began, self.order = self.order, -1
+        self.inputs: list[Var] = []
+        self.steps: list[Var] = []
+        self.shadows: dict[Cell, Cell] = {}  # by the cell outside
+        self.guards = 0
+        self.failure: str | None = None
+        self._sources: dict[Var, Value] = {}
+        self._elements: dict[Var, Value] = {}
+        self._outside: set[Cell] = set()
+        self._exported: set[Cell] = set()
+        self._snapshots: dict[Any, Tracer] = {}
+
+    def __enter__(self) -> Trace:
+        self.outer = current().trace
+        self._token = MODE.set(current()._replace(trace=self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        MODE.reset(self._token)
+
+    def input(self, value: Value) -> Tracer:
+        """A new input, for which `value` is the example."""
+        var = Var(value.shape, value.dtype, device_of(value))
+        self.inputs.append(var)
+        self._sources[var] = value
+        return Tracer(self, var, records(value))
+
+    def lift(self, value: Value) -> Tracer:
+        """A constant with the present elements of `value`."""
+        if isinstance(value, Box) and value.level is self:
+            return value  # type: ignore[return-value]
+        if type(value) is not np.ndarray:
+            return self._constant(value)
+        distinct = value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
+        key = (value.__array_interface__["data"][0], value.shape, value.strides, value.dtype)
+        known = self._snapshots.get(key) if value.size > 64 else None
+        if known is None or known.var.constant.tobytes() != value.tobytes():
+            known = self._constant(np.broadcast_to(np.array(distinct, order="C"), value.shape))
+            if value.size > 64:  # a loop may use one large array many times
+                self._snapshots[key] = known
+        return known
+
+    def _constant(self, value: Value) -> Tracer:
+        return Tracer(self, Var(value.shape, value.dtype, device_of(value), constant=value))
+
+    def adopt(self, cell: Cell) -> None:
+        """Make a cell that was just filled from host data a constant of the trace."""
+        if cell.state == FOREIGN:
+            self._exported.add(cell)
+        cell.value, cell.state = self.lift(cell.value), SHARED
+
+    def shadow(self, cell: Cell) -> Cell:
+        bottom = payload(cell.value)
+        if type(bottom) is Tracer and bottom.level is self:
+            return cell
+        if (found := self.shadows.get(cell)) is None:
+            source = cell if self.outer is None else self.outer.shadow(cell)
+            found = self.shadows[cell] = Cell(self.input(source.value), SHARED)
+            self._outside.add(found)
+        return found
+
+    def stand_in(self, cell: Cell) -> Cell:
+        """Register `cell` as standing for memory outside, as a shadow does."""
+        self._outside.add(cell)
+        return cell
+
+    def is_shadow(self, cell: Cell) -> bool:
+        return cell in self._outside
+
+    def exported(self, cell: Cell) -> None:
+        self._exported.add(cell)
+
+    def before_write(self, cell: Cell) -> None:
+        if cell in self._exported:
+            self.give_up("it writes to a tensor that shares memory with an ndarray")
+
+    def give_up(self, reason: str) -> NoReturn:
+        self.failure = reason  # the user's code may catch the exception
+        raise UntraceableError(reason)
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
+        mode = current()
+        if mode.trace is not self:
+            return self._process_late(primitive, args, params)
+        tracers = [a if type(a) is Tracer and a.level is self else self._foreign(a) for a in args]
+        variables = [tracer.var for tracer in tracers]
+        if params.get("inplace"):
+            params = {**params, "inplace": False}
+        if all(var.constant is not None for var in variables):
+            with changed(trace=None):
+                out = bind(primitive, [var.constant for var in variables], params)
+            return tuple(map(self._constant, out)) if primitive.multiple else self._constant(out)
+
+        device = next(var.device for var in variables if var.constant is None)
+        var = Var((), TUPLE, params.get("device", device), primitive, variables, params)
+        if primitive.infer is not None:
+            specs = primitive.infer(*variables, **params)
+        else:
+            with changed(trace=None, observer=None), np.errstate(all="ignore"):
+                specs = bind(primitive, [self.elements(v) for v in variables], params)
+            self._elements[var] = specs
+        self._append(var)
+        stopped = mode.floor > self.began
+        recording = primitive.vjp is not None and not stopped and any(t.recording for t in tracers)
+        if not primitive.multiple:
+            var.shape, var.dtype = specs.shape, specs.dtype
+            return self._result(var, recording, stopped)
+        parts = [
+            Var(spec.shape, spec.dtype, var.device, graph.part, (var,), {"index": k})
+            for k, spec in enumerate(specs)
+        ]
+        self.steps += parts
+        return tuple(self._result(each, recording, stopped) for each in parts)
+
+    def _result(self, var: Var, recording: bool, stopped: bool) -> Tracer:
+        if not is_inexact(var.dtype):
+            return Tracer(self, var)
+        if stopped and var.primitive is not elementwise.constant:
+            var = self._append(Var(var.shape, var.dtype, var.device, elementwise.constant, (var,)))
+        return Tracer(self, var, recording)
+
+    def _append(self, var: Var) -> Var:
+        if len(self.steps) >= MAX_OPERATIONS:
+            raise TraceTooLongError(
+                f"{self.name} has recorded {MAX_OPERATIONS:,} operations, which is its limit. "
+                "Write the long loop with duckgrad.scan, which compiles its body once."
+            )
+        self.steps.append(var)
+        return var
+
+    def _foreign(self, value: Value) -> Tracer:
+        if type(value) is Tracer:
+            raise value.level.escaped()
+        return self.lift(value)
+
+    def _process_late(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
+        """A tensor that was stored during the trace has the elements that it had then."""
+        if any(type(arg) is Tracer and arg.recording for arg in args):
+            raise self.escaped()
+        args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
+        return bind(
+            primitive, args, {**params, "inplace": False} if "inplace" in params else params
+        )
+
+    def elements(self, var: Var) -> Value:
+        """The value that `var` has for the example inputs."""
+        known = self._elements
+        with changed(trace=None, observer=None), np.errstate(all="ignore"):
+            for step in graph.needed([var], known):
+                if step.primitive is not None:
+                    known[step] = graph.evaluate(step, [known[arg] for arg in step.args])
+                elif step.constant is not None:
+                    known[step] = step.constant
+                else:
+                    known[step] = _example(self._sources[step])
+        return known[var]
+
+    def read(self, var: Var) -> Value:
+        if var.constant is not None:
+            return var.constant
+        value = self.elements(var)
+        if current().trace is self:
+            self.guards += 1
+            expected = np.asarray(example(value)).tobytes()
+            self._append(Var((), BOOL, var.device, guard, (var,), {"expected": expected}))
+        return value
+
+    def finish(self, outputs: Sequence[Value]) -> Graph:
+        """The graph of `outputs`, which are values made under this trace."""
+        if self.failure is not None:
+            raise UntraceableError(self.failure)
+        if any(isinstance(out, Box) and out.inner is not None for out in outputs):
+            raise UntraceableError("it returns a tensor that requires a gradient of its own")
+        return Graph.pruned(self.inputs, self.steps, [self.lift(out).var for out in outputs])
+
+
+def _example(value: Value) -> Value:
+    """`value` beneath its transforms, still on its device if it can be."""
+    while isinstance(value, Box) and (value.inner is not None or type(value) is Tracer):
+        value = value.peek()
+    return value

@@ -1,0 +1,61 @@
+"""The element types that a tensor can hold, and the shape and dtype of an array without its data."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from duckgrad.errors import UnsupportedError
+
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+BOOL = np.dtype(np.bool_)
+INT64 = np.dtype(np.int64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
+
+SUPPORTED = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))  # noqa: SIM905
+
+
+class Spec(NamedTuple):
+    """What is known of an array whose elements are not."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def supported(dtype: Any) -> DType:
+    """`dtype` in native byte order, or an error if a tensor cannot hold it."""
+    native: DType = np.dtype(dtype)
+    if native not in SUPPORTED and (native := native.newbyteorder("=")) not in SUPPORTED:
+        raise UnsupportedError(
+            f"A tensor cannot hold dtype {np.dtype(dtype)} ({np.dtype(dtype).type.__name__}). "
+            "Convert the data to a boolean, integer, float16/32/64 or complex64/128 dtype first."
+        )
+    return native
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Whether values of `dtype` can carry a derivative."""
+    return dtype.kind in "fc"
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+
+
+def bounds(dtype: DType) -> tuple[Any, Any]:
+    """The least and the greatest value: the identities of `max` and `min`."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

@@ -1,0 +1,65 @@
+"""The errors and warnings that duckgrad raises, and where in the user's code they point."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+import numpy as np
+
+_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+
+
+class GradientLostError(TypeError):
+    """A conversion would have dropped a gradient."""
+
+
+class UnsupportedError(TypeError):
+    """A function, keyword or dtype that duckgrad has no rule for."""
+
+
+class TapeError(RuntimeError):
+    """The tape was used in a way that cannot give a right gradient."""
+
+
+class EscapedTensorError(RuntimeError):
+    """A tensor was used after the transform that made it had returned."""
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, failed, or was mixed with another."""
+
+
+class NonFiniteError(FloatingPointError):
+    """`find_nans` saw a NaN or an infinity reach a result."""
+
+
+class NonFiniteWarning(RuntimeWarning):
+    """A result that is not finite was differentiated."""
+
+
+class DegenerateWarning(RuntimeWarning):
+    """A gradient flowed into the vectors of repeated eigenvalues or singular values."""
+
+
+class JitWarning(RuntimeWarning):
+    """`jit` gave up compiling a function and runs it eagerly."""
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    """The innermost frame outside duckgrad and NumPy, and its depth below our caller."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_line() -> str:
+    """The place in the user's code that is running, such as ``fit.py, line 12``."""
+    frame, _ = _user_frame()
+    return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the user's line."""
+    warnings.warn(message, category, stacklevel=_user_frame()[1])
