@@ -1,0 +1,69 @@
+"""Making tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import regions, views
+from duckgrad.core.levels import Array
+from duckgrad.core.operands import as_tensor
+from duckgrad.core.overrides import composite
+from duckgrad.core.tensor import Tensor
+from duckgrad.dtypes import supported
+from duckgrad.functions import shapes
+from duckgrad.functions.arguments import shape_of
+
+
+def tensor(
+    data: Any, dtype: Any = None, device: str | None = None, requires_grad: bool = False
+) -> Tensor:
+    """A new tensor with a copy of `data`.
+
+    Tensors within `data` keep their derivatives, unless `requires_grad` makes a new leaf.
+
+    >>> dg.tensor([1, 2], dtype=np.float32, requires_grad=True)
+    Tensor([1., 2.], dtype=float32, requires_grad=True)
+    """
+    source = as_tensor(data, dtype)
+    made = shapes.copy(source.detach() if requires_grad and source.requires_grad else source)
+    if device is not None:
+        made = made.to_device(device)
+    if requires_grad:
+        made.requires_grad = True
+    return made
+
+
+@composite(np.full_like, direct=False)
+def full_like(
+    a: Array,
+    fill_value: Array,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    a = as_tensor(a)
+    sizes = a.shape if shape is None else shape_of(shape)
+    fill = as_tensor(fill_value, a.dtype if dtype is None else supported(dtype))
+    fill = views.conformed(fill.to_device(device or a.device), sizes)
+    made = views.restride(
+        views.wrap(views.keep(fill)), regions.whole(fill)
+    )  # memory comes with a write
+    return views.in_order(made, shapes.axis_order(a, order) if len(sizes) == a.ndim else None)
+
+
+@composite(np.zeros_like, direct=False)
+def zeros_like(a: Array, *args: Any, **kwargs: Any) -> Tensor:
+    return full_like(a, 0, *args, **kwargs)
+
+
+@composite(np.ones_like, direct=False)
+def ones_like(a: Array, *args: Any, **kwargs: Any) -> Tensor:
+    return full_like(a, 1, *args, **kwargs)
+
+
+@composite(np.empty_like, direct=False)
+def empty_like(prototype: Array, *args: Any, **kwargs: Any) -> Tensor:
+    return full_like(prototype, 0, *args, **kwargs)

@@ -1,0 +1,3 @@
+"""The functions that duckgrad adds to NumPy's."""
+
+__all__: list[str] = []

@@ -1,0 +1,162 @@
+"""Views with other shapes and axes, and copies with other layouts and dtypes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from duckgrad.core import operands, regions, views
+from duckgrad.core.levels import Array
+from duckgrad.core.operands import as_tensor
+from duckgrad.core.overrides import composite
+from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.dtypes import supported
+from duckgrad.functions.arguments import shape_of
+from duckgrad.geometry import memory_order
+
+
+def _restriding(function: Any) -> None:
+    """Register a function that only rearranges strides: NumPy's own works out the view."""
+
+    @composite(function, direct=False)
+    def implementation(*args: Any, **kwargs: Any) -> Tensor:
+        if not args:
+            args = (kwargs.pop(next(k for k, v in kwargs.items() if isinstance(v, Tensor))),)
+        return views.like_numpy(as_tensor(args[0]), lambda a: function(a, *args[1:], **kwargs))
+
+
+for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.squeeze, np.expand_dims):
+    _restriding(_function)
+for _function in (np.fliplr, np.flipud, np.rot90, np.diagonal, np.linalg.diagonal):
+    _restriding(_function)
+_restriding(np.lib.stride_tricks.sliding_window_view)
+
+
+@composite(np.flip, direct=False)
+def flip(m: Array, axis: Any = None) -> Tensor:
+    m = as_tensor(m)
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if k in axes else 1) for k in range(m.ndim))]  # type: ignore[no-any-return]
+
+
+@composite(np.transpose, direct=False)
+def transpose(a: Array, axes: Any = None) -> Tensor:
+    a = as_tensor(a)
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError("axes don't match array")
+    return a if a._kind >= SCALAR else views.restride(a, views.geometry_of(a).transpose(order))
+
+
+@composite(np.matrix_transpose, np.linalg.matrix_transpose, direct=False)
+def matrix_transpose(x: Array) -> Tensor:
+    if (ndim := as_tensor(x).ndim) < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {ndim}")
+    return transpose(x, (*range(ndim - 2), ndim - 1, ndim - 2))
+
+
+@composite(np.broadcast_to, direct=False)
+def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Tensor:
+    array = as_tensor(array)
+    return views.restride(array, views.geometry_of(array).broadcast(shape_of(shape)), False)
+
+
+def is_fortran(a: Tensor) -> bool:
+    geometry = views.geometry_of(a)
+    return geometry.transpose(range(a.ndim)[::-1]).is_contiguous and not geometry.is_contiguous
+
+
+def axis_order(a: Tensor, order: str | None) -> list[int] | None:
+    """The axes from slowest to fastest that NumPy's `order` means for `a`; None for C order."""
+    letter = "K" if order is None else order.upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    if letter == "K":
+        return None if a._view is None else memory_order(a.shape, [a._view])
+    fortran = letter == "F" or (letter == "A" and is_fortran(a))
+    return list(range(a.ndim))[::-1] if fortran and a.ndim > 1 else None
+
+
+@composite(np.reshape, direct=False)
+def reshape(a: Array, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tensor:
+    a, sizes = as_tensor(a), shape_of(shape)
+    known = math.prod(n for n in sizes if n >= 0)
+    if (unknown := sum(n < 0 for n in sizes)) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    if (not known or a.size % known) if unknown else known != a.size:
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {sizes}")
+    sizes = tuple(n if n >= 0 else a.size // known for n in sizes)
+    if order not in ("C", None):
+        if order in ("K", "k"):
+            raise ValueError("order 'K' is not permitted for reshaping")
+        if order in ("F", "f") or axis_order(a, order):
+            return transpose(reshape(transpose(a), sizes[::-1], copy=copy))
+    if copy is False and views.geometry_of(a).reshape(sizes) is None:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return views.reshape(regions.copy(a) if copy else a, sizes)
+
+
+@composite(np.ravel, direct=False)
+def ravel(a: Array, order: str = "C") -> Tensor:
+    a = as_tensor(a)
+    if (axes := axis_order(a, order or "C")) is not None:
+        a = transpose(a, axes)
+    return views.reshape(a.contiguous(), (a.size,))
+
+
+@composite(np.copy, direct=False)
+def copy(a: Array, order: str = "K", subok: bool = False) -> Tensor:
+    a = as_tensor(a)
+    if (axes := axis_order(a, order)) is None:
+        return views.restride(regions.copy(a), regions.whole(a))
+    return transpose(regions.copy(transpose(a, axes)), np.argsort(axes).tolist())
+
+
+@composite("astype", direct=False)
+def _astype_method(
+    a: Tensor,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Tensor:
+    dtype, axes = supported(dtype), axis_order(a, order)
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError(
+            f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}"
+        )
+    if dtype != a.dtype:
+        return views.in_order(operands.astype(a, dtype), axes)
+    return a if not copy and axes == axis_order(a, "K") else a.copy(order)  # type: ignore[no-any-return]
+
+
+@composite(np.astype, direct=False)
+def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
+    converted = _astype_method(x, dtype, copy=copy)
+    return converted if device is None else converted.to_device(device)
+
+
+@composite("to_device", direct=False)
+def to_device(a: Tensor, device: str, *, stream: None = None) -> Tensor:
+    if stream is not None:
+        raise ValueError("to_device takes no stream: duckgrad has one for each device.")
+    return a if device == a.device else views.wrap(operands.residence.send(views.keep(a), device))
+
+
+@composite(np.shape, direct=False)
+def shape(a: Array) -> tuple[int, ...]:
+    return as_tensor(a).shape
+
+
+@composite(np.ndim, direct=False)
+def ndim(a: Array) -> int:
+    return as_tensor(a).ndim
+
+
+@composite(np.size, direct=False)
+def size(a: Array, axis: Any = None) -> int:
+    sizes = shape(a)
+    axes = range(len(sizes)) if axis is None else normalize_axis_tuple(axis, len(sizes))
+    return math.prod(sizes[k] for k in axes)

@@ -1,0 +1,1 @@
+"""Each operation once: its value, derivatives, batching rule and kernel."""

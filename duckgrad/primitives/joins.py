@@ -1,0 +1,31 @@
+"""Concatenation."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core.levels import Array
+from duckgrad.core.primitive import Primitive, linear, with_batch
+from duckgrad.dtypes import Spec
+
+
+def _split(g: Array, *parts: Spec, axis: int) -> list[Array]:
+    ends = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+    return [g[(slice(None),) * axis + (slice(*span),)] for span in itertools.pairwise(ends)]
+
+
+def _infer(*parts: Any, axis: int) -> Spec:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return Spec(tuple(shape), parts[0].dtype)
+
+
+#: ``concatenate(*parts, axis=)`` of parts with one dtype and shapes that fit.
+concatenate: Primitive = linear(
+    "concatenate",
+    lambda *parts, axis: np.concatenate(parts, axis),
+    transpose=_split,
+    batch=lambda batched, *parts, axis: concatenate(*with_batch(batched, parts), axis=axis + 1),
+    infer=_infer,
+)

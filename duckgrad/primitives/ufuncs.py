@@ -1,0 +1,218 @@
+"""NumPy's elementwise ufuncs: a row gives the partial derivatives and, if need be, a kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core.dispatch import SQUARED
+from duckgrad.core.elementwise import Elementwise, Partial, common, times
+from duckgrad.core.levels import Array
+from duckgrad.core.primitive import Rule, linear, same_spec
+from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.dtypes import DType, real_dtype
+from duckgrad.primitives import lowerings as low
+
+_LOG_2, _LOG_10, _DEGREE = math.log(2), math.log(10), math.pi / 180
+
+
+def row(ufunc: np.ufunc, *partials: Partial, kernel: Rule | None = None) -> Elementwise:
+    """Declare an elementwise ufunc. One with no partials gives no float that depends on a float."""
+    UFUNCS[ufunc] = primitive = Elementwise(
+        ufunc.__name__,
+        ufunc,
+        lambda dtypes: ufunc.resolve_dtypes((*dtypes, None)),
+        partials,
+        kernel,
+    )
+    return primitive
+
+
+def _complex(x: Array) -> bool:
+    return bool(x.dtype.kind == "c")
+
+
+def _ratio(x: Array, length: Array) -> Array:
+    """x / length, and at the kink where both are zero, the subgradient of least norm."""
+    return x / np.where(length == 0, 1, length)
+
+
+def _share(wins: Array, x: Array, y: Array) -> Array:
+    """The slope of a choice between `x` and `y`. A tie shares it equally."""
+    return np.where(x == y, real_dtype(x.dtype).type(0.5), wins)
+
+
+def _weight(x: Array, y: Array, out: Array, exp: Rule) -> Array:
+    """The slope of log(exp(x) + exp(y)). Equal infinities tie."""
+    return np.where(np.isinf(out), _share(x > y, x, y), exp(x - out))
+
+
+def _inverse_root(a: Array, b: Array) -> Array:
+    """1 / sqrt(a b), with the branch cuts of the inverse functions."""
+    return 1 / (np.sqrt(a) * np.sqrt(b))
+
+
+# Arithmetic
+row(np.add, 1, 1)
+row(np.subtract, 1, -1)
+row(np.multiply, lambda y: y, lambda x: x)
+row(np.divide, lambda y: 1 / y, lambda y, out: -out / y)
+row(np.negative, -1)
+row(np.positive, 1, kernel=lambda x: x)
+row(np.reciprocal, lambda out: -out * out, kernel=low.floats(lambda x: 1 / x))
+row(np.square, lambda x: 2 * x, kernel=lambda x: x * x)
+_sqrt = row(np.sqrt, lambda out: 0.5 / out)
+row(np.cbrt, lambda out: 1 / (3 * out * out))
+for _power in (np.power, np.float_power):
+    row(
+        _power,
+        lambda x, y: times(y, x ** (y - 1)),
+        lambda x, out: times(out, np.log(x)),
+        kernel=low.power,
+    )
+row(np.fmod, 1, lambda x, y, out: -np.rint((x - out) / y), kernel=low.fmod)
+row(np.remainder, 1, lambda x, y: -(x // y), kernel=low.remainder)
+row(np.ldexp, lambda y, out: np.ldexp(out.dtype.type(1), y), 0)
+row(np.nextafter, 1, 0)
+
+# Magnitudes and signs
+_absolute = row(
+    np.absolute,
+    lambda x, out: _ratio(np.conj(x), out) if _complex(x) else np.sign(x),
+    kernel=lambda x: x if x.dtype.kind in "bu" else abs(x),
+)
+_fabs = row(np.fabs, lambda x: np.sign(x), kernel=abs)
+_hypot = row(np.hypot, lambda x, out: _ratio(x, out), lambda y, out: _ratio(y, out))
+row(np.copysign, lambda x, out: np.sign(x) * np.sign(out), 0)
+row(np.heaviside, 0, lambda x: x == 0, kernel=low.heaviside)
+#: Of a real number; `np.sign` of a complex one is z / |z|.
+sign = Elementwise("sign", np.sign, lambda d: np.sign.resolve_dtypes((*d, None)), (0,), low.sign)
+
+# Choices
+row(
+    np.maximum,
+    lambda x, y: _share((x > y) | np.isnan(x), x, y),
+    lambda x, y: _share(~(x > y) & ~np.isnan(x), x, y),
+)
+row(
+    np.minimum,
+    lambda x, y: _share((x < y) | np.isnan(x), x, y),
+    lambda x, y: _share(~(x < y) & ~np.isnan(x), x, y),
+)
+row(
+    np.fmax,
+    lambda x, y: _share((x > y) | np.isnan(y), x, y),
+    lambda x, y: _share(~(x > y) & ~np.isnan(y), x, y),
+    kernel=lambda x, y: low.where((x >= y) | np.isnan(y), x, y),
+)
+row(
+    np.fmin,
+    lambda x, y: _share((x < y) | np.isnan(y), x, y),
+    lambda x, y: _share(~(x < y) & ~np.isnan(y), x, y),
+    kernel=lambda x, y: low.where((x <= y) | np.isnan(y), x, y),
+)
+
+# Exponentials and logarithms
+row(np.exp, lambda out: out)
+row(np.exp2, lambda out: out * _LOG_2)
+row(np.expm1, lambda x: np.exp(x))
+row(np.log, lambda x: 1 / x)
+row(np.log2, lambda x: 1 / _LOG_2 / x)
+row(np.log10, lambda x: 1 / _LOG_10 / x)
+row(np.log1p, lambda x: 1 / (1 + x))
+row(
+    np.logaddexp,
+    lambda x, y, out: _weight(x, y, out, np.exp),
+    lambda x, y, out: _weight(y, x, out, np.exp),
+    kernel=lambda x, y: low.logaddexp(x, y, np.exp, 1),
+)
+row(
+    np.logaddexp2,
+    lambda x, y, out: _weight(x, y, out, np.exp2),
+    lambda x, y, out: _weight(y, x, out, np.exp2),
+    kernel=lambda x, y: low.logaddexp(x, y, np.exp2, 1 / _LOG_2),
+)
+
+# Trigonometric and hyperbolic functions
+row(np.sin, lambda x: np.cos(x))
+row(np.cos, lambda x: -np.sin(x))
+row(np.tan, lambda out: 1 + out * out)
+row(np.arcsin, lambda x: _inverse_root(1 - x, 1 + x))
+row(np.arccos, lambda x: -_inverse_root(1 - x, 1 + x))
+row(np.arctan, lambda x: 1 / (1 + x * x))
+row(
+    np.arctan2,
+    lambda x, y: _ratio(_ratio(y, np.hypot(x, y)), np.hypot(x, y)),
+    lambda x, y: _ratio(_ratio(-x, np.hypot(x, y)), np.hypot(x, y)),
+)
+row(np.sinh, lambda x: np.cosh(x))
+row(np.cosh, lambda x: np.sinh(x))
+row(np.tanh, lambda out: 1 - out * out)
+row(np.arcsinh, lambda x: 1 / (np.sqrt(1 + x * x) if _complex(x) else np.hypot(1, x)))
+row(np.arccosh, lambda x: _inverse_root(x - 1, x + 1))
+row(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+for _ufunc in (np.deg2rad, np.radians):
+    row(_ufunc, _DEGREE, kernel=lambda x: x * _DEGREE)
+for _ufunc in (np.rad2deg, np.degrees):
+    row(_ufunc, 1 / _DEGREE, kernel=lambda x: x * (1 / _DEGREE))
+
+# Steps
+for _ufunc in (np.floor, np.ceil, np.trunc, np.rint):
+    row(_ufunc, 0, kernel=lambda x, step=_ufunc: step(x) if x.dtype.kind == "f" else x)
+row(np.floor_divide, 0, 0, kernel=low.floor_divide)
+row(np.spacing, 0)
+
+# Tests, logic and bits
+for _ufunc in (np.equal, np.not_equal, np.less, np.less_equal, np.isnan):
+    row(_ufunc)
+row(np.greater, kernel=lambda x, y: x > y)
+row(np.greater_equal, kernel=lambda x, y: x >= y)
+row(np.isinf, kernel=low.isinf)
+row(np.isfinite, kernel=lambda x: abs(x) < math.inf if x.dtype.kind == "f" else x.eq(x))
+row(np.signbit, kernel=low.signbit)
+row(np.logical_and, kernel=lambda x, y: low.truth(x) & low.truth(y))
+row(np.logical_or, kernel=lambda x, y: low.truth(x) | low.truth(y))
+row(np.logical_xor, kernel=lambda x, y: low.truth(x) ^ low.truth(y))
+row(np.logical_not, kernel=lambda x: ~low.truth(x))
+for _ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.gcd, np.lcm):
+    row(_ufunc)
+row(np.left_shift, kernel=low.left_shift)
+row(np.right_shift, kernel=low.right_shift)
+row(np.bitwise_count, kernel=low.bitwise_count)
+
+
+# The parts of a complex number
+def _to_real(dtypes: tuple[Any, ...]) -> tuple[DType, ...]:
+    dtype = common(dtypes)[0]
+    return dtype, real_dtype(dtype)
+
+
+real = Elementwise("real", lambda x: x.real.copy(), _to_real, (1,))
+imag = Elementwise("imag", lambda x: x.imag.copy(), _to_real, (-1j,))
+angle = Elementwise(
+    "angle", np.angle, _to_real, (lambda x: _ratio(-1j * (x != 0).astype(x.dtype), x),)
+)
+conjugate = linear(
+    "conjugate",
+    np.conjugate,
+    transpose=lambda g, x: conjugate(g),
+    batch=lambda batched, x: conjugate(x),
+    infer=same_spec,
+)
+
+
+def _squared(name: str, *partials: Partial) -> Elementwise:
+    """The square of a root, which is the last operand, differentiated through the others."""
+    return Elementwise(
+        f"squared_{name}",
+        lambda *args: np.square(args[-1]),
+        lambda dtypes: (*dtypes, dtypes[-1]),
+        (*partials, 0),
+        lambda *args: args[-1] * args[-1],
+    )
+
+
+# The root of a negative number is NaN, and so is the slope of its square.
+SQUARED[_sqrt] = _squared("sqrt", lambda y: np.where(np.isnan(y), y, 1))
+SQUARED[_absolute] = SQUARED[_fabs] = _squared("absolute", lambda x: 2 * np.conj(x))
+SQUARED[_hypot] = _squared("hypot", lambda x: 2 * x, lambda y: 2 * y)

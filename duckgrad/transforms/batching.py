@@ -1,0 +1,83 @@
+"""`vmap`: one call of a function for a whole batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import operands, trees, views
+from duckgrad.core.batching import Batch, Batched
+from duckgrad.transforms import boundary
+from duckgrad.transforms.wrappers import Transformed
+
+
+def _axes(prefix: Any, tree: Any, name: str) -> list[int | None]:
+    """An axis for each leaf of `tree`, from a tree of axes that may stop short of the leaves."""
+    if prefix is None or isinstance(prefix, int | np.integer):
+        return [None if prefix is None else int(prefix)] * len(trees.flatten(tree)[0])
+    if isinstance(prefix, dict) and isinstance(tree, dict) and prefix.keys() == tree.keys():
+        keys = trees.keys_in_order(tree)
+        pairs = [(prefix[key], tree[key]) for key in keys]
+    elif hasattr(prefix, "__dataclass_fields__") and type(prefix) is type(tree):
+        pairs = [(getattr(prefix, f), getattr(tree, f)) for f in prefix.__dataclass_fields__]
+    elif (
+        isinstance(prefix, tuple | list)
+        and isinstance(tree, tuple | list)
+        and len(prefix) == len(tree)
+    ):
+        pairs = list(zip(prefix, tree))
+    else:
+        raise ValueError(
+            f"vmap's {name} {prefix!r} is not nested like the values that it describes."
+        )
+    return [axis for pair in pairs for axis in _axes(*pair, name)]
+
+
+def _vmap(
+    fun: Callable[..., Any], in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    given, structure = trees.flatten((args, kwargs))
+    axes = _axes(in_axes, args, "in_axes") + _axes(0, kwargs, "in_axes")
+    moved = {
+        k: views.keep(np.moveaxis(operands.as_tensor(leaf), axis, 0))  # type: ignore[arg-type]
+        for k, (leaf, axis) in enumerate(zip(given, axes))
+        if axis is not None
+    }
+    if len(sizes := {value.shape[0] for value in moved.values()}) != 1:
+        raise ValueError(
+            f"vmap needs mapped axes of one length, and got {sorted(sizes)}. "
+            "Give None in in_axes for an argument that is the same for the whole batch."
+        )
+    (size,), deliver = sizes, boundary.deliverer(given)
+    with Batch() as level:
+        members = [
+            views.wrap(Batched(level, moved[k])) if k in moved else leaf
+            for k, leaf in enumerate(given)
+        ]
+        args, kwargs = trees.unflatten(structure, members)
+        result = fun(*args, **kwargs)
+        returned, out_structure = trees.flatten(result)
+        outputs = [operands.kept(leaf) for leaf in returned]
+    results = []
+    for value, axis in zip(outputs, _axes(out_axes, result, "out_axes")):
+        whole = views.expose(inner := boundary.unboxed(value, level))
+        if axis is None and inner is not value:
+            raise ValueError("vmap's out_axes is None for a result that differs across the batch.")
+        if axis is not None:
+            whole = whole if inner is not value else np.broadcast_to(whole, (size, *value.shape))
+            whole = np.moveaxis(whole, 0, axis)
+        results.append(deliver(views.value_of(whole)))
+    return trees.unflatten(out_structure, results)
+
+
+def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`fun` mapped over an axis of its arguments, with no Python loop.
+
+    `in_axes` gives that axis, or None for an argument that is not mapped: one for all, or nested
+    like the positional arguments. Keyword arguments are mapped over axis 0. `out_axes` places
+    the batch axis in the results.
+
+    >>> dg.vmap(np.sum)(np.ones((2, 3)))
+    array([3., 3.])
+    """
+    return Transformed(_vmap, fun, in_axes, out_axes)

@@ -1,0 +1,77 @@
+"""How arguments enter a transform, and how results leave it as the kind of array that came in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import operands, tensor, views
+from duckgrad.core.levels import Box, Level, Value
+from duckgrad.core.modes import current
+from duckgrad.core.storage import SHARED, Cell
+from duckgrad.core.tensor import Tensor
+from duckgrad.dtypes import is_inexact
+from duckgrad.errors import UnsupportedError
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | np.ndarray | np.generic)
+
+
+def is_numeric(leaf: Any) -> bool:
+    return is_array(leaf) or isinstance(leaf, int | float | complex)
+
+
+def kind_of(leaf: Any) -> int:
+    """What a tensor in the place of `leaf` stands in for."""
+    if type(leaf) is Tensor:
+        return tensor.ARRAY if leaf._kind == tensor.READ_ONLY else leaf._kind
+    if isinstance(leaf, np.generic | int):
+        return tensor.SCALAR
+    return tensor.WEAK if isinstance(leaf, float | complex) else tensor.ARRAY
+
+
+def in_place_of(leaf: Any, value: Value) -> Tensor:
+    """A tensor of its own that holds `value` and behaves as `leaf` did."""
+    return tensor.make(Cell(value, SHARED), None, tensor.ARRAY if value.shape else kind_of(leaf))
+
+
+def differentiable(leaf: Any, transform: str) -> Value:
+    """The value of an argument that `transform` differentiates by."""
+    try:
+        t = operands.as_tensor(leaf)
+    except UnsupportedError as error:
+        raise UnsupportedError(
+            f"{transform} cannot differentiate by a {type(leaf).__name__}. {error}"
+        ) from None
+    if not is_inexact(t.dtype):
+        raise TypeError(
+            f"{transform} cannot differentiate by an argument of dtype {t.dtype}. Pass floats "
+            "(2.0 for 2, or x.astype(float)), or leave the argument out of argnums."
+        )
+    return views.keep(t)
+
+
+def unboxed(value: Value, level: Level) -> Value:
+    """`value` without the box of a level that is about to end."""
+    if isinstance(value, Box):
+        if not value.level.alive and value.level is not level:
+            raise value.level.escaped()
+        if value.level is level:
+            return value.inner
+    return value
+
+
+def deliverer(given: Sequence[Any]) -> Callable[[Value], Any]:
+    """How to return results: as tensors if `given` holds one, and otherwise as ndarrays."""
+    as_tensors = any(type(leaf) is Tensor for leaf in given)
+
+    def deliver(value: Value) -> Any:
+        if as_tensors or isinstance(value, Box):
+            trace = current().trace
+            return views.wrap(
+                value if trace is None or isinstance(value, Box) else trace.lift(value)
+            )
+        return np.array(value, order="C") if value.shape else value[()]
+
+    return deliver

@@ -1,0 +1,163 @@
+"""Reverse-mode derivatives: `vjp`, `value_and_grad` and `grad`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from duckgrad.core import leaves, operands, regions, tape, trees, views
+from duckgrad.core.levels import Array, Value
+from duckgrad.core.tensor import Tensor
+from duckgrad.transforms import boundary
+from duckgrad.transforms.wrappers import Transformed
+
+
+class Recording:
+    """One call of a function, with the tape that leads from `primals` to its results."""
+
+    def __init__(
+        self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, name: str
+    ) -> None:
+        self.given, self.in_structure = trees.flatten(tuple(primals))
+        with tape.Tape() as level:
+            level.name = name
+            boxes = [level.input(boundary.differentiable(leaf, name)) for leaf in self.given]
+            args = list(map(boundary.in_place_of, self.given, boxes))
+            result = function(*trees.unflatten(self.in_structure, args))
+            result, aux = split_aux(result, name) if has_aux else (result, None)
+            returned, self.out_structure = trees.flatten(result)
+            outputs = [operands.kept(leaf) for leaf in returned]
+            extras, self.aux_structure = trees.flatten(aux)
+            self.extras = [
+                (boundary.unboxed(views.keep(leaf), level),) if type(leaf) is Tensor else leaf
+                for leaf in extras
+            ]
+        self.sources = [box.node for box in boxes]
+        self.zeros = [regions.zeros(box, arg) for box, arg in zip(boxes, args)]
+        self.values = [boundary.unboxed(out, level) for out in outputs]
+        self.sinks = [out.node if out is not v else None for out, v in zip(outputs, self.values)]
+
+    def pull(self, cotangents: Sequence[Array], free: bool = False) -> list[Value]:
+        """The cotangent of each leaf of the primals. A cotangent of None is zero."""
+        seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
+        found = tape.backward(seeds, free)
+        return [views.value_of(found.get(n, zero)) for n, zero in zip(self.sources, self.zeros)]
+
+    def check_finite(self) -> None:
+        for value in self.values:
+            leaves.check_finite(value)
+
+    def aux(self, deliver: Callable[[Value], Any]) -> Any:
+        found = [deliver(*extra) if type(extra) is tuple else extra for extra in self.extras]
+        return trees.unflatten(self.aux_structure, found)
+
+
+def split_aux(result: Any, name: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"With has_aux=True, the function given to {name} must return a pair.")
+    return result[0], result[1]
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """The result of ``fun(*primals)``, and a function from its cotangent to those of `primals`.
+
+    With `has_aux`, `fun` returns a pair whose second item is passed through as a third result.
+
+    >>> y, pull = dg.vjp(np.square, np.array([1.0, 2.0]))
+    >>> pull(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
+    recording = Recording(fun, primals, has_aux, "vjp")
+    recording.check_finite()
+    deliver = boundary.deliverer(recording.given)
+
+    def pull(cotangent: Any) -> Any:
+        given, structure = trees.flatten(cotangent)
+        if structure != recording.out_structure:
+            raise ValueError("The cotangent must be nested like the result of the function.")
+        seeds = [leaves.seed(g, views.wrap(value)) for g, value in zip(given, recording.values)]
+        hand_back = boundary.deliverer([*recording.given, *given])
+        return trees.unflatten(recording.in_structure, list(map(hand_back, recording.pull(seeds))))
+
+    result = trees.unflatten(recording.out_structure, list(map(deliver, recording.values)))
+    return (result, pull, recording.aux(deliver)) if has_aux else (result, pull)
+
+
+def chosen(
+    fun: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any
+) -> tuple[Callable[..., Any], list[Any]]:
+    """`fun` as a function of the arguments in `argnums` alone, and those arguments."""
+    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    if any(not -len(args) <= k < len(args) for k in numbers):
+        raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments.")
+    if len({k % len(args) for k in numbers}) != len(numbers):
+        raise ValueError(f"argnums {argnums} names an argument twice.")
+
+    def partial(*replacements: Any) -> Any:
+        full = list(args)
+        for k, replacement in zip(numbers, replacements):
+            full[k] = replacement
+        return fun(*full, **kwargs)
+
+    return partial, [args[k] for k in numbers]
+
+
+def _value_and_grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> tuple[Any, Any]:
+    recording = Recording(*chosen(fun, argnums, args, kwargs), has_aux, "grad")
+    if len(recording.values) != 1 or recording.out_structure.spec.num_nodes != 1:
+        raise TypeError(
+            "grad needs a function that returns one scalar. To return more, return a pair "
+            "(scalar, extras) and pass has_aux=True."
+        )
+    (value,) = recording.values
+    if value.shape or value.dtype.kind == "c":
+        raise TypeError(
+            f"grad needs a function that returns a real scalar, not shape {value.shape} and dtype "
+            f"{value.dtype}. Reduce the result, with np.sum for one, or use duckgrad.jacobian."
+        )
+    recording.check_finite()
+    seed = operands.beside(value.dtype.type(1), views.expose(value))
+    deliver = boundary.deliverer(recording.given)
+    found = list(map(deliver, recording.pull([seed], free=True)))
+    gradients = trees.unflatten(recording.in_structure, found)
+    result = (deliver(value), recording.aux(deliver)) if has_aux else deliver(value)
+    return result, gradients[0] if isinstance(argnums, int) else gradients
+
+
+def _grad(fun: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    result, gradients = _value_and_grad(fun, argnums, has_aux, *args, **kwargs)
+    return (gradients, result[1]) if has_aux else gradients
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Like `grad`, but the new function returns ``(value, gradient)``.
+
+    With `has_aux` it returns ``((value, aux), gradient)``.
+    """
+    return Transformed(_value_and_grad, fun, argnums, has_aux)
+
+
+def grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The gradient of a function that returns a real scalar, by the arguments in `argnums`.
+
+    The gradient is nested like those arguments. With `has_aux`, `fun` returns ``(scalar, aux)``
+    and the new function returns ``(gradient, aux)``.
+
+    >>> dg.grad(lambda x: np.nanmean(x**2))(np.array([1.0, np.nan, 3.0]))
+    array([1., 0., 3.])
+    """
+    return Transformed(_grad, fun, argnums, has_aux)
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, which may be nested, as a constant for every derivative that is under way."""
+    return trees.map_leaves(lambda leaf: leaf.detach() if type(leaf) is Tensor else leaf, x)
