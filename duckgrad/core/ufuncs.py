@@ -81,7 +81,7 @@ def with_keywords(
         if dtype is not None:
             signature = (*(None,) * ufunc.nin, supported(dtype))
         if where is not True:  # lanes that are left out raise no floating-point errors
-            where = _mask(where)
+            where = mask_of(where)
             args = [a if np.isscalar(a) else _masked(where, a) for a in args]
         if signature is None and casting == "same_kind":
             results = plain(ufunc, args)
@@ -102,8 +102,9 @@ def with_keywords(
     return stored if len(stored) > 1 else stored[0]
 
 
-def _mask(where: Any) -> Tensor:
-    mask = operands.as_tensor(where)
+def mask_of(where: Any) -> Tensor:
+    """The keyword `where` as a tensor. Python's numbers count as truth values, as in NumPy."""
+    mask = operands.as_tensor(where, None if hasattr(where, "dtype") else bool)
     if mask.dtype.kind != "b":
         raise TypeError(f"where= must be boolean, not {mask.dtype}")
     return mask
@@ -121,10 +122,10 @@ def _deliver(
 ) -> Array:
     if out is None:
         if where is not True:
-            result = elementwise.select(_mask(where), result, result.dtype.type(0))
+            result = elementwise.select(mask_of(where), result, result.dtype.type(0))
         return result.copy(order) if order in ("C", "F") and result.ndim > 1 else result
     if where is not True and np.can_cast(result.dtype, out.dtype, casting):
-        result = elementwise.select(_mask(where), operands.astype(result, out.dtype), out)
+        result = elementwise.select(mask_of(where), operands.astype(result, out.dtype), out)
     if broadcasts and result.shape != out.shape:
         result = views.restride(result, views.geometry_of(result).broadcast(out.shape))
     return overrides.store(out, result, casting)

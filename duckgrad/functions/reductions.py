@@ -1,33 +1,218 @@
-"""Sums, products and extrema."""
+"""Sums, products, extrema and their positions, and running sums and products."""
 
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
+from duckgrad.core import regions, views
+from duckgrad.core.elementwise import select
 from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor
 from duckgrad.core.overrides import composite
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.ufuncs import mask_of
+from duckgrad.dtypes import BOOL, INT64, DType, Spec, bounds, supported
 from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.primitives import reductions
+
+_WIDENED = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}
+
+
+def _accumulator(a: Tensor, dtype: Any) -> DType:
+    """The dtype of a sum or product."""
+    return _WIDENED.get(a.dtype.kind, a.dtype) if dtype is None else supported(dtype)
+
+
+def included(a: Tensor, where: Array) -> Array:
+    """The keyword `where` as a mask in the shape of `a`, or True."""
+    return where if where is True else np.broadcast_to(mask_of(where), a.shape)
+
+
+def masked(a: Tensor, where: Array, fill: Any) -> Array:
+    """`a`, with `fill` in the places that `where` leaves out."""
+    return a if where is True else select(included(a, where), a, a.dtype.type(fill))
+
+
+def start_of(initial: Array, dtype: DType) -> Tensor:
+    """The keyword `initial`, as a scalar of the result's dtype."""
+    start = as_tensor(initial, dtype)
+    if start.ndim:
+        raise ValueError(f"initial= must be a scalar, not an array of shape {start.shape}")
+    return start
 
 
 @composite(np.sum, direct=False)
 def sum_(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
 ) -> Array:
     a = as_tensor(a)
-    if dtype is None:
-        dtype = a.dtype if a.dtype.kind in "fc" else np.uint64 if a.dtype.kind == "u" else np.int64
-    return reductions.total(a, axes=axes_of(axis, a.ndim), keepdims=keepdims, dtype=np.dtype(dtype))
+    dtype = _accumulator(a, dtype)
+    terms = masked(a, where, 0)
+    if dtype != a.dtype and not np.can_cast(a.dtype, dtype):
+        terms = as_tensor(terms, dtype)
+    found = reductions.total(
+        terms, axes=axes_of(axis, a.ndim), keepdims=bool(keepdims), dtype=dtype
+    )
+    return found if initial is None else start_of(initial, dtype) + found
 
 
-@composite(np.max, np.amax, "max", direct=False)
-def max_(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
+@composite(np.prod, direct=False)
+def prod(
+    a: Array,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Array = None,
+    where: Array = True,
+) -> Array:
     a = as_tensor(a)
-    return reductions.greatest(a, axes=axes_of(axis, a.ndim), keepdims=keepdims)
+    factors = as_tensor(masked(a, where, 1), _accumulator(a, dtype))
+    found = reductions.product(factors, axes=axes_of(axis, a.ndim), keepdims=bool(keepdims))
+    return found if initial is None else start_of(initial, found.dtype) * found
 
 
-@composite(np.all, direct=False)
-def all_(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
-    a = as_tensor(a, bool)
-    return reductions.least(a, axes=axes_of(axis, a.ndim), keepdims=keepdims)
+def check_start(name: str, a: Tensor, axis: Axis, initial: Array, where: Array) -> None:
+    """Raise as NumPy does if an operation with no identity may have nothing to start from."""
+    if initial is not None:
+        return
+    if where is not True:
+        raise ValueError(
+            f"reduction operation '{name}' does not have an identity, "
+            "so to use a where mask one has to specify 'initial'"
+        )
+    if 0 in a.shape and any(a.shape[k] == 0 for k in axes_of(axis, a.ndim)):
+        raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+
+
+def _extremum(primitive: Primitive, ufunc: np.ufunc, end: int, *, has_identity: bool) -> Any:
+    def extremum(
+        a: Array,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Array = None,
+        where: Array = True,
+    ) -> Array:
+        a = as_tensor(a)
+        if not has_identity or where is not True:
+            check_start(ufunc.__name__, a, axis, initial, where)
+        if where is not True:
+            a = masked(a, where, bounds(a.dtype)[end])
+        found = primitive(a, axes=axes_of(axis, a.ndim), keepdims=bool(keepdims))
+        return found if initial is None else ufunc(start_of(initial, a.dtype), found)
+
+    return extremum
+
+
+max_ = composite(np.max, np.amax, direct=False)(
+    _extremum(reductions.greatest, np.maximum, 0, has_identity=False)
+)
+min_ = composite(np.min, np.amin, direct=False)(
+    _extremum(reductions.least, np.minimum, 1, has_identity=False)
+)
+composite("max", direct=False)(_extremum(reductions.greatest, np.maximum, 0, has_identity=True))
+composite("min", direct=False)(_extremum(reductions.least, np.minimum, 1, has_identity=True))
+
+
+@composite(np.ptp)
+def ptp(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
+
+
+def _quantifier(primitive: Primitive, identity: bool) -> Any:
+    def quantifier(
+        a: Array,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        *,
+        where: Array = True,
+    ) -> Array:
+        truths = masked(as_tensor(as_tensor(a), BOOL), where, identity)
+        return primitive(truths, axes=axes_of(axis, truths.ndim), keepdims=bool(keepdims))
+
+    return quantifier
+
+
+all_ = composite(np.all, direct=False)(_quantifier(reductions.least, True))
+any_ = composite(np.any, direct=False)(_quantifier(reductions.greatest, False))
+
+
+@composite(np.count_nonzero, direct=False)
+def count_nonzero(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    return sum_(as_tensor(as_tensor(a), BOOL), axis, keepdims=keepdims)
+
+
+def along(a: Array, axis: int | None) -> tuple[Tensor, int]:
+    """The operand and axis of a function for which no axis means the flattened array."""
+    t = as_tensor(a)
+    if axis is None or not t.ndim:
+        t = views.reshape(t, (t.size,))
+    return t, normalize_axis_index(0 if axis is None else axis, t.ndim)
+
+
+def _position(primitive: Primitive) -> Any:
+    def position(
+        a: Array, axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> Tensor:
+        a = as_tensor(a)
+        rows, k = along(a, axis)
+        if not rows.shape[k]:
+            raise ValueError(f"attempt to get {primitive.name} of an empty sequence")
+        shape = reductions.reduced_shape(a.shape, axes_of(axis, a.ndim), keepdims)
+        found = views.reshape(primitive(rows, axis=k), shape)
+        return found if shape else found[()]
+
+    return position
+
+
+argmax = composite(np.argmax, direct=False)(_position(reductions.argmax))
+argmin = composite(np.argmin, direct=False)(_position(reductions.argmin))
+
+
+@composite(np.cumsum, direct=False)
+def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    a, axis = along(a, axis)
+    return reductions.cumsum(as_tensor(a, _accumulator(a, dtype)), axis=axis)
+
+
+@composite(np.cumprod, direct=False)
+def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    a, axis = along(a, axis)
+    return reductions.cumprod(as_tensor(a, _accumulator(a, dtype)), axis=axis)
+
+
+def _cumulative(running: Any, identity: int) -> Any:
+    def cumulative(
+        x: Array,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: Any = None,
+        out: None = None,
+        include_initial: bool = False,
+    ) -> Array:
+        x = as_tensor(x)
+        if axis is None and x.ndim > 1:
+            raise ValueError("For arrays which have more than one dimension `axis` is required.")
+        x, axis = along(x, axis)
+        found = running(x, axis, dtype)
+        if not include_initial:
+            return found
+        first = Spec(reductions.reduced_shape(x.shape, (axis,)), found.dtype)
+        return np.concatenate([regions.filled(first, identity, x), found], axis)
+
+    return cumulative
+
+
+composite(np.cumulative_sum, direct=False)(_cumulative(cumsum, 0))
+composite(np.cumulative_prod, direct=False)(_cumulative(cumprod, 1))

@@ -40,10 +40,19 @@ def _batch(primitive: Primitive, x: Array, axes: Axes, params: dict[str, Any]) -
     return primitive(x, axes=tuple(axis + 1 for axis in axes), **params)
 
 
+def _sum(x: Any, *, axes: Axes, keepdims: bool, dtype: DType) -> Any:
+    if x.dtype.kind == "b" and dtype.kind != "b" and x.size > 4096:  # a count needs no wide cast
+        if len(axes) == x.ndim:
+            return np.full((1,) * x.ndim * keepdims, np.count_nonzero(x)).astype(dtype)[()]
+        if math.prod(x.shape[k] for k in axes) < 2**16:
+            return np.add.reduce(x, axes, np.uint16, keepdims=keepdims).astype(dtype)
+    return np.add.reduce(x, axes, dtype, keepdims=keepdims)
+
+
 #: ``total(x, axes=, keepdims=, dtype=)``. Here and below, `axes` are sorted and not negative.
 total: Primitive = linear(
     "sum",
-    lambda x, *, axes, keepdims, dtype: np.add.reduce(x, axes, dtype, keepdims=keepdims),
+    _sum,
     transpose=_stretched,
     batch=lambda batched, x, *, axes, **params: _batch(total, x, axes, params),
     infer=_infer,

@@ -1,0 +1,103 @@
+"""The sums, products and extrema that skip NaNs."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import host
+from duckgrad.core.levels import Array
+from duckgrad.core.operands import as_tensor
+from duckgrad.core.overrides import composite
+from duckgrad.core.tensor import Tensor
+from duckgrad.dtypes import is_inexact
+from duckgrad.functions import reductions
+from duckgrad.functions.arguments import Axis
+from duckgrad.functions.reductions import any_, check_start, included, masked, start_of
+
+_ALL_NAN = "All-NaN slice encountered"
+
+
+def present(a: Tensor, where: Array = True) -> Array:
+    """The mask of the elements that `where` includes and that are not NaN, or True."""
+    if not is_inexact(a.dtype):
+        return included(a, where)
+    numbers = ~np.isnan(a)
+    return numbers if where is True else numbers & included(a, where)
+
+
+def _skipping(reduce: Any) -> Any:
+    def skipping(
+        a: Array,
+        axis: Axis = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Array = None,
+        where: Array = True,
+    ) -> Array:
+        a = as_tensor(a)
+        return reduce(a, axis, dtype, None, keepdims, initial, present(a, where))
+
+    return skipping
+
+
+def _running(accumulate: Any, identity: int) -> Any:
+    def running(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+        a = as_tensor(a)
+        return accumulate(masked(a, present(a), identity), axis, dtype)
+
+    return running
+
+
+def extreme_number(
+    ufunc: np.ufunc, a: Tensor, axis: Axis, keepdims: bool, initial: Array, where: Array
+) -> Array:
+    """``ufunc.reduce`` for `np.fmax` or `np.fmin`."""
+    check_start(ufunc.__name__, a, axis, initial, where)
+    extremum, worst = (Tensor.max, -math.inf) if ufunc is np.fmax else (Tensor.min, math.inf)
+    if not is_inexact(a.dtype):
+        return extremum(a, axis, None, keepdims, initial, where)
+    mask = present(a, where)
+    best = extremum(masked(a, mask, worst), axis, None, keepdims)
+    found = masked(best, any_(mask, axis, None, keepdims), math.nan)
+    return found if initial is None else ufunc(start_of(initial, a.dtype), found)
+
+
+def _extremum(ufunc: np.ufunc) -> Any:
+    def extremum(
+        a: Array,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Array = None,
+        where: Array = True,
+    ) -> Array:
+        found = extreme_number(ufunc, as_tensor(a), axis, keepdims, initial, where)
+        host.alert(np.isnan(found), message=_ALL_NAN, category=RuntimeWarning)
+        return found
+
+    return extremum
+
+
+def _position(find: Any, worst: float) -> Any:
+    def position(
+        a: Array, axis: int | None = None, out: None = None, *, keepdims: bool = False
+    ) -> Array:
+        a = as_tensor(a)
+        mask = present(a)
+        if mask is not True and a.size:
+            host.alert(~any_(mask, axis), message=_ALL_NAN, category=ValueError)
+        return find(masked(a, mask, worst), axis, keepdims=keepdims)
+
+    return position
+
+
+composite(np.nansum, direct=False)(_skipping(reductions.sum_))
+composite(np.nanprod, direct=False)(_skipping(reductions.prod))
+composite(np.nancumsum, direct=False)(_running(reductions.cumsum, 0))
+composite(np.nancumprod, direct=False)(_running(reductions.cumprod, 1))
+composite(np.nanmax)(_extremum(np.fmax))
+composite(np.nanmin)(_extremum(np.fmin))
+composite(np.nanargmax)(_position(reductions.argmax, -math.inf))
+composite(np.nanargmin)(_position(reductions.argmin, math.inf))
