@@ -126,16 +126,20 @@ def getitem(t: Tensor, key: Any) -> Tensor:
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
     if advanced:
-        where = _address_value(addresses(geometry, items))
-        return views.wrap(bind(regions.gather, (_storage(t), where), {}))
+        return gather(t, addresses(geometry, items))
     region = geometry.select(items)
     if region.shape or ... in items:
         return views.restride(t, region)
     return views.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
 
 
+def gather(t: Tensor, where: Array) -> Tensor:
+    """The elements at addresses in the storage of `t`."""
+    return views.wrap(bind(regions.gather, (_storage(t), _address_value(where)), {}))
+
+
 def _storage(t: Tensor) -> Any:
-    whole = tensor.make(t._cell, None, tensor.ARRAY)
+    whole = views.storage_of(t)
     return views.read(whole) if current().observer is None else views.keep(whole)
 
 
@@ -169,6 +173,9 @@ def scatter(t: Tensor, where: Array, new: Tensor, *, add: bool) -> None:
 
 def locate(t: Tensor, key: Any) -> Array:
     """The addresses, in the storage of `t`, of the elements of ``t[key]``."""
+    return locate_in(views.geometry_of(t), key)
+
+
+def locate_in(geometry: Geometry, key: Any) -> Array:
     items, advanced = _parse(key)
-    geometry = views.geometry_of(t)
     return addresses(geometry, items) if advanced else geometry.select(items).addresses()

@@ -35,6 +35,12 @@ def geometry_of(t: Tensor) -> Geometry:
     return t._view or contiguous(t._cell.value.shape)
 
 
+def storage_of(t: Tensor) -> Tensor:
+    """A tensor of the whole cell of `t`."""
+    kind = tensor.READ_ONLY if t._kind == tensor.READ_ONLY else tensor.ARRAY
+    return tensor.make(t._cell, None, kind)
+
+
 def read(t: Tensor) -> Value:
     """The value of `t`, to be used before the next write."""
     return _read(t, cell_of(t))
@@ -106,6 +112,19 @@ def reshape(t: Tensor, shape: Shape) -> Tensor:
     if (geometry := geometry_of(t).reshape(shape)) is not None:
         return restride(t, geometry)
     return restride(regions.copy(t), contiguous(shape))
+
+
+def set_shape(t: Tensor, shape: Any) -> None:
+    """``t.shape = shape``."""
+    if t._cell.leaf is not None and t._view is None:
+        raise TapeError("A leaf that requires a gradient keeps its shape. Use .reshape() instead.")
+    reshaped = t.reshape(shape)
+    if reshaped._cell is not t._cell:
+        raise AttributeError(
+            "Incompatible shape for in-place modification. "
+            "Use `.reshape()` to make a copy with the desired shape."
+        )
+    t._view = reshaped._view
 
 
 def write(t: Tensor, new: Tensor) -> None:

@@ -1,12 +1,15 @@
-"""The forms that NumPy accepts for axes and shapes."""
+"""The forms that NumPy accepts for axes, shapes and indices."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from duckgrad.core.levels import Array
+from duckgrad.core.operands import as_tensor
+from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import Shape
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -23,3 +26,27 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
 
 def shape_of(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+
+
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """The key that applies `item` to an axis that is not negative."""
+    return (*(slice(None),) * axis, item)
+
+
+def indices_of(indices: Array) -> Tensor:
+    """An argument that must hold integers, as int64. Booleans count as 0 and 1."""
+    found = as_tensor(indices)
+    if found.dtype.kind in "fc" and (found.size or not isinstance(indices, list | tuple)):
+        raise TypeError(f"Indices must be integers, not {found.dtype}; use .astype(int).")
+    return as_tensor(found, np.int64)
+
+
+def lowered(nested: Any, convert: Callable[[Tensor], Any]) -> Any:
+    """Nested lists, tuples and dicts, with each tensor converted."""
+    if isinstance(nested, Tensor):
+        return convert(nested)
+    if type(nested) is dict:
+        return {key: lowered(item, convert) for key, item in nested.items()}
+    if type(nested) in (list, tuple):
+        return type(nested)(lowered(item, convert) for item in nested)
+    return nested

@@ -1,15 +1,16 @@
 """Making tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from duckgrad.core import regions, views
-from duckgrad.core.levels import Array
+from duckgrad.core.levels import Array, Box
 from duckgrad.core.operands import as_tensor
 from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
-from duckgrad.dtypes import supported
+from duckgrad.dtypes import Shape, supported
 from duckgrad.functions import shapes
 from duckgrad.functions.arguments import shape_of
 
@@ -47,11 +48,25 @@ def full_like(
     a = as_tensor(a)
     sizes = a.shape if shape is None else shape_of(shape)
     fill = as_tensor(fill_value, a.dtype if dtype is None else supported(dtype))
-    fill = views.conformed(fill.to_device(device or a.device), sizes)
-    made = views.restride(
-        views.wrap(views.keep(fill)), regions.whole(fill)
-    )  # memory comes with a write
-    return views.in_order(made, shapes.axis_order(a, order) if len(sizes) == a.ndim else None)
+    axes = shapes.axis_order(a, order)
+    if len(sizes) != a.ndim:
+        axes = list(range(len(sizes)))[::-1] if order == "F" else None
+    return filled(sizes, fill.to_device(device or a.device), axes)
+
+
+def filled(shape: Shape, fill: Tensor, axes: Sequence[int] | None) -> Tensor:
+    """A new tensor of `fill`, broadcast, with its axes from slowest to fastest in `axes`."""
+    if any(n < 0 for n in shape):
+        raise ValueError("negative dimensions are not allowed")
+    made = views.conformed(fill, shape)
+    if axes is not None:
+        made = shapes.transpose(made, axes)
+    if isinstance(views.cell_of(made).value, Box):  # memory comes with the first write
+        made = views.wrap(views.keep(made))
+    else:
+        made = regions.copy(made)
+    made = views.restride(made, regions.whole(made))
+    return made if axes is None else shapes.transpose(made, np.argsort(axes).tolist())
 
 
 @composite(np.zeros_like, direct=False)

@@ -1,6 +1,7 @@
 """Views with other shapes and axes, and copies with other layouts and dtypes."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,36 @@ for _function in (np.fliplr, np.flipud, np.rot90, np.diagonal, np.linalg.diagona
 _restriding(np.lib.stride_tricks.sliding_window_view)
 
 
+def _each(raise_rank: Callable[[Tensor], Tensor], arrays: Sequence[Array]) -> Any:
+    raised = tuple(raise_rank(as_tensor(a)) for a in arrays)
+    return raised[0] if len(raised) == 1 else raised
+
+
+def with_rank(a: Tensor, ndim: int) -> Tensor:
+    """`a` with leading axes of length one, up to `ndim` axes."""
+    return a if a.ndim >= ndim else a[(None,) * (ndim - a.ndim)]
+
+
+@composite(np.atleast_1d, direct=False)
+def atleast_1d(*arys: Array) -> Any:
+    return _each(lambda a: with_rank(a, 1), arys)
+
+
+@composite(np.atleast_2d, direct=False)
+def atleast_2d(*arys: Array) -> Any:
+    return _each(lambda a: with_rank(a, 2), arys)
+
+
+@composite(np.atleast_3d, direct=False)
+def atleast_3d(*arys: Array) -> Any:
+    return _each(lambda a: a if a.ndim >= 3 else with_rank(a, 2)[..., None], arys)
+
+
 @composite(np.flip, direct=False)
 def flip(m: Array, axis: Any = None) -> Tensor:
     m = as_tensor(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if k in axes else 1) for k in range(m.ndim))]  # type: ignore[no-any-return]
+    return m[tuple(slice(None, None, -1 if k in axes else 1) for k in range(m.ndim))]
 
 
 @composite(np.transpose, direct=False)
@@ -60,6 +86,16 @@ def matrix_transpose(x: Array) -> Tensor:
 def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Tensor:
     array = as_tensor(array)
     return views.restride(array, views.geometry_of(array).broadcast(shape_of(shape)), False)
+
+
+@composite(np.broadcast_arrays, direct=False)
+def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Tensor, ...]:
+    arrays = [as_tensor(a) for a in args]
+    common = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(
+        a if a.shape == common else views.restride(a, views.geometry_of(a).broadcast(common))
+        for a in arrays
+    )
 
 
 def is_fortran(a: Tensor) -> bool:
@@ -143,20 +179,3 @@ def to_device(a: Tensor, device: str, *, stream: None = None) -> Tensor:
     if stream is not None:
         raise ValueError("to_device takes no stream: duckgrad has one for each device.")
     return a if device == a.device else views.wrap(operands.residence.send(views.keep(a), device))
-
-
-@composite(np.shape, direct=False)
-def shape(a: Array) -> tuple[int, ...]:
-    return as_tensor(a).shape
-
-
-@composite(np.ndim, direct=False)
-def ndim(a: Array) -> int:
-    return as_tensor(a).ndim
-
-
-@composite(np.size, direct=False)
-def size(a: Array, axis: Any = None) -> int:
-    sizes = shape(a)
-    axes = range(len(sizes)) if axis is None else normalize_axis_tuple(axis, len(sizes))
-    return math.prod(sizes[k] for k in axes)

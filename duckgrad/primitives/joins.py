@@ -1,4 +1,4 @@
-"""Concatenation."""
+"""Concatenation, and joining two parts into a complex array."""
 
 import itertools
 from typing import Any
@@ -28,4 +28,21 @@ concatenate: Primitive = linear(
     transpose=_split,
     batch=lambda batched, *parts, axis: concatenate(*with_batch(batched, parts), axis=axis + 1),
     infer=_infer,
+)
+
+
+def _compose(real: Any, imag: Any) -> Any:
+    out = real.astype(np.promote_types(real.dtype, np.complex64))[...]
+    out.imag = imag
+    return out
+
+
+#: ``compose(real, imag)`` of parts with one shape and dtype. Unlike ``real + 1j * imag``, it keeps
+#: an infinity or a NaN in its own part.
+compose: Primitive = linear(
+    "compose",
+    _compose,
+    transpose=lambda g, real, imag: (np.real(g), np.imag(g)),
+    batch=lambda batched, *parts: compose(*with_batch(batched, parts)),
+    infer=lambda real, imag: Spec(real.shape, np.promote_types(real.dtype, np.complex64)),
 )
