@@ -1,5 +1,6 @@
 """The matrix product, with and without the zero rule."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,16 +52,23 @@ def repaired(a: Any, b: Any) -> Any:
     return out
 
 
-def chain_matmul(a: Array, b: Array) -> Array:
-    """A matrix product of the chain rule, of stacks of matrices."""
+def chain_matmul(a: Array, b: Array, *more: Array) -> Array:
+    """A matrix product of the chain rule, of stacks of matrices, from left to right."""
+    if more:
+        return chain_matmul(chain_matmul(a, b), *more)
     dtype = np.promote_types(a.dtype, b.dtype)
     a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
     return matmul(a, b, zero_wins=not current().ieee)
 
 
+def conjugated(a: Array) -> Array:
+    """The conjugate, at no cost if `a` is real."""
+    return np.conj(a) if a.dtype.kind == "c" else a
+
+
 def adjoint(a: Array) -> Array:
     """The conjugate transpose of each matrix."""
-    return np.conj(a.mT) if a.dtype.kind == "c" else a.mT
+    return conjugated(a.mT)
 
 
 def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, **_: Any) -> Array:
@@ -82,14 +90,18 @@ def _infer(a: Array, b: Array, **_: Any) -> Spec:
     return Spec((*stack, a.shape[-2], b.shape[-1]), a.dtype)
 
 
-def _batch(batched: Flags, a: Array, b: Array, **params: Any) -> Array:
-    # One large product beats many thin ones.
-    if not batched[1] and b.ndim == 2:
-        rows = np.reshape(a, (int(np.prod(a.shape[:-1])), a.shape[-1]))
+def stacked(a: Array, b: Array, **params: Any) -> Array:
+    """`matmul`, as one large product in place of many thin ones if they share a matrix."""
+    if a.ndim > 2 and b.ndim == 2:
+        rows = np.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
         return np.reshape(matmul(rows, b, **params), (*a.shape[:-1], b.shape[-1]))
-    if not batched[0] and a.ndim == 2 and b.shape[-1] == 1:
-        return _batch((True, False), b.mT, a.mT, **params).mT
-    return matmul(*aligned(batched, (a, b)), **params)
+    if a.ndim == 2 and b.ndim > 2 and b.shape[-1] == 1:
+        return stacked(b.mT, a.mT, **params).mT
+    return matmul(a, b, **params)
+
+
+def _batch(batched: Flags, a: Array, b: Array, **params: Any) -> Array:
+    return stacked(*aligned(batched, (a, b)), **params)
 
 
 class _Matmul(Primitive):
