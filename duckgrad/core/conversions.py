@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import regions, tensor, views
+from duckgrad.core import libraries, regions, tensor, views
 from duckgrad.core.levels import Box, bind, concrete, payload, records
 from duckgrad.core.modes import current
 from duckgrad.core.storage import FOREIGN, OWNED
@@ -15,6 +15,14 @@ from duckgrad.errors import GradientLostError, user_line
 
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
+
+_REMEDY = "Use np.* functions and `import duckgrad.numpy as np` to keep it"
+#: Libraries that convert an operand whatever its type, and the way round each.
+_REMEDIES = {
+    "numpy.ma": f"A masked array cannot be an operand. {libraries.MASK_REMEDY[:-1]} to keep it",
+    "pandas": "pandas cannot hold a gradient. Use `frame.to_numpy()` as the operand to keep it",
+    "scipy": "Use duckgrad.special or duckgrad.linalg, or set SCIPY_ARRAY_API=1, to keep it",
+}
 
 
 def elements(t: Tensor) -> NDArray[Any]:
@@ -32,10 +40,10 @@ def check_droppable(t: Tensor, action: str) -> None:
     if isinstance(value, Box) and not value.level.alive:
         raise value.level.escaped()
     if records(value):
+        remedy = _REMEDIES.get(libraries.caller_among(_REMEDIES) or "", _REMEDY)
         raise GradientLostError(
             f"{action} would drop the gradient of a tensor ({user_line()}).\n"
-            "Use np.* functions and `import duckgrad.numpy as np` to keep it, "
-            "or call .detach() to drop it on purpose."
+            f"{remedy}, or call .detach() to drop it on purpose."
         )
 
 
@@ -71,6 +79,20 @@ def export(t: Tensor) -> NDArray[Any]:
     if t._kind == tensor.READ_ONLY:
         array.flags.writeable = False
     return array  # type: ignore[no-any-return]
+
+
+def capsule(t: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+    """`t` for a consumer of DLPack. Only host memory is handed out."""
+    check_droppable(t, "Exporting through DLPack")
+    if t.device != "cpu" and (dl_device != (libraries.DLPACK_DEVICES["cpu"], 0) or copy is False):
+        raise BufferError(
+            f"A tensor on {t.device!r} can be exported only as a copy on the host. "
+            "Ask for device='cpu', or call .to_device('cpu') first."
+        )
+    array = elements(t) if copy else export(t)
+    if copy is None and not array.flags.writeable and (max_version or (0, 0)) < (1, 0):
+        copy = True  # before version 1, DLPack cannot mark memory as read-only
+    return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
 
 def describe(t: Tensor) -> str:

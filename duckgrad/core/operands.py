@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from duckgrad.core import elementwise, residence, tensor, views
+from duckgrad.core import elementwise, libraries, residence, tensor, views
 from duckgrad.core.levels import Array, Value
 from duckgrad.core.modes import current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
-from duckgrad.dtypes import DType, is_inexact, supported
+from duckgrad.dtypes import SUPPORTED, DType, is_inexact, supported
 from duckgrad.errors import UnsupportedError, warn
 from duckgrad.geometry import layout
 
@@ -39,13 +39,22 @@ def holds_tensor(nested: Any) -> bool:
 
 def host_array(data: Any, dtype: Any = None) -> NDArray[Any]:
     """Data with no tensor in it, as an ndarray of a dtype that a tensor can hold."""
-    if isinstance(data, np.ma.MaskedArray):
-        raise UnsupportedError(
-            "A masked array cannot be an operand: its mask would be dropped. "
-            "Pass `a.filled(np.nan)` and use the nan* functions."
-        )
+    if type(data) is not np.ndarray and type(data) not in PYTHON_SCALARS:
+        if libraries.is_pandas(type(data)):
+            data = libraries.pandas_values(data)
+        elif (masked := libraries.loaded("numpy.ma", "MaskedArray")) and _holds(data, masked):
+            raise UnsupportedError(
+                "A masked array cannot be an operand: its mask would be dropped. "
+                + libraries.MASK_REMEDY
+            )
     array = np.asarray(data, dtype)
-    return array.astype(supported(array.dtype), copy=False)
+    return array if array.dtype in SUPPORTED else array.astype(supported(array.dtype))
+
+
+def _holds(nested: Any, kinds: tuple[type, ...]) -> bool:
+    if isinstance(nested, list | tuple):
+        return any(_holds(item, kinds) for item in nested if type(item) not in PYTHON_SCALARS)
+    return isinstance(nested, kinds)
 
 
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:
@@ -67,9 +76,14 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     return made
 
 
+def is_aligned(array: NDArray[Any]) -> bool:
+    """Whether a tensor, whose strides count elements, can share the memory of `array`."""
+    return array.flags.aligned and not any(stride % array.itemsize for stride in array.strides)
+
+
 def _alias(array: NDArray[Any]) -> Tensor:
     kind = tensor.ARRAY if array.flags.writeable else tensor.READ_ONLY
-    if not array.flags.aligned or any(stride % array.itemsize for stride in array.strides):
+    if not is_aligned(array):
         return tensor.make(Cell(array.copy(), SHARED), None, tensor.READ_ONLY)
     if array.flags.c_contiguous:
         return tensor.make(Cell(array.view(), FOREIGN), None, kind)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from duckgrad.core import operands, overrides, tensor, ufuncs
+from duckgrad.core import libraries, operands, tensor, ufuncs
 
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
@@ -31,29 +31,35 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
 
 def _binary(ufunc: np.ufunc) -> Binary:
     def forward(self: Tensor, other: Any) -> Any:
-        return NotImplemented if overrides.defers_to(other) else _apply(ufunc, self, other)
+        if type(other) is not tensor.Tensor and libraries.is_wrapper(type(other)):
+            return libraries.defer(ufunc, (self, other), {}, [type(other)])
+        return _apply(ufunc, self, other)
 
     return forward
 
 
 def _equality(ufunc: np.ufunc) -> Binary:
+    forward = _binary(ufunc)
+
     def compare(self: Tensor, other: Any) -> Any:
         if other is None or other is ... or isinstance(other, str | slice):
             return np.full_like(self, ufunc is np.not_equal, dtype=bool)
-        return NotImplemented if overrides.defers_to(other) else _apply(ufunc, self, other)
+        return forward(self, other)
 
     return compare
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
     def reflected(self: Tensor, other: Any) -> Any:
+        if libraries.is_wrapper(type(other)):
+            return libraries.defer(ufunc, (other, self), {}, [type(other)])
         return _apply(ufunc, other, self)
 
     def in_place(self: Tensor, other: Any) -> Any:
-        if overrides.defers_to(other):
-            return NotImplemented
         if self._kind >= tensor.SCALAR:
-            return _apply(ufunc, self, other)
+            return NotImplemented  # Python falls back on the plain operator
+        if libraries.is_wrapper(type(other)):
+            return ufunc(self, other, out=(self,))
         return ufuncs.with_keywords(ufunc, (self, other), out=(self,))
 
     return _binary(ufunc), reflected, in_place

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from duckgrad.core import conversions, operands, tensor, views
-from duckgrad.core.levels import Array, Box
-from duckgrad.core.modes import current
+from duckgrad.core import conversions, libraries, operands, tensor, views
+from duckgrad.core.levels import Array, Box, device_of
+from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import OWNED, Cell
 from duckgrad.dtypes import supported
 from duckgrad.errors import UnsupportedError
@@ -85,9 +85,14 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             out, args = args[position], (*args[:position], None, *args[position + 1 :])
         elif "out" in kwargs:
             out, kwargs = kwargs["out"], {**kwargs, "out": None}
-    if override.direct and out is None and _on_host(args, kwargs):
+    device = _boxed_device((*args, *kwargs.values()) if kwargs else args)
+    if device is None and override.direct and out is None and _is_eager():
         return _directly(function, args, kwargs)
-    result = implementation(*args, **kwargs)
+    if device is None or device == "cpu":
+        result = implementation(*args, **kwargs)
+    else:
+        with changed(device=device):  # plain operands follow the tensors
+            result = implementation(*args, **kwargs)
     return result if out is None else store(out, result)
 
 
@@ -122,12 +127,20 @@ def store(out: Array, result: Tensor, casting: Any = "same_kind") -> Array:
     return out
 
 
-def _on_host(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def _boxed_device(args: Sequence[Any]) -> str | None:
+    """The device of the first tensor that holds more than an ndarray, if there is one."""
+    for arg in args:
+        if type(arg) is tensor.Tensor:
+            if isinstance(value := arg._cell.value, Box):
+                return device_of(value)
+        elif isinstance(arg, (list, tuple)) and (device := _boxed_device(arg)) is not None:
+            return device
+    return None
+
+
+def _is_eager() -> bool:
     mode = current()
-    if mode.trace is not None or mode.observer is not None or mode.device != "cpu":
-        return False
-    found = operands.tensors_in((args, tuple(kwargs.values())))
-    return not any(isinstance(t._cell.value, Box) for t in found)
+    return mode.trace is None and mode.observer is None and mode.device == "cpu"
 
 
 def _directly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -140,8 +153,9 @@ def _directly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
             if item._kind >= tensor.SCALAR:
                 return array.item() if item._kind == tensor.WEAK else array[()]
             return array
-        if isinstance(item, np.ndarray):
-            lent.append((None, operands.host_array(item) if type(item) is not np.ndarray else item))
+        if isinstance(item, np.ndarray) or libraries.is_pandas(type(item)):
+            item = item if type(item) is np.ndarray else operands.host_array(item)
+            lent.append((None, item))
         return type(item)(map(lend, item)) if type(item) in (list, tuple) else item
 
     def adopt(item: Any) -> Any:
@@ -166,11 +180,3 @@ def _directly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         return item
 
     return adopt(function(*map(lend, args), **{key: lend(item) for key, item in kwargs.items()}))
-
-
-def defers_to(operand: Any) -> bool:
-    """Whether `operand` is a wrapper, such as xarray's or pint's, that should hold the tensor."""
-    kind = type(operand)
-    if kind is tensor.Tensor or isinstance(operand, np.ndarray):
-        return False
-    return hasattr(kind, "__array_ufunc__") and not hasattr(kind, "__pandas_priority__")

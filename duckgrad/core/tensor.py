@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from duckgrad.core import (
     conversions,
+    copies,
     indexing,
     leaves,
+    libraries,
     overrides,
     regions,
     ufuncs,
@@ -182,8 +184,10 @@ class Tensor(Operators, Methods):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         for arg in args:
-            if type(arg) is not Tensor and overrides.defers_to(arg):
-                return NotImplemented
+            if type(arg) is not Tensor and libraries.is_wrapper(type(arg)):
+                return libraries.defer(getattr(ufunc, method), args, kwargs, [type(arg)])
+        if ufunc not in ufuncs.UFUNCS:
+            libraries.recognise(ufunc)
         if method != "__call__":
             return overrides.call(getattr(np.ufunc, method), (ufunc, *args), kwargs)
         return ufuncs.with_keywords(ufunc, args, **kwargs) if kwargs else ufuncs.plain(ufunc, args)
@@ -191,14 +195,41 @@ class Tensor(Operators, Methods):
     def __array_function__(
         self, function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
     ) -> Any:
-        if not all(kind is Tensor or issubclass(kind, np.ndarray) for kind in types):
-            return NotImplemented
+        for kind in types:
+            if kind is not Tensor and not issubclass(kind, np.ndarray):
+                return libraries.defer(function, args, kwargs, types)
         return overrides.call(function, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"):
             raise ValueError(f"duckgrad has no Array API version {api_version!r}; use '2025.12'.")
         return importlib.import_module("duckgrad")
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return conversions.capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return libraries.DLPACK_DEVICES.get(self.device, 12), 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copies.pickled(self)
+
+    def __copy__(self) -> Tensor:
+        return copies.duplicate(self, nested=False)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return copies.duplicate(self, nested=bool(memo))
+
+    def __dask_tokenize__(self) -> Any:
+        return copies.token(self)
 
 
 def make(cell: Cell, view: Geometry | None, kind: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""The Array API's signatures over NumPy's functions, in files named after its sections."""
