@@ -70,36 +70,48 @@ def with_keywords(
     **keywords: Any,
 ) -> Any:
     """``ufunc(*args, **keywords)``."""
-    if (primitive := UFUNCS.get(ufunc)) is None:
-        results = overrides.call(ufunc, args, keywords)
-    else:
-        dtype, signature = keywords.pop("dtype", None), keywords.pop("signature", None)
-        if keywords:
-            raise UnsupportedError(
-                f"{ufunc.__name__} does not support the keyword {min(keywords)!r}."
-            )
-        if dtype is not None:
-            signature = (*(None,) * ufunc.nin, supported(dtype))
-        if where is not True:  # lanes that are left out raise no floating-point errors
-            where = mask_of(where)
-            args = [a if np.isscalar(a) else _masked(where, a) for a in args]
-        if signature is None and casting == "same_kind":
-            results = plain(ufunc, args)
-        else:
-            kinds = (*map(operands.promotion_type, args), None)
-            chosen = {} if signature is None else {"signature": signature}
-            dtypes = ufunc.resolve_dtypes(kinds, casting=casting, **chosen)
-            results = dispatch.elementwise(primitive, args, dtypes)
+    letter = "K" if order is None else order.upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    if letter == "A":
+        letter = "F" if all(_is_fortran(arg) for arg in args) else "C"
+    if where is not True:  # lanes that are left out raise no floating-point errors
+        where, harmless = mask_of(where), 0 if ufunc is np.arctanh else 1
+        args = [arg if np.isscalar(arg) else _masked(where, arg, harmless) for arg in args]
+    results = _compute(ufunc, args, casting, **keywords)
     results = results if isinstance(results, tuple) else (results,)
     targets = out or (None,) * len(results)
-    for target in targets:
-        if isinstance(target, tensor.Tensor):
-            views.check_writeable(target)
+    # Every target is checked before any is written.
+    results = [_fit(ufunc, *pair, where, casting) for pair in zip(results, targets)]
     stored = tuple(
-        _deliver(result, target, where, casting, order, ufunc.signature is None)
+        _laid_out(result, letter) if target is None else overrides.store(target, result, casting)
         for result, target in zip(results, targets)
     )
     return stored if len(stored) > 1 else stored[0]
+
+
+def _compute(
+    ufunc: np.ufunc,
+    args: Sequence[Any],
+    casting: Any,
+    dtype: Any = None,
+    signature: Any = None,
+    **keywords: Any,
+) -> Any:
+    """The results of the loop that `dtype`, `signature` and `casting` choose."""
+    if keywords and ufunc.signature is None:
+        raise UnsupportedError(f"{ufunc.__name__} does not support the keyword {min(keywords)!r}.")
+    if dtype is not None:
+        signature = (*(None,) * ufunc.nin, *(supported(dtype),) * ufunc.nout)
+    if signature is not None or casting != "same_kind":
+        kinds = (*map(operands.promotion_type, args), *(None,) * ufunc.nout)
+        chosen = {} if signature is None else {"signature": signature}
+        if casting in ("no", "equiv"):  # NumPy cannot resolve a Python number under these rules
+            weak = ufunc.resolve_dtypes(kinds, **chosen)
+            kinds = tuple(w if isinstance(k, type) else k for k, w in zip(kinds, weak))
+        dtypes = ufunc.resolve_dtypes(kinds, casting=casting, **chosen)
+        args = [operands.as_tensor(arg, dtype) for arg, dtype in zip(args, dtypes)]
+    return overrides.call(ufunc, args, keywords) if keywords else plain(ufunc, args)
 
 
 def mask_of(where: Any) -> Tensor:
@@ -110,22 +122,37 @@ def mask_of(where: Any) -> Tensor:
     return mask
 
 
-def _masked(where: Tensor, arg: Any) -> Tensor:
+def _masked(where: Tensor, arg: Any, fill: int) -> Array:
     if isinstance(arg, tensor.Tensor) and arg._kind == tensor.WEAK:
         return arg
     arg = operands.as_tensor(arg)
-    return dispatch.elementwise(elementwise.select, (where, arg, arg.dtype.type(1)))
+    return elementwise.select(where, arg, arg.dtype.type(fill))
 
 
-def _deliver(
-    result: Tensor, out: Array, where: Any, casting: Any, order: str | None, broadcasts: bool
-) -> Array:
+def _is_fortran(arg: Any) -> bool:
+    geometry = views.geometry_of(operands.as_tensor(arg))
+    return geometry.transpose(range(len(geometry.shape))[::-1]).is_contiguous
+
+
+def _laid_out(result: Tensor, order: str) -> Array:
+    return result if order == "K" or result.ndim < 2 else result.copy(order)
+
+
+def _fit(ufunc: np.ufunc, result: Array, out: Array, where: Any, casting: Any) -> Array:
+    """All that `out` is to hold. With no `out`, the lanes that `where` leaves out are zero."""
     if out is None:
-        if where is not True:
-            result = elementwise.select(mask_of(where), result, result.dtype.type(0))
-        return result.copy(order) if order in ("C", "F") and result.ndim > 1 else result
-    if where is not True and np.can_cast(result.dtype, out.dtype, casting):
-        result = elementwise.select(mask_of(where), operands.astype(result, out.dtype), out)
-    if broadcasts and result.shape != out.shape:
+        return result if where is True else elementwise.select(where, result, result.dtype.type(0))
+    if isinstance(out, tensor.Tensor):
+        views.check_writeable(out)
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"out= must be a tensor or an ndarray, not {type(out).__name__}")
+    if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast ufunc {ufunc.__name__!r} output from {result.dtype} to {out.dtype} "
+            f"with casting rule {casting!r}"
+        )
+    if where is not True:
+        result = elementwise.select(where, operands.astype(result, out.dtype), out)
+    if ufunc.signature is None and result.shape != out.shape:
         result = views.restride(result, views.geometry_of(result).broadcast(out.shape))
-    return overrides.store(out, result, casting)
+    return result

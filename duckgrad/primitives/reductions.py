@@ -165,7 +165,7 @@ def _recur(a: Any, b: Any, *, axis: int, ieee: bool) -> Any:
         return np.moveaxis(solve(np.moveaxis(a, axis, 0), np.moveaxis(b, axis, 0)), 0, axis)
 
 
-def _recur_back(a: Array, g: Array, axis: int) -> Array:
+def recurrence_back(a: Array, g: Array, axis: int) -> Array:
     """The transpose in `b`: z[i] = g[i] + conj(a[i + 1]) z[i + 1]."""
     later = shifted(np.flip(np.conj(a), axis), axis, 0)
     return np.flip(recurrence(later, np.flip(g, axis), axis), axis)
@@ -182,7 +182,7 @@ def _recur_jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, **para
 def _recur_vjp(
     g: Array, wanted: Flags, out: Array, a: Array, b: Array, *, axis: int, **_: Any
 ) -> Any:
-    z = _recur_back(a, g, axis)
+    z = recurrence_back(a, g, axis)
     return chain(z, np.conj(shifted(out, axis, 0))) if wanted[0] else None, z
 
 
@@ -210,7 +210,7 @@ cumprod: Primitive = Primitive(
         x, chain(tangents[0], shifted(out, axis, 1)), axis
     ),
     lambda g, wanted, out, x, *, axis: (
-        chain(_recur_back(x, g, axis), np.conj(shifted(out, axis, 1))),
+        chain(recurrence_back(x, g, axis), np.conj(shifted(out, axis, 1))),
     ),
     lambda batched, x, *, axis: cumprod(x, axis=axis + 1),
 )

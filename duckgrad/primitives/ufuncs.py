@@ -34,7 +34,8 @@ def _complex(x: Array) -> bool:
 
 def _ratio(x: Array, length: Array) -> Array:
     """x / length, and at the kink where both are zero, the subgradient of least norm."""
-    return x / np.where(length == 0, 1, length)
+    kink = length == 0
+    return np.where(kink, 0, x / np.where(kink, 1, length))
 
 
 def _share(wins: Array, x: Array, y: Array) -> Array:
@@ -42,9 +43,42 @@ def _share(wins: Array, x: Array, y: Array) -> Array:
     return np.where(x == y, real_dtype(x.dtype).type(0.5), wins)
 
 
-def _weight(x: Array, y: Array, out: Array, exp: Rule) -> Array:
-    """The slope of log(exp(x) + exp(y)). Equal infinities tie."""
-    return np.where(np.isinf(out), _share(x > y, x, y), exp(x - out))
+def larger(x: Array, y: Array) -> Array:
+    """The slope of `np.maximum` in `x`."""
+    return _share((x > y) | np.isnan(x), x, y)
+
+
+def smaller(x: Array, y: Array) -> Array:
+    """The slope of `np.minimum` in `x`."""
+    return _share((x < y) | np.isnan(x), x, y)
+
+
+def _log_of_sum(ufunc: np.ufunc, exp: Rule, log_base: float) -> None:
+    """Declare log(exp(x) + exp(y)). Its slope is a logistic function of the difference.
+
+    That slope is a primitive, since exp(x - out) loses the digits that `out` rounds away, and
+    its own slope w (1 - w) would cancel. Equal infinities tie.
+    """
+
+    def logistic(where: Rule, tie: Array, x: Array, y: Array) -> Array:
+        return 1 / (1 + exp(where(tie, 0, y - x)))
+
+    weight: Elementwise = Elementwise(
+        f"{ufunc.__name__}_weight",
+        lambda x, y: logistic(np.where, x == y, x, y),
+        common,
+        (
+            lambda x, y, out: out * weight(y, x) * log_base,
+            lambda x, y, out: out * weight(y, x) * -log_base,
+        ),
+        lambda x, y: logistic(low.where, x.eq(y), x, y),
+    )
+    row(
+        ufunc,
+        lambda x, y: weight(x, y),
+        lambda x, y: weight(y, x),
+        kernel=lambda x, y: low.logaddexp(x, y, exp, 1 / log_base),
+    )
 
 
 def _inverse_root(a: Array, b: Array) -> Array:
@@ -89,16 +123,8 @@ row(np.heaviside, 0, lambda x: x == 0, kernel=low.heaviside)
 sign = Elementwise("sign", np.sign, lambda d: np.sign.resolve_dtypes((*d, None)), (0,), low.sign)
 
 # Choices
-row(
-    np.maximum,
-    lambda x, y: _share((x > y) | np.isnan(x), x, y),
-    lambda x, y: _share(~(x > y) & ~np.isnan(x), x, y),
-)
-row(
-    np.minimum,
-    lambda x, y: _share((x < y) | np.isnan(x), x, y),
-    lambda x, y: _share(~(x < y) & ~np.isnan(x), x, y),
-)
+row(np.maximum, larger, lambda x, y: _share(~(x > y) & ~np.isnan(x), x, y))
+row(np.minimum, smaller, lambda x, y: _share(~(x < y) & ~np.isnan(x), x, y))
 row(
     np.fmax,
     lambda x, y: _share((x > y) | np.isnan(y), x, y),
@@ -120,18 +146,8 @@ row(np.log, lambda x: 1 / x)
 row(np.log2, lambda x: 1 / _LOG_2 / x)
 row(np.log10, lambda x: 1 / _LOG_10 / x)
 row(np.log1p, lambda x: 1 / (1 + x))
-row(
-    np.logaddexp,
-    lambda x, y, out: _weight(x, y, out, np.exp),
-    lambda x, y, out: _weight(y, x, out, np.exp),
-    kernel=lambda x, y: low.logaddexp(x, y, np.exp, 1),
-)
-row(
-    np.logaddexp2,
-    lambda x, y, out: _weight(x, y, out, np.exp2),
-    lambda x, y, out: _weight(y, x, out, np.exp2),
-    kernel=lambda x, y: low.logaddexp(x, y, np.exp2, 1 / _LOG_2),
-)
+_log_of_sum(np.logaddexp, np.exp, 1)
+_log_of_sum(np.logaddexp2, np.exp2, _LOG_2)
 
 # Trigonometric and hyperbolic functions
 row(np.sin, lambda x: np.cos(x))
@@ -189,9 +205,7 @@ def _to_real(dtypes: tuple[Any, ...]) -> tuple[DType, ...]:
 
 real = Elementwise("real", lambda x: x.real.copy(), _to_real, (1,))
 imag = Elementwise("imag", lambda x: x.imag.copy(), _to_real, (-1j,))
-angle = Elementwise(
-    "angle", np.angle, _to_real, (lambda x: _ratio(-1j * (x != 0).astype(x.dtype), x),)
-)
+angle = Elementwise("angle", np.angle, _to_real, (lambda x: _ratio(-1j, x),))
 conjugate = linear(
     "conjugate",
     np.conjugate,
