@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckgrad.core import host
 from duckgrad.core.levels import Array
@@ -12,17 +13,18 @@ from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import FLOAT32, FLOAT64, INT64, is_inexact, supported
 from duckgrad.errors import warn
-from duckgrad.functions.arguments import Axis, axes_of
+from duckgrad.functions.arguments import Axis
 from duckgrad.functions.gaps import present
 from duckgrad.functions.reductions import included, masked, sum_
 
 
 def _count(a: Tensor, axis: Axis, keepdims: bool, mask: Array) -> Array:
     """How many elements each result is made from: a Python integer if there is no mask."""
-    most = math.prod(a.shape[k] for k in axes_of(axis, a.ndim))
-    if mask is True:
-        return most
-    return sum_(mask, axis, np.int32 if most < 2**31 else INT64, keepdims=keepdims)
+    if mask is not True:
+        return sum_(mask, axis, np.int32 if a.size < 2**31 else INT64, keepdims=keepdims)
+    if axis is None:
+        return a.size
+    return math.prod(a.shape[k] for k in normalize_axis_tuple(axis, a.ndim))
 
 
 def _warn_if(condition: Array, message: str) -> None:

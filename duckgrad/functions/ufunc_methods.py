@@ -163,7 +163,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
         return ufunc.at(a, key, *values)
     views.check_writeable(a)
     where = indexing.locate(a, indices)
-    others = [np.broadcast_to(as_tensor(operand), where.shape) for operand in operands]
+    others = [np.broadcast_to(_narrowed(operand, a.dtype), where.shape) for operand in operands]
     loop = ufunc.resolve_dtypes((a.dtype, *(other.dtype for other in others), None))
     # One loop does every step if the target holds its results, but for the rounding of a float.
     uniform = ufunc.nin == 2 and len(set(loop)) == 1 and _holds(a.dtype, loop[0], ufunc)
@@ -180,6 +180,15 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
     else:
         new = _in_rounds(ufunc, where, old, others)
     return indexing.scatter(a, where, as_tensor(new, a.dtype), add=False)
+
+
+def _narrowed(operand: Array, target: DType) -> Tensor:
+    """An operand of `at`. A Python number takes the target's dtype if it is of that kind and in range."""
+    if type(operand) is int and target.kind in "iu":
+        fits = np.iinfo(target).min <= operand <= np.iinfo(target).max
+    else:
+        fits = type(operand) in (int, float) and is_inexact(target)
+    return as_tensor(operand, target if fits else None)
 
 
 def _holds(target: DType, loop: DType, ufunc: np.ufunc) -> bool:
