@@ -110,8 +110,8 @@ def test_unusual_inputs_give_numpys_value_or_error(sample, variant):
     inputs = list(map(VARIANTS[variant], sample.inputs))
     try:
         want = expected(sample, inputs)
-    except Exception:
-        with pytest.raises((ValueError, TypeError, IndexError, ZeroDivisionError)):
+    except Exception as error:
+        with pytest.raises((type(error), ValueError, TypeError, IndexError, ZeroDivisionError)):
             sample.run(recording(inputs))
         return
     leaves = recording(inputs)
