@@ -29,6 +29,7 @@ def _register(ufunc: np.ufunc, outside: Callable[[Array], Array]) -> None:
     composite(getattr(np.emath, ufunc.__name__))(lambda x: ufunc(_widened(x, outside)))
 
 
+_ufunc: np.ufunc
 for _ufunc in (np.sqrt, np.log, np.log2, np.log10):
     _register(_ufunc, _negative)
 for _ufunc in (np.arccos, np.arcsin, np.arctanh):

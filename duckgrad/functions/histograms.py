@@ -18,7 +18,7 @@ from duckgrad.primitives import sorting
 
 def binned_sums(bins: Array, values: Array, size: int) -> Array:
     """For each of `size` bins, the sum of the rows of `values` that `bins` puts in it."""
-    sums = np.zeros_like(values, order="C", shape=(size, *values.shape[1:]))
+    sums: Array = np.zeros_like(values, order="C", shape=(size, *values.shape[1:]))
     indexing.scatter(sums, indexing.locate(sums, (bins,)), values, add=True)
     return sums
 
@@ -128,7 +128,7 @@ def histogramdd(
     if points.ndim > 2:
         raise ValueError(f"histogramdd takes a sample of shape (N, D), not {points.shape}")
     if points.ndim < 2:
-        columns = [np.ravel(points)]
+        columns: list[Array] = [np.ravel(points)]
     else:
         columns = list(points.T if hasattr(sample, "shape") else points)
     bins = bins if np.iterable(bins) else [bins] * len(columns)
@@ -158,7 +158,7 @@ def histogram2d(
 ) -> tuple[Array, ...]:
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
-    if np.iterable(bins) and len(bins) > 2:
+    if np.iterable(bins) and len(list(bins)) > 2:
         bins = [bins, bins]
     totals, edges = histogramdd([as_tensor(x), as_tensor(y)], bins, range, density, weights)
     return totals, *edges

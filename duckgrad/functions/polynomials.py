@@ -160,7 +160,7 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
 def poly(seq_of_zeros: Array) -> Array:
     given = _coefficients(seq_of_zeros)
     if given.ndim == 1:
-        zeros = as_tensor(given, np.mintypecode(given.dtype.char))
+        zeros: Array = as_tensor(given, np.mintypecode(given.dtype.char))
     elif given.ndim == 2 and given.shape[0] == given.shape[1] > 0:
         zeros = np.linalg.eigvals(given)
     else:

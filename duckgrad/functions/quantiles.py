@@ -30,6 +30,11 @@ def _plotting(alpha: float, beta: float) -> _Method:
     return _Method(lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1)
 
 
+def _averaged(n: Array, q: Array) -> Array:
+    """Halfway between two values where the distribution function is level at `q`."""
+    return ((np.ceil(n * q - 1) + np.floor(n * q)) / 2).astype(q.dtype)
+
+
 def _closest(n: Array, q: Array) -> Array:
     rank = n * q - 1 - 0.5
     return np.floor(rank) + (rank % 2 != 1)
@@ -37,7 +42,7 @@ def _closest(n: Array, q: Array) -> Array:
 
 _METHODS = {
     "inverted_cdf": _Method(lambda n, q: np.ceil(n * q - 1), False),
-    "averaged_inverted_cdf": _Method(lambda n, q: (np.ceil(n * q - 1) + np.floor(n * q)) / 2),
+    "averaged_inverted_cdf": _Method(_averaged),
     "closest_observation": _Method(_closest, False),
     "interpolated_inverted_cdf": _plotting(0, 1),
     "hazen": _plotting(1 / 2, 1 / 2),
@@ -114,19 +119,18 @@ def _register_median(function: Any, skip_nan: bool) -> None:
 def _estimated(rows: Tensor, q: Array, method: str, weak: bool, skip_nan: bool) -> Array:
     ordered = sorting.sort(rows, kind=None)
     n = _counts(ordered, skip_nan)
-    exact = method == "linear" and not is_inexact(q.dtype)
-    q = q if is_inexact(q.dtype) else q.astype(np.float64)
+    q = q if is_inexact(q.dtype) else q.astype(INT64)
     rank = _METHODS[method].rank(n if isinstance(n, int) else n.astype(q.dtype), q)
 
     def at(ranks: Array) -> Array:
         return _take(ordered, np.minimum(np.maximum(ranks.astype(INT64), 0), n - 1))
 
-    if exact or not _METHODS[method].interpolates:
+    if not _METHODS[method].interpolates or (method == "linear" and q.dtype == INT64):
         return _spoiled(at(rank), ordered, skip_nan)
     below = np.floor(rank)
     low, high, part = at(below), at(below + 1), rank - below
-    if weak and is_inexact(rows.dtype):
-        part = part.astype(rows.dtype)
+    if weak:
+        part = part.astype(np.result_type(rows.dtype, 1.0))
     # Working from the nearer end keeps the result monotonic in q, and exact at both ends.
     step = high - low
     found = np.where(part >= 0.5, high - step * (1 - part), low + step * part)

@@ -65,7 +65,7 @@ def _register_named(function: Any, *flags: bool) -> None:
 
     @composite(function)
     def implementation(x: Array) -> Any:
-        return named(*unique(x, *flags, equal_nan=False))  # type: ignore[arg-type]
+        return named(*unique(x, *flags, equal_nan=False))
 
 
 _register_named(np.unique_all, True, True, True)
@@ -126,7 +126,8 @@ def isin(
     kind: str | None = None,
 ) -> Array:
     both = as_tensor(element), as_tensor(test_elements)
-    return host.call(np.isin, *both, assume_unique=assume_unique, invert=invert, kind=kind)
+    found = host.call(np.isin, *both, assume_unique=assume_unique, invert=invert, kind=kind)
+    return found[...]  # an array even if it is 0-d
 
 
 if hasattr(np, "in1d"):  # NumPy 2.4 removed it

@@ -98,7 +98,9 @@ def interp(
             if (fill := as_tensor(fill)).ndim or not np.can_cast(fill.dtype, dtype, "same_kind"):
                 raise TypeError(f"left and right must be scalars that fit the dtype {dtype}")
             found = np.where(beyond(x, xp[end]), fill, found)
-    return (np.where(np.isnan(x), x, found) if len(xp) > 1 else found)[()]
+    if len(xp) > 1:
+        found = np.where(np.isnan(x), x, found)
+    return found[()]
 
 
 @composite(np.unwrap)

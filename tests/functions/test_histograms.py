@@ -39,3 +39,10 @@ def test_edges_about_one_value_move_with_it():
 def test_bad_bins_raise(call):
     with pytest.raises(ValueError):
         call(dg.tensor([1.0, 2.0], requires_grad=True))
+
+
+def test_a_compiled_call_follows_the_number_of_bins():
+    sums = dg.jit(np.bincount)
+    for labels in ([0, 1, 1], [4, 0, 0], [0, 0, 0]):
+        args = np.array(labels), np.array([1.0, 2.0, 4.0])
+        assert_same(sums(*args), np.bincount(*args))

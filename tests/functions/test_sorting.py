@@ -42,7 +42,7 @@ def test_a_later_write_to_the_input_or_the_result_leaves_the_gradient_right():
         lambda x: np.argsort(x, kind="stable", stable=True),
         lambda x: np.partition(x, 3),
         lambda x: np.searchsorted(x, 1, side="up"),
-        lambda x: np.searchsorted(x, 1, sorter=[0, 1, -1]),
+        lambda x: np.searchsorted(x, 1, sorter=[0, -1, 1]),
     ],
 )
 def test_bad_options_raise_as_in_numpy(call):
