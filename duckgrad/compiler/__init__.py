@@ -1,5 +1,7 @@
 """Compilation: trace, simplify, fuse, plan memory, cache."""
 
+from duckgrad.compiler.checkpoints import checkpoint
 from duckgrad.compiler.function import jit
+from duckgrad.compiler.scans import scan
 
-__all__ = ["jit"]
+__all__ = ["checkpoint", "jit", "scan"]

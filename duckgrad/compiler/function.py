@@ -1,24 +1,225 @@
-"""`jit`: tracing a function once for each signature, and replaying it."""
+"""`jit`: tracing a function once for each signature, and replaying it while its guards hold."""
 
-from duckgrad.core import operands, trees, views
-from duckgrad.core.tracing import Trace
-from duckgrad.transforms import boundary
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from duckgrad.compiler.guards import Guards
+from duckgrad.compiler.signatures import Arguments
+from duckgrad.compiler.staging import Staged
+from duckgrad.core.graph import GuardError
+from duckgrad.core.modes import changed, current
+from duckgrad.core.tracing import TraceTooLongError, UntraceableError
+from duckgrad.errors import JitWarning, warn
+from duckgrad.transforms.wrappers import Wrapper
+
+#: The most signatures that one function remembers.
+MAX_SIGNATURES = 64
+#: The most traces for one signature, and so the most variants that it keeps.
+MAX_TRACES = 5
+#: A variant that was replayed this often has paid for its trace, which then no longer counts.
+_PAID_OFF = 200
+#: How many variants are tried by their generated checks, before the signature is computed.
+_RECENT = 4
 
 
-def jit(fun):
-    def run(*args):
-        given, structure = trees.flatten(args)
-        values = [operands.kept(leaf) for leaf in given]
-        with Trace("jit") as trace:
-            inner = [boundary.in_place_of(a, trace.input(v)) for a, v in zip(given, values)]
-            returned, out = trees.flatten(fun(*trees.unflatten(structure, inner)))
-            outputs = [views.keep(t) for t in returned if type(t) is operands.tensor.Tensor]
-        graph = trace.finish(outputs)
-        found = iter(graph.run(values + [c.value for c in trace.shadows]))
-        deliver = boundary.deliverer(given)
-        return trees.unflatten(
-            out,
-            [deliver(next(found)) if type(t) is operands.tensor.Tensor else t for t in returned],
-        )
+@dataclass
+class _Entry:
+    """What is known of one signature."""
 
-    return run
+    keeps: list[Any]  # its static arguments, some of which it names by address
+    variants: tuple[Staged, ...] = ()
+    traces: int = 0
+    eager: bool = False
+
+
+class _Eager(Exception):
+    """This call must run the plain function. Its arguments, if any, are the reason to warn of,
+    and the entry that is to stay eager if the plain function succeeds.
+    """
+
+
+class Compiled(Wrapper):
+    """The function that `jit` returns."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._recent: tuple[tuple[Callable[..., Any], Staged], ...] = ()
+        self._locks: dict[int, Any] = {}  # by process: a fork may copy one that is held
+        self._warned = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        mode = current()
+        failed: tuple[Staged, ...] = ()
+        for matches, variant in self._recent:
+            try:
+                if (inputs := matches(mode, args, kwargs)) is None:
+                    continue
+                outputs = variant.program(inputs)
+            except GuardError:
+                failed += (variant,)
+                continue
+            except Exception:  # the general path meets it again, and knows what to do
+                break
+            variant.hits += 1
+            return variant.build(outputs)
+        reason: tuple[Any, ...] = ()
+        if mode.trace is None and mode.observer is None:
+            try:
+                return self._replayed(Arguments(args, kwargs), failed)
+            except (_Eager, UntraceableError) as refusal:
+                reason = refusal.args
+        result = self.__wrapped__(*args, **kwargs)  # an error of its own needs no warning
+        if len(reason) > 1:  # only the trace raised, and it would again
+            reason[1].eager = True
+        if reason and not self._warned:
+            self._warned = True
+            name = getattr(self, "__name__", "a function")
+            warn(f"jit runs {name} eagerly, because {reason[0]}.", JitWarning)
+        return result
+
+    def _replayed(self, arguments: Arguments, failed: tuple[Staged, ...]) -> Any:
+        while True:
+            variant, is_new = self._variant(arguments, failed)
+            try:
+                replay = variant.prepare(arguments)
+                try:
+                    outputs = replay.compute()
+                except GuardError:
+                    if is_new:  # compiled code rounded a guarded value differently
+                        raise _Eager from None
+                    failed += (variant,)
+                    continue
+                except Exception as error:
+                    raise _Eager(f"its compiled form raised {error!r}") from None
+            except (_Eager, UntraceableError):
+                if is_new:
+                    variant.guards.restore()
+                raise
+            finally:
+                if is_new:
+                    variant.guards.forget()
+            variant.hits += 1
+            self._remember(variant, arguments)
+            return replay.commit(outputs)
+
+    def _variant(self, arguments: Arguments, failed: tuple[Staged, ...]) -> tuple[Staged, bool]:
+        """A variant whose guards on Python's state hold, and whether it was traced just now."""
+        if (lock := self._locks.get(os.getpid())) is None:
+            lock = self._locks.setdefault(os.getpid(), threading.RLock())
+        with lock:
+            entry = self._entry(arguments)
+            if entry.eager:
+                raise _Eager
+            for variant in entry.variants:
+                if variant not in failed and variant.holds():
+                    return variant, False
+            if entry.variants and entry.variants[0].hits >= _PAID_OFF:
+                entry.traces -= 1
+            try:
+                if entry.traces >= MAX_TRACES:
+                    raise UntraceableError(
+                        f"it was traced {MAX_TRACES} times for one signature. Python reads values "
+                        "that keep changing: replace branches with np.where, and pass state that "
+                        "changes as arguments"
+                    )
+                variant = self._traced(arguments, entry)
+            except UntraceableError:
+                self._recent = tuple(p for p in self._recent if p[1] not in entry.variants)
+                entry.eager, entry.variants = True, ()
+                raise
+            entry.variants = (variant, *entry.variants[: MAX_TRACES - 1])
+            return variant, True
+
+    def _entry(self, arguments: Arguments) -> _Entry:
+        entries, signature = self._entries, arguments.signature
+        if (entry := entries.get(signature)) is not None:
+            entries.move_to_end(signature)
+            return entry
+        entry = entries[signature] = _Entry(arguments.statics)
+        if len(entries) > MAX_SIGNATURES:
+            entries.popitem(last=False)
+        return entry
+
+    def _traced(self, arguments: Arguments, entry: _Entry) -> Staged:
+        guards = Guards([self.__wrapped__, *arguments.statics])
+        if guards.iterates:
+            raise UntraceableError("it takes items from an iterator outside it")
+        try:
+            variant = Staged(self.__wrapped__, arguments, guards, "jit")
+            if guards.drew():
+                raise UntraceableError("it draws random numbers. Pass them as an argument")
+        except (TraceTooLongError, UntraceableError):
+            guards.restore()
+            raise
+        except Exception as error:
+            guards.restore()
+            raise _Eager(f"tracing it raised {error!r}", entry) from None
+        entry.traces += 1
+        if guards.changed():  # the trace is already stale, and has left its tensors in that state
+            guards.restore()
+            raise _Eager
+        guards.settle()
+        return variant
+
+    def _remember(self, variant: Staged, arguments: Arguments) -> None:
+        if variant.written or not variant.results.detached:
+            return
+        # A variant that is here already did not match, as for a view; try it once in a while.
+        if any(known is variant for _, known in self._recent) or variant.hits & (variant.hits - 1):
+            return
+        if (matches := arguments.matcher(variant.captured, variant.guards.emit)) is not None:
+            self._recent = ((matches, variant), *self._recent[: _RECENT - 1])
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> None:
+        """Print the kernels that a call with these arguments runs, or why it is not compiled."""
+        with changed(trace=None, observer=None):
+            try:
+                variant = self._traced(Arguments(args, kwargs), _Entry([]))
+            except (_Eager, UntraceableError) as refusal:
+                reason = refusal.args[0] if refusal.args else "it changes state that it also reads"
+                print(f"Runs eagerly, because {reason}.")
+            else:
+                variant.guards.restore()
+                print(variant.program.explain())
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> Any:
+        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
+        found: Any = sys.modules.get(module)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        # Used as a decorator, it has taken the name by which pickle would find the function.
+        return name if found is self else (Compiled, (self.__wrapped__,))
+
+
+class _Method(functools.partial[Any]):
+    """A compiled function bound to an object."""
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> None:
+        self.func.explain(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+
+
+def jit(fun: Callable[..., Any]) -> Compiled:
+    """`fun`, compiled. It returns what the plain call returns, to within rounding.
+
+    It is traced once for each signature: the shapes, dtypes and layouts of the arrays, and the
+    values of the arguments that are neither arrays nor floats. It is traced again if a value that
+    it read has changed, and runs eagerly, with a `JitWarning`, if that keeps happening.
+    ``jit(fun).explain(*args)`` prints its kernels.
+
+    >>> step = dg.jit(dg.grad(lambda x: np.nansum(x**2)))
+    >>> step(np.array([1.0, np.nan, 3.0]))
+    array([2., 0., 6.])
+    """
+    return Compiled(fun)

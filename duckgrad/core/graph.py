@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,32 @@ class Graph:
         return any(map(has_effect, self.steps))
 
     @cached_property
+    def has_unknown_shapes(self) -> bool:
+        """Whether the shape of some step is known only by running it."""
+        return any(
+            var.params["graph"].has_unknown_shapes if "graph" in var.params else _is_measured(var)
+            for var in self.steps
+        )
+
+    @cached_property
+    def quiet(self) -> Graph:
+        """Without the guards and warnings, for a second run on inputs that have passed them."""
+        live = set(needed(self.outputs))
+        return Graph(self.inputs, [var for var in self.steps if var in live], self.outputs)
+
+    def affected(self, flags: Sequence[bool], differentiably: bool) -> tuple[bool, ...]:
+        """Which outputs depend on the flagged inputs: at all, or so as to have a derivative."""
+        key = "affected", tuple(flags), differentiably
+        if key not in self.derived:
+            reached = set(compress(self.inputs, flags))
+            for var in self.steps:
+                if not reached.isdisjoint(var.args) and (not differentiably or _is_smooth(var)):
+                    reached.add(var)
+            self.derived[key] = tuple(var in reached for var in self.outputs)
+        found: tuple[bool, ...] = self.derived[key]
+        return found
+
+    @cached_property
     def _last_uses(self) -> dict[Var, Var | None]:
         uses: dict[Var, Var | None] = {arg: var for var in self.steps for arg in var.args}
         return uses | dict.fromkeys(self.outputs)
@@ -119,8 +146,19 @@ class Graph:
         return [values.get(var, var.constant) for var in self.outputs]
 
 
+def _is_smooth(var: Var) -> bool:
+    primitive: Any = var.primitive
+    has_rule = primitive is part or primitive.vjp is not None or primitive.jvp is not None
+    return has_rule and var.dtype.kind in "fcO"
+
+
+def _is_measured(var: Var) -> bool:
+    primitive: Any = var.args[0].primitive if var.primitive is part else var.primitive
+    return primitive.infer is None
+
+
 def has_effect(var: Var) -> bool:
-    if var.primitive is part:  # a shape that depends on data is checked even if it is only counted
-        return var.args[0].primitive.infer is None  # type: ignore[union-attr]
+    if _is_measured(var):  # a shape that depends on data is checked even if it is only counted
+        return True
     inner = var.params.get("graph")
     return var.primitive.effect or (inner is not None and inner.effect)  # type: ignore[union-attr]

@@ -6,7 +6,10 @@ the graph is then guarded on the answer.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import gc
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,7 +25,6 @@ from duckgrad.core.levels import (
     device_of,
     example,
     payload,
-    records,
 )
 from duckgrad.core.modes import MODE, changed, current
 from duckgrad.core.primitive import Primitive
@@ -30,7 +32,7 @@ from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.dtypes import BOOL, Spec, is_inexact
 
 #: The most operations that one trace may record.
-MAX_OPERATIONS = 2_000_000
+MAX_OPERATIONS = 4_000_000
 
 
 class UntraceableError(Exception):
@@ -89,11 +91,14 @@ class Trace(Level):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
+        self.outer: Trace | None = None
         self.began, self.order = self.order, -1
         self.inputs: list[Var] = []
         self.steps: list[Var] = []
         self.shadows: dict[Cell, Cell] = {}  # by the cell outside
+        self.writes: set[Cell] = set()
         self.guards = 0
+        self.released = False
         self.failure: str | None = None
         self._sources: dict[Var, Value] = {}
         self._elements: dict[Var, Value] = {}
@@ -108,13 +113,14 @@ class Trace(Level):
 
     def __exit__(self, *_: object) -> None:
         MODE.reset(self._token)
+        del self._token
 
     def input(self, value: Value) -> Tracer:
         """A new input, for which `value` is the example."""
         var = Var(value.shape, value.dtype, device_of(value))
         self.inputs.append(var)
         self._sources[var] = value
-        return Tracer(self, var, records(value))
+        return Tracer(self, var, is_recording(value))
 
     def lift(self, value: Value) -> Tracer:
         """A constant with the present elements of `value`."""
@@ -144,16 +150,16 @@ class Trace(Level):
         bottom = payload(cell.value)
         if type(bottom) is Tracer and bottom.level is self:
             return cell
+        if type(bottom) is Tracer and bottom.level.within(self):
+            self.give_up(f"it uses a tensor that was stored inside {bottom.level.name}")
         if (found := self.shadows.get(cell)) is None:
             source = cell if self.outer is None else self.outer.shadow(cell)
             found = self.shadows[cell] = Cell(self.input(source.value), SHARED)
             self._outside.add(found)
         return found
 
-    def stand_in(self, cell: Cell) -> Cell:
-        """Register `cell` as standing for memory outside, as a shadow does."""
-        self._outside.add(cell)
-        return cell
+    def within(self, other: Trace) -> bool:
+        return self.outer is not None and (self.outer is other or self.outer.within(other))
 
     def is_shadow(self, cell: Cell) -> bool:
         return cell in self._outside
@@ -164,6 +170,7 @@ class Trace(Level):
     def before_write(self, cell: Cell) -> None:
         if cell in self._exported:
             self.give_up("it writes to a tensor that shares memory with an ndarray")
+        self.writes.add(cell)
 
     def give_up(self, reason: str) -> NoReturn:
         self.failure = reason  # the user's code may catch the exception
@@ -187,7 +194,7 @@ class Trace(Level):
         if primitive.infer is not None:
             specs = primitive.infer(*variables, **params)
         else:
-            with changed(trace=None, observer=None), np.errstate(all="ignore"):
+            with self._evaluating():
                 specs = bind(primitive, [self.elements(v) for v in variables], params)
             self._elements[var] = specs
         self._append(var)
@@ -220,23 +227,36 @@ class Trace(Level):
         return var
 
     def _foreign(self, value: Value) -> Tracer:
-        if type(value) is Tracer:
+        if type(value) is Tracer and value.level is not self:
             raise value.level.escaped()
         return self.lift(value)
 
     def _process_late(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
         """A tensor that was stored during the trace has the elements that it had then."""
-        if any(type(arg) is Tracer and arg.recording for arg in args):
+        if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
             raise self.escaped()
         args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
         return bind(
             primitive, args, {**params, "inplace": False} if "inplace" in params else params
         )
 
+    def _readable(self) -> bool:
+        """Whether the examples are the inputs' only elements, which is not so under `vmap`."""
+        return all(box.readable for value in self._sources.values() for box in _boxes(value))
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        try:
+            with changed(trace=None, observer=None), np.errstate(all="ignore"):
+                yield
+        except Exception as error:  # the user may catch it, and no guard would cover that branch
+            self.failure = f"an operation on its arguments raised {error!r}"
+            raise
+
     def elements(self, var: Var) -> Value:
         """The value that `var` has for the example inputs."""
         known = self._elements
-        with changed(trace=None, observer=None), np.errstate(all="ignore"):
+        with self._evaluating():
             for step in graph.needed([var], known):
                 if step.primitive is not None:
                     known[step] = graph.evaluate(step, [known[arg] for arg in step.args])
@@ -249,6 +269,8 @@ class Trace(Level):
     def read(self, var: Var) -> Value:
         if var.constant is not None:
             return var.constant
+        if current().trace is not self and not self._readable():
+            raise self.escaped()
         value = self.elements(var)
         if current().trace is self:
             self.guards += 1
@@ -260,9 +282,49 @@ class Trace(Level):
         """The graph of `outputs`, which are values made under this trace."""
         if self.failure is not None:
             raise UntraceableError(self.failure)
-        if any(isinstance(out, Box) and out.inner is not None for out in outputs):
+        boxes = [box for out in outputs for box in _boxes(out) if box.inner is not None]
+        if any(box.records or not box.readable for box in boxes):
             raise UntraceableError("it returns a tensor that requires a gradient of its own")
-        return Graph.pruned(self.inputs, self.steps, [self.lift(out).var for out in outputs])
+        variables = [self._foreign(payload(out)).var for out in outputs]
+        return Graph.pruned(self.inputs, self.steps, variables)
+
+    def release(self) -> None:
+        """Drop what refers back to the trace, so that only a stored tensor keeps it alive."""
+        self.released = True
+        self.steps = []
+        self.shadows, self._snapshots = {}, {}
+        self.writes, self._outside, self._exported = set(), set(), set()
+
+    def freeze(self) -> None:
+        """Copy the examples, since stored tensors may be computed from them at any later time."""
+        for var, value in self._sources.items():
+            if type(bottom := payload(value)) is np.ndarray and bottom.shape == var.shape:
+                self._elements[var] = bottom.copy()
+        self._elements = {var: self._elements[var] for var in self.inputs if var in self._elements}
+
+
+def survivor(reference: weakref.ref[Trace]) -> bool:
+    """Whether a released trace lives on, in a tensor that its function stored somewhere."""
+    if reference() is not None:
+        gc.collect(1)
+    if (trace := reference()) is not None:
+        trace.freeze()
+    return trace is not None
+
+
+def _boxes(value: Value) -> Iterator[Box]:
+    while isinstance(value, Box):
+        yield value
+        value = value.inner
+
+
+def is_recording(value: Value) -> bool:
+    """Whether what is computed from `value` now will carry a derivative."""
+    floor = current().floor
+    return any(
+        box.records and (box.level.began if type(box) is Tracer else box.level.order) > floor
+        for box in _boxes(value)
+    )
 
 
 def _example(value: Value) -> Value:

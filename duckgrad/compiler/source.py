@@ -1,0 +1,34 @@
+"""Generated Python functions, for the checks and the packing that every compiled call repeats."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Source:
+    """The body of one function. Objects enter it under numbered names, never as text."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._objects: dict[str, Any] = {}
+
+    def name(self, thing: Any) -> str:
+        """The name under which the function sees `thing`."""
+        name = f"k{len(self._objects)}"
+        self._objects[name] = thing
+        return name
+
+    def local(self, expression: str) -> str:
+        """The name of a new variable that holds `expression`."""
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def require(self, condition: str) -> None:
+        """Return None unless `condition` holds."""
+        self.lines.append(f"if not ({condition}): return None")
+
+    def function(self, parameters: str, result: str) -> Callable[..., Any]:
+        body = "".join(f"    {line}\n" for line in (*self.lines, f"return {result}"))
+        scope = dict(self._objects)
+        exec(compile(f"def generated({parameters}):\n{body}", __file__, "exec"), scope)
+        return scope.pop("generated")  # type: ignore[no-any-return]
