@@ -58,7 +58,7 @@ MASKED = {
     "einsum": (lambda x: np.nansum(np.einsum("ij,j->i", TABLE, x)), [1, 1, 1], [1.5, 2, -1]),
     "cumsum": (lambda x: np.cumsum(x * Y)[0], [1, 1, 1], [3, 0, 0]),
     "cumprod": (lambda x: np.cumprod(x * Y)[0], [1, 1, 1], [3, 0, 0]),
-    "accumulate": (lambda x: np.logaddexp.accumulate(x * Y)[0], [1, 1, 1], [3, 0, 0]),
+    "accumulate": (lambda x: np.maximum.accumulate(x * Y)[0], [1, 1, 1], [3, 0, 0]),
     "impossible state": (
         lambda x: dg.logsumexp(dg.logsumexp(x + np.array([[-inf], [0]]), axis=1)),
         [0, log(3)],

@@ -13,7 +13,14 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import is_inexact
 from duckgrad.functions import reductions
 from duckgrad.functions.arguments import Axis
-from duckgrad.functions.reductions import any_, check_start, included, masked, start_of
+from duckgrad.functions.reductions import (
+    accumulating,
+    any_,
+    check_start,
+    included,
+    masked,
+    start_of,
+)
 
 _ALL_NAN = "All-NaN slice encountered"
 
@@ -93,10 +100,10 @@ def _position(find: Any, worst: float) -> Any:
     return position
 
 
-composite(np.nansum, direct=False)(_skipping(reductions.sum_))
-composite(np.nanprod, direct=False)(_skipping(reductions.prod))
-composite(np.nancumsum, direct=False)(_running(reductions.cumsum, 0))
-composite(np.nancumprod, direct=False)(_running(reductions.cumprod, 1))
+accumulating(np.nansum)(_skipping(reductions.sum_))
+accumulating(np.nanprod)(_skipping(reductions.prod))
+accumulating(np.nancumsum)(_running(reductions.cumsum, 0))
+accumulating(np.nancumprod)(_running(reductions.cumprod, 1))
 composite(np.nanmax)(_extremum(np.fmax))
 composite(np.nanmin)(_extremum(np.fmin))
 composite(np.nanargmax)(_position(reductions.argmax, -math.inf))

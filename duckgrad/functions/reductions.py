@@ -1,5 +1,7 @@
 """Sums, products, extrema and their positions, and running sums and products."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from duckgrad.core import regions, views
 from duckgrad.core.elementwise import select
 from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core.operands import as_tensor, result_type
+from duckgrad.core.overrides import F, composite, store
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.ufuncs import mask_of
@@ -18,11 +20,40 @@ from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.primitives import reductions
 
 _WIDENED = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
 
 
 def _accumulator(a: Tensor, dtype: Any) -> DType:
     """The dtype of a sum or product."""
     return _WIDENED.get(a.dtype.kind, a.dtype) if dtype is None else supported(dtype)
+
+
+def accumulating(function: Any) -> Callable[[F], F]:
+    """`composite`, for a function whose `out` widens the dtype that it accumulates in.
+
+    As in NumPy, the result is then cast to `out` whatever that loses.
+    """
+
+    def register(implementation: F) -> F:
+        signature = inspect.signature(implementation)
+        position = list(signature.parameters).index("out")
+
+        @composite(function, direct=False)
+        def with_out(*args: Any, **kwargs: Any) -> Array:
+            if len(args) <= position and "out" not in kwargs:
+                return implementation(*args, **kwargs)
+            call = signature.bind(*args, **kwargs)
+            if (out := call.arguments["out"]) is None:
+                return implementation(*args, **kwargs)
+            (out,) = out if isinstance(out, tuple) else (out,)
+            ufunc, a = args[:2] if isinstance(call.args[0], np.ufunc) else (None, call.args[0])
+            if call.arguments.get("dtype") is None and ufunc not in _LOGICAL:
+                call.arguments["dtype"] = result_type(as_tensor(a), out)
+            return store(out, implementation(*call.args, **call.kwargs), "unsafe")
+
+        return implementation
+
+    return register
 
 
 def included(a: Tensor, where: Array) -> Array:
@@ -43,7 +74,7 @@ def start_of(initial: Array, dtype: DType) -> Tensor:
     return start
 
 
-@composite(np.sum, direct=False)
+@accumulating(np.sum)
 def sum_(
     a: Array,
     axis: Axis = None,
@@ -64,7 +95,7 @@ def sum_(
     return found if initial is None else start_of(initial, dtype) + found
 
 
-@composite(np.prod, direct=False)
+@accumulating(np.prod)
 def prod(
     a: Array,
     axis: Axis = None,
@@ -179,13 +210,13 @@ argmax = composite(np.argmax, direct=False)(_position(reductions.argmax))
 argmin = composite(np.argmin, direct=False)(_position(reductions.argmin))
 
 
-@composite(np.cumsum, direct=False)
+@accumulating(np.cumsum)
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     a, axis = along(a, axis)
     return reductions.cumsum(as_tensor(a, _accumulator(a, dtype)), axis=axis)
 
 
-@composite(np.cumprod, direct=False)
+@accumulating(np.cumprod)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     a, axis = along(a, axis)
     return reductions.cumprod(as_tensor(a, _accumulator(a, dtype)), axis=axis)
@@ -214,5 +245,5 @@ def _cumulative(running: Any, identity: int) -> Any:
     return cumulative
 
 
-composite(np.cumulative_sum, direct=False)(_cumulative(cumsum, 0))
-composite(np.cumulative_prod, direct=False)(_cumulative(cumprod, 1))
+accumulating(np.cumulative_sum)(_cumulative(cumsum, 0))
+accumulating(np.cumulative_prod)(_cumulative(cumprod, 1))

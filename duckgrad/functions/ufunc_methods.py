@@ -14,7 +14,7 @@ from duckgrad.dtypes import DType, is_inexact, supported
 from duckgrad.functions import gaps, reductions
 from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.functions.extras import logsumexp
-from duckgrad.functions.reductions import included, masked, start_of
+from duckgrad.functions.reductions import accumulating, included, masked, start_of
 from duckgrad.primitives.reductions import reduced_shape
 from duckgrad.primitives.scans import running
 
@@ -45,7 +45,7 @@ _OF_ELEMENTS = {
 }
 
 
-@composite(np.ufunc.reduce, direct=False)
+@accumulating(np.ufunc.reduce)
 def reduce(
     ufunc: np.ufunc,
     array: Array,
@@ -56,10 +56,9 @@ def reduce(
     initial: Array = None,
     where: Array = True,
 ) -> Array:
-    a = as_tensor(array)
+    a = _operand(ufunc.reduce, as_tensor(array), axis, dtype, initial=1)
     if ufunc.identity is None:
         reductions.check_start(ufunc.__name__, a, axis, initial, where)
-    a = _operand(ufunc.reduce, a, axis, dtype, initial=1)
     axes = axes_of(axis, a.ndim)
     if ufunc in _WHOLE:
         return _WHOLE[ufunc](a, axes, keepdims, initial, where)
@@ -98,7 +97,7 @@ def _left_out_first(mask: Any) -> tuple[Any, Any]:
     return np.argsort(mask, -1, kind="stable"), ~np.sort(mask, -1)
 
 
-@composite(np.ufunc.accumulate, direct=False)
+@accumulating(np.ufunc.accumulate)
 def accumulate(
     ufunc: np.ufunc, array: Array, axis: Any = 0, dtype: Any = None, out: None = None
 ) -> Array:
@@ -120,7 +119,7 @@ def _runs(indices: Any, *, size: int, name: str) -> tuple[Any, Any, Any]:
     return np.repeat(indices, lengths) + within, within == 0, ends - 1
 
 
-@composite(np.ufunc.reduceat, direct=False)
+@accumulating(np.ufunc.reduceat)
 def reduceat(
     ufunc: np.ufunc,
     array: Array,

@@ -81,6 +81,15 @@ def _log_of_sum(ufunc: np.ufunc, exp: Rule, log_base: float) -> None:
     )
 
 
+def _one_plus(x: Array) -> Array:
+    """1 + x, keeping the sign of a zero imaginary part, which picks the side of a branch cut."""
+    return x - -1
+
+
+def _one_minus(x: Array) -> Array:
+    return _one_plus(-x) if _complex(x) else 1 - x
+
+
 def _inverse_root(a: Array, b: Array) -> Array:
     """1 / sqrt(a b), with the branch cuts of the inverse functions."""
     return 1 / (np.sqrt(a) * np.sqrt(b))
@@ -153,8 +162,8 @@ _log_of_sum(np.logaddexp2, np.exp2, _LOG_2)
 row(np.sin, lambda x: np.cos(x))
 row(np.cos, lambda x: -np.sin(x))
 row(np.tan, lambda out: 1 + out * out)
-row(np.arcsin, lambda x: _inverse_root(1 - x, 1 + x))
-row(np.arccos, lambda x: -_inverse_root(1 - x, 1 + x))
+row(np.arcsin, lambda x: _inverse_root(_one_minus(x), _one_plus(x)))
+row(np.arccos, lambda x: -_inverse_root(_one_minus(x), _one_plus(x)))
 row(np.arctan, lambda x: 1 / (1 + x * x))
 row(
     np.arctan2,
@@ -164,8 +173,8 @@ row(
 row(np.sinh, lambda x: np.cosh(x))
 row(np.cosh, lambda x: np.sinh(x))
 row(np.tanh, lambda out: 1 - out * out)
-row(np.arcsinh, lambda x: 1 / (np.sqrt(1 + x * x) if _complex(x) else np.hypot(1, x)))
-row(np.arccosh, lambda x: _inverse_root(x - 1, x + 1))
+row(np.arcsinh, lambda x: 1 / (np.sqrt(_one_plus(x * x)) if _complex(x) else np.hypot(1, x)))
+row(np.arccosh, lambda x: _inverse_root(x - 1, _one_plus(x)))
 row(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
 for _ufunc in (np.deg2rad, np.radians):
     row(_ufunc, _DEGREE, kernel=lambda x: x * _DEGREE)

@@ -11,6 +11,7 @@ from tests.oracles import assert_same
 from tests.samples.sample import between, integers, mutated
 
 BINARY = [f for f in UFUNCS if f.nin == 2 and getattr(np, f.__name__, None) is f]
+BINARY.remove(np.ldexp)  # its result, a float, cannot be its next exponent
 CALLS = {
     "reduce": lambda f, x: f.reduce(x, -1),
     "reduce all": lambda f, x: f.reduce(x, None),

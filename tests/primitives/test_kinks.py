@@ -114,6 +114,17 @@ def test_the_curvature_of_softplus_does_not_cancel():
     assert curvature(50.0) == pytest.approx(exp(-50), rel=1e-12, abs=0)
 
 
+@pytest.mark.parametrize("side", [0.0, -0.0])
+@pytest.mark.parametrize("x", [-1.8, 1.8])
+@pytest.mark.parametrize("f", [np.arcsin, np.arccos, np.arccosh, np.arcsinh, np.sqrt])
+def test_a_slope_on_a_branch_cut_is_that_of_the_side_of_its_signed_zero(f, x, side):
+    def at(x):
+        return np.complex128(complex(side, x) if f is np.arcsinh else complex(x, side))
+
+    want = (f(at(x + 1e-6)) - f(at(x - 1e-6))) / 2e-6
+    assert dg.jvp(f, (at(x),), (at(1.0),))[1] == pytest.approx(want)
+
+
 def derivative(f, order):
     return derivative(dg.grad(f), order - 1) if order else f
 

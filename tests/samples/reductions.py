@@ -44,6 +44,8 @@ SAMPLES = [
     *(Sample(f, WITH_ZEROS, keepdims=True).kinked() for f in TRUTHS),
     *(Sample(f, booleans(3, 4), 0, where=MASK) for f in (np.any, np.all)),
     *(Sample(np.sum, booleans(70, 70), axis, keepdims=True) for axis in (None, 0)),
+    Sample(np.prod, np.arange(1, 25), np.zeros(())).through(into),
+    Sample(np.cumsum, signed(4), np.zeros(4, int)).through(into),
     Sample(np.sum, signed(3, 4), axis=()),
     Sample(np.sum, signed(3, 4), dtype=np.int32).kinked(),
 ]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.samples.reductions import MASK, WITH_ZEROS
+from tests.samples.reductions import MASK, WITH_ZEROS, into
 from tests.samples.sample import (
     Fixed,
     Sample,
@@ -43,6 +43,12 @@ SAMPLES = [
     ),
     *(method("reduce", f, integers(-9, 9, 3, 4).astype("i1"), 1) for f in INTEGER),
     *(method(name, f, booleans(3, 4)) for f in LOGICAL for name in ("reduce", "accumulate")),
+    *(
+        Sample(np.ufunc.reduce, np.int8([-100, 100]), np.zeros(())).through(
+            lambda _, x, out, f=f: into(f.reduce, x, out)
+        )
+        for f in (np.subtract, np.logical_and)
+    ),
     method("reduce", np.logical_and, WITH_ZEROS).kinked(),
     method("reduce", np.add, signed(5), dtype=np.float32).kinked(),
     *(method("accumulate", f, signed(4, 2)) for f in (*REORDERABLE, *ORDERED)),
