@@ -181,7 +181,7 @@ def i0(x: Array) -> Array:
 @composite(np.conjugate, direct=False)
 def conjugate(x: Array, /) -> Array:
     x = as_tensor(x)
-    return ufuncs.conjugate(x) if x.dtype.kind == "c" else np.positive(*_in_loop(np.conjugate, x))
+    return ufuncs.conjugate(x) if x.dtype.kind == "c" else +_in_loop(np.conjugate, x)[0]
 
 
 @composite(np.sign, direct=False)
@@ -190,7 +190,7 @@ def sign(x: Array, /) -> Array:
     return x / np.where(x == 0, 1, abs(x)) if x.dtype.kind == "c" else ufuncs.sign(x)
 
 
-def _read_only(part: Tensor) -> Tensor:
+def _read_only(part: Array) -> Tensor:
     """A part of a complex tensor is a copy, so a write to it is refused rather than lost."""
     return views.restride(part, views.geometry_of(part), False) if part.ndim else part
 

@@ -9,6 +9,7 @@ from duckgrad.core import conversions, host, indexing, overrides, ufuncs, views
 from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor, beside
 from duckgrad.core.overrides import composite
+from duckgrad.core.primitive import Rule
 from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import DType, is_inexact, supported
 from duckgrad.functions import gaps, reductions
@@ -19,7 +20,7 @@ from duckgrad.primitives.reductions import reduced_shape
 from duckgrad.primitives.scans import running
 
 
-def _operand(method: Any, a: Tensor, *args: Any, **keywords: Any) -> Tensor:
+def _operand(method: Any, a: Tensor, *args: Any, **keywords: Any) -> Array:
     """`a` in the dtype of the method's loop. NumPy checks the call, on a stand-in for `a`."""
     if (ufunc := method.__self__) not in ufuncs.UFUNCS and ufunc.nin == 2 and ufunc.nout == 1:
         raise overrides.unsupported(f"{ufunc.__name__}.{method.__name__}")
@@ -29,7 +30,7 @@ def _operand(method: Any, a: Tensor, *args: Any, **keywords: Any) -> Tensor:
 
 
 #: The reductions that are parallel, and need no running results.
-_WHOLE = {
+_WHOLE: dict[np.ufunc, Rule] = {
     np.add: lambda a, axes, keepdims, *rest: np.sum(a, axes, a.dtype, None, keepdims, *rest),
     np.multiply: lambda a, axes, keepdims, *rest: np.prod(a, axes, a.dtype, None, keepdims, *rest),
     np.maximum: lambda a, axes, *rest: np.max(a, axes, None, *rest),
@@ -38,7 +39,7 @@ _WHOLE = {
     np.fmin: lambda *args: gaps.extreme_number(np.fmin, *args),
 }
 #: The same, for ufuncs with an identity, from the elements alone.
-_OF_ELEMENTS = {
+_OF_ELEMENTS: dict[np.ufunc, Rule] = {
     np.logaddexp: logsumexp,
     np.logical_and: lambda a, axes, keepdims: np.all(a, axes, keepdims=keepdims),
     np.logical_or: lambda a, axes, keepdims: np.any(a, axes, keepdims=keepdims),
@@ -128,7 +129,7 @@ def reduceat(
     dtype: Any = None,
     out: None = None,
 ) -> Array:
-    a = as_tensor(array)
+    a: Array = as_tensor(array)
     indices = as_tensor(indices, None if hasattr(indices, "dtype") else np.intp)
     a = _operand(ufunc.reduceat, a, np.zeros((0,) * indices.ndim, indices.dtype), axis, dtype)
     (axis,) = axes_of(axis, a.ndim)
@@ -182,7 +183,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
 
 
 def _narrowed(operand: Array, target: DType) -> Tensor:
-    """An operand of `at`. A Python number takes the target's dtype if it is of that kind and in range."""
+    """An operand of `at`. A Python number takes the target's dtype if that can hold it."""
     if type(operand) is int and target.kind in "iu":
         fits = np.iinfo(target).min <= operand <= np.iinfo(target).max
     else:

@@ -1,5 +1,6 @@
 """Reductions over axes, and running sums and products along one."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,11 @@ def _infer(x: Array, *, axes: Axes, keepdims: bool, dtype: DType | None = None) 
     return Spec(reduced_shape(x.shape, axes, keepdims), x.dtype if dtype is None else dtype)
 
 
+def adjoint(slope: Array) -> Array:
+    """The conjugate of a slope, with no copy of a real one."""
+    return np.conj(slope) if slope.dtype.kind == "c" else slope
+
+
 def _kept(reduced: Array, x: Array, axes: Axes) -> Array:
     """A result or its cotangent, with the reduced axes at length one."""
     shape = reduced_shape(x.shape, axes)
@@ -40,7 +46,7 @@ def _batch(primitive: Primitive, x: Array, axes: Axes, params: dict[str, Any]) -
     return primitive(x, axes=tuple(axis + 1 for axis in axes), **params)
 
 
-def _sum(x: Any, *, axes: Axes, keepdims: bool, dtype: DType) -> Any:
+def _sum(x: Any, *, axes: Axes, keepdims: Any, dtype: DType) -> Any:
     if x.dtype.kind == "b" and dtype.kind != "b" and x.size > 4096:  # a count needs no wide cast
         if len(axes) == x.ndim:
             return np.full((1,) * x.ndim * keepdims, np.count_nonzero(x)).astype(dtype)[()]
@@ -60,16 +66,17 @@ total: Primitive = linear(
 
 
 def _reduction(name: str, value: Rule, slopes: Rule) -> Primitive:
-    """A reduction for which ``slopes(x, out, axes)`` gives ∂out/∂x in the shape of `x`."""
+    """A reduction for which ``slopes(x, out, axes)`` gives the factors of ∂out/∂x, small first."""
 
     def jvp(
         tangents: Sequence[Array], out: Array, x: Array, *, axes: Axes, keepdims: bool
     ) -> Array:
-        terms = chain(tangents[0], slopes(x, _kept(out, x, axes), axes))
+        terms = functools.reduce(chain, slopes(x, _kept(out, x, axes), axes), tangents[0])
         return total(terms, axes=axes, keepdims=keepdims, dtype=x.dtype)
 
     def vjp(g: Array, wanted: Flags, out: Array, x: Array, *, axes: Axes, keepdims: bool) -> Any:
-        return (chain(_kept(g, x, axes), np.conj(slopes(x, _kept(out, x, axes), axes))),)
+        factors = map(adjoint, slopes(x, _kept(out, x, axes), axes))
+        return (functools.reduce(chain, factors, _kept(g, x, axes)),)
 
     def batch(batched: Flags, x: Array, *, axes: Axes, **params: Any) -> Array:
         return _batch(primitive, x, axes, params)
@@ -78,12 +85,12 @@ def _reduction(name: str, value: Rule, slopes: Rule) -> Primitive:
     return primitive
 
 
-def _winners(x: Array, out: Array, axes: Axes) -> Array:
+def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array]:
     """Ties share equally. A NaN beats every number."""
     wins = (x == out) | np.isnan(x)
     dtype = real_dtype(x.dtype)
     count = total(wins, axes=axes, keepdims=True, dtype=np.promote_types(dtype, np.float32))
-    return np.where(wins, (1 / count).astype(dtype), 0)
+    return (1 / count).astype(dtype), wins
 
 
 def _extremum(name: str, ufunc: np.ufunc, end: int) -> Primitive:
@@ -106,7 +113,7 @@ def shifted(x: Array, axis: int, fill: float) -> Array:
     return np.concatenate([first, x[(*lead, slice(-1))]], axis)
 
 
-def _others(x: Array, out: Array, axes: Axes) -> Array:
+def _others(x: Array, axes: Axes) -> Array:
     """The product of the other elements, with no division, so that it is right at zeros."""
     order = [k for k in range(x.ndim) if k not in axes] + list(axes)
     moved = np.transpose(x, order)
@@ -120,7 +127,7 @@ def _others(x: Array, out: Array, axes: Axes) -> Array:
 product = _reduction(
     "prod",
     lambda x, *, axes, keepdims: np.multiply.reduce(x, axes, x.dtype, keepdims=keepdims),
-    _others,
+    lambda x, out, axes: (_others(x, axes),),
 )
 
 
@@ -167,7 +174,7 @@ def _recur(a: Any, b: Any, *, axis: int, ieee: bool) -> Any:
 
 def recurrence_back(a: Array, g: Array, axis: int) -> Array:
     """The transpose in `b`: z[i] = g[i] + conj(a[i + 1]) z[i + 1]."""
-    later = shifted(np.flip(np.conj(a), axis), axis, 0)
+    later = shifted(np.flip(adjoint(a), axis), axis, 0)
     return np.flip(recurrence(later, np.flip(g, axis), axis), axis)
 
 
@@ -183,7 +190,7 @@ def _recur_vjp(
     g: Array, wanted: Flags, out: Array, a: Array, b: Array, *, axis: int, **_: Any
 ) -> Any:
     z = recurrence_back(a, g, axis)
-    return chain(z, np.conj(shifted(out, axis, 0))) if wanted[0] else None, z
+    return chain(z, adjoint(shifted(out, axis, 0))) if wanted[0] else None, z
 
 
 #: y[i] = a[i] y[i - 1] + b[i] along `axis`: the chain rule through a running product.
@@ -210,7 +217,7 @@ cumprod: Primitive = Primitive(
         x, chain(tangents[0], shifted(out, axis, 1)), axis
     ),
     lambda g, wanted, out, x, *, axis: (
-        chain(recurrence_back(x, g, axis), np.conj(shifted(out, axis, 1))),
+        chain(recurrence_back(x, g, axis), adjoint(shifted(out, axis, 1))),
     ),
     lambda batched, x, *, axis: cumprod(x, axis=axis + 1),
 )

@@ -12,7 +12,7 @@ from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Flags, Primitive, same_spec, with_batch
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.dtypes import Spec, real_dtype
-from duckgrad.primitives.reductions import recurrence, recurrence_back, shifted
+from duckgrad.primitives.reductions import adjoint, recurrence, recurrence_back, shifted
 
 _CHOICES = (np.maximum, np.minimum, np.fmax, np.fmin)
 
@@ -65,7 +65,7 @@ def _vjp(g: Array, wanted: Flags, out: Array, x: Array, starts: Array, *, ufunc:
     if UFUNCS[ufunc].vjp is None:
         return None, None
     carried, own = _slopes(out, x, starts, ufunc)
-    return chain(recurrence_back(carried, g, x.ndim - 1), np.conj(own)), None
+    return chain(recurrence_back(carried, g, x.ndim - 1), adjoint(own)), None
 
 
 _scan: Primitive = Primitive(

@@ -8,7 +8,7 @@ import numpy as np
 from duckgrad.core.dispatch import SQUARED
 from duckgrad.core.elementwise import Elementwise, Partial, common, times
 from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Rule, linear, same_spec
+from duckgrad.core.primitive import Primitive, Rule, linear, same_spec
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.dtypes import DType, real_dtype
 from duckgrad.primitives import lowerings as low
@@ -176,6 +176,7 @@ row(np.tanh, lambda out: 1 - out * out)
 row(np.arcsinh, lambda x: 1 / (np.sqrt(_one_plus(x * x)) if _complex(x) else np.hypot(1, x)))
 row(np.arccosh, lambda x: _inverse_root(x - 1, _one_plus(x)))
 row(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+_ufunc: np.ufunc
 for _ufunc in (np.deg2rad, np.radians):
     row(_ufunc, _DEGREE, kernel=lambda x: x * _DEGREE)
 for _ufunc in (np.rad2deg, np.degrees):
@@ -215,7 +216,7 @@ def _to_real(dtypes: tuple[Any, ...]) -> tuple[DType, ...]:
 real = Elementwise("real", lambda x: x.real.copy(), _to_real, (1,))
 imag = Elementwise("imag", lambda x: x.imag.copy(), _to_real, (-1j,))
 angle = Elementwise("angle", np.angle, _to_real, (lambda x: _ratio(-1j, x),))
-conjugate = linear(
+conjugate: Primitive = linear(
     "conjugate",
     np.conjugate,
     transpose=lambda g, x: conjugate(g),
