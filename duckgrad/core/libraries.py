@@ -85,10 +85,14 @@ def defer(
     return NotImplemented
 
 
+def scipy_ufunc(name: str) -> Any:
+    """The ufunc of this name in `scipy.special`, or None if there is none or it is not imported."""
+    # The public names are wrappers if SCIPY_ARRAY_API is set, and `zeta` picks a private ufunc.
+    found = loaded("scipy.special", name) or loaded("scipy.special._ufuncs", name)
+    return inspect.unwrap(found[0]) if found else None
+
+
 def recognise(ufunc: np.ufunc) -> None:
     """Enter `ufunc` in the table of ufuncs if it is one of SciPy's that has a primitive."""
-    if (name := ufunc.__name__) not in SCIPY_UFUNCS:
-        return
-    # With SCIPY_ARRAY_API set, SciPy exports a wrapper of the ufunc.
-    if any(inspect.unwrap(f) is ufunc for f in loaded("scipy.special", name)):
+    if (name := ufunc.__name__) in SCIPY_UFUNCS and scipy_ufunc(name) is ufunc:
         ufuncs.UFUNCS[ufunc] = SCIPY_UFUNCS[name]

@@ -1,0 +1,283 @@
+"""SciPy's special functions: a row gives the partial derivatives and, if it fuses, a kernel.
+
+SciPy computes the values, and is imported when the first one is needed.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from duckgrad.core import libraries
+from duckgrad.core.elementwise import Elementwise, Partial, times
+from duckgrad.core.levels import Array
+from duckgrad.core.primitive import Rule
+from duckgrad.errors import UnsupportedError
+from duckgrad.kernels.expressions import Expr, where
+
+_ROOT_2, _ROOT_2_PI, _ERF_SLOPE = math.sqrt(2), math.sqrt(2 * math.pi), 2 / math.sqrt(math.pi)
+
+
+@cache
+def scipy_ufunc(name: str) -> Any:
+    try:
+        import scipy.special  # noqa: F401
+    except ImportError as error:
+        raise ImportError(f"duckgrad.special.{name} needs SciPy: pip install scipy") from error
+    return libraries.scipy_ufunc(name)
+
+
+def row(name: str, *partials: Partial | None, kernel: Rule | None = None) -> Elementwise:
+    """Declare a ufunc of SciPy's. A partial is None for a parameter that has no formula."""
+
+    def refuse() -> NoReturn:
+        raise UnsupportedError(
+            f"special.{name.lstrip('_')} has no derivative in its order or shape parameter. "
+            "Pass that through duckgrad.stop_gradient, or supply one with duckgrad.custom_jvp."
+        )
+
+    libraries.SCIPY_UFUNCS[name] = primitive = Elementwise(
+        f"special.{name}",
+        lambda *args: scipy_ufunc(name)(*args),
+        lambda dtypes: scipy_ufunc(name).resolve_dtypes((*dtypes, None)),
+        [refuse if partial is None else partial for partial in partials],
+        kernel,
+    )
+    return primitive
+
+
+def _horner(coefficients: Sequence[float], x: Array) -> Array:
+    """The polynomial whose coefficients begin with the constant term."""
+    total: Array = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+# Kernels
+def _expit(x: Expr) -> Expr:
+    small = np.exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+def _logit(x: Expr) -> Expr:
+    """log(greater / lesser) of x and 1 - x, by their exact difference near one half."""
+    size = np.log1p(abs(2 * x - 1) / np.minimum(x, 1 - x))
+    lowest = x < float(np.finfo(x.dtype).smallest_normal)  # the ratio overflows
+    return where(lowest, np.log(x), np.copysign(size, x - 0.5))
+
+
+def _times_log(x: Expr, y: Expr, logarithm: Any) -> Expr:
+    return where(x.eq(0) & y.eq(y), 0, x * logarithm)
+
+
+def _entr(x: Expr) -> Expr:
+    return where(x < 0, -math.inf, where(x.eq(0), 0, -x * np.log(x)))
+
+
+def _rel_entr(x: Expr, y: Expr) -> Expr:
+    ratio = x / y
+    normal = (ratio > float(np.finfo(x.dtype).smallest_normal)) & (ratio < math.inf)
+    far = np.log(where(normal, ratio, x)) - where(normal, 0, np.log(y))
+    inside = x * where((ratio > 0.5) & (ratio < 2), np.log1p((x - y) / y), far)
+    outside = where(x.eq(0) & (y >= 0), x * 0, math.inf)
+    return where(x.ne(x) | y.ne(y), x + y, where((x > 0) & (y > 0), inside, abs(outside)))
+
+
+# Logistic functions and entropies. `times` keeps x / y at 0 where x is 0, and differentiable.
+expit: Elementwise = row("expit", lambda x, out: out * expit(-x), kernel=_expit)
+row("logit", lambda x: 1 / (x * (1 - x)), kernel=_logit)
+row(
+    "log_expit",
+    lambda x: expit(-x),
+    kernel=lambda x: np.minimum(x, 0) - np.log1p(np.exp(-abs(x))),
+)
+xlogy = row(
+    "xlogy",
+    lambda y: np.log(y),
+    lambda x, y: times(x, 1 / y),
+    kernel=lambda x, y: _times_log(x, y, np.log(y)),
+)
+xlog1py = row(
+    "xlog1py",
+    lambda y: np.log1p(y),
+    lambda x, y: times(x, 1 / (1 + y)),
+    kernel=lambda x, y: _times_log(x, y, np.log1p(y)),
+)
+row("entr", lambda x: -np.log(x) - 1, kernel=_entr)
+row(
+    "rel_entr",
+    lambda x, y: np.log(x) - np.log(y) + 1,
+    lambda x, y: -times(x, 1 / y),
+    kernel=_rel_entr,
+)
+row("kl_div", lambda x, y: np.log(x / y), lambda x, y: 1 - times(x, 1 / y))
+row("huber", lambda x, y: np.maximum(abs(y) - x, 0), lambda x, y: np.minimum(np.maximum(y, -x), x))
+row(
+    "pseudo_huber",
+    lambda x, y, out: (out / x) ** 2 / np.hypot(x, y),
+    lambda x, y: y * (x / np.hypot(x, y)),
+)
+
+# Exponentials and logarithms
+row("log1p", lambda x: 1 / (1 + x), kernel=np.log1p)
+row("expm1", lambda x: np.exp(x), kernel=np.expm1)
+row("exp2", lambda out: out * math.log(2), kernel=np.exp2)
+row("exp10", lambda out: out * math.log(10))
+row("cbrt", lambda out: 1 / (3 * out * out), kernel=np.cbrt)
+row("cosm1", lambda x: -np.sin(x))
+row("exp1", lambda x: -np.exp(-x) / x)
+row("expi", lambda x: np.exp(x) / x)
+hyp1f1: Elementwise = row("hyp1f1", None, None, lambda x, y, z: x / y * hyp1f1(x + 1, y + 1, z))
+
+
+def _exprel_slope(x: Array) -> Array:
+    """(exp(x) - 1) / x is ₁F₁(1; 2; x), a form with no singularity at 0."""
+    return hyp1f1(2, 3, x) / 2
+
+
+row("exprel", _exprel_slope)
+row("boxcox", lambda x, y: x ** (y - 1), lambda x, y: _boxcox_slope(np.log(x), y))
+row("boxcox1p", lambda x, y: (1 + x) ** (y - 1), lambda x, y: _boxcox_slope(np.log1p(x), y))
+
+
+def _boxcox_slope(logarithm: Array, power: Array) -> Array:
+    """The slope in the power of log · exprel(power · log), which is -1 / power where log is -∞."""
+    ended = np.real(logarithm) == -math.inf
+    inner = np.where(ended, 0, logarithm)
+    return np.where(ended, 1 / (power * power), inner * inner * _exprel_slope(power * inner))
+
+
+# The error function and the normal distribution
+def _erfcx_slope(x: Array, out: Array) -> Array:
+    """2 x erfcx(x) - 2 / √π, whose terms cancel for large x.
+
+    There the ratios of successive derivatives, q(n) = 2 n / (q(n + 1) - 2 x), converge quickly.
+    """
+    far = np.real(x) > 8
+    twice, ratio = 2 * np.where(far, x, 8), 0
+    for n in range(14, 0, -1):
+        ratio = 2 * n / (ratio - twice)
+    return np.where(far, ratio * out, 2 * x * out - _ERF_SLOPE)
+
+
+def _log_ndtr_slope(x: Array, out: Array) -> Array:
+    """The density over the distribution; on the left, in a form where neither underflows."""
+    left = np.real(x) < 0
+    lower, upper = np.where(left, x, 0), np.where(left, 0, x)
+    scaled = 2 / _ROOT_2_PI / erfcx(-lower / _ROOT_2)
+    return np.where(left, scaled, np.exp(-upper * upper / 2 - np.where(left, 0, out)) / _ROOT_2_PI)
+
+
+row("erf", lambda x: _ERF_SLOPE * np.exp(-x * x))
+row("erfc", lambda x: -_ERF_SLOPE * np.exp(-x * x))
+row("erfi", lambda x: _ERF_SLOPE * np.exp(x * x))
+erfcx = row("erfcx", _erfcx_slope)
+row("erfinv", lambda out: np.exp(out * out) / _ERF_SLOPE)
+row("erfcinv", lambda out: -np.exp(out * out) / _ERF_SLOPE)
+row("ndtr", lambda x: np.exp(-x * x / 2) / _ROOT_2_PI)
+row("log_ndtr", _log_ndtr_slope)
+row("ndtri", lambda out: np.exp(out * out / 2) * _ROOT_2_PI)
+row("ndtri_exp", lambda x, out: 1 / _log_ndtr_slope(out, x))
+
+
+# The gamma function and its kin
+def _psi_step(x: Array, step: Array) -> Array:
+    """ψ(x + step) - ψ(x). For large x the two cancel, so their series are subtracted by term."""
+    far = (x > 100) & (x + step > 100)
+    start, gap = np.where(far, x, 100), np.where(far, step, 0)
+    a, b = 1 / start, 1 / (start + gap)
+    series = np.log1p(gap * a) + gap * a * b * (0.5 + (a + b) * (1 / 12 - (a * a + b * b) / 120))
+    return np.where(far, series, psi(x + step) - psi(x))
+
+
+def _rgamma_slope(x: Array, out: Array) -> Array:
+    """-ψ(x) / Γ(x), by reflection on the left, where both have poles."""
+    left = np.real(x) < 0.5
+    mirror, angle = np.where(left, 1 - x, 1), math.pi * x
+    reflected = gamma(mirror) * (np.cos(angle) - psi(mirror) * np.sin(angle) / math.pi)
+    return np.where(left, reflected, -out * psi(np.where(left, 1, x)))
+
+
+def _gamma_density(a: Array, x: Array) -> Array:
+    return np.exp(xlogy(a - 1, x) - x - gammaln(a))
+
+
+def _beta_density(a: Array, b: Array, x: Array) -> Array:
+    return np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
+
+
+def _t_density(df: Array, t: Array) -> Array:
+    return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - betaln(df / 2, 0.5)) / np.sqrt(df)
+
+
+riemann_zeta = row("_riemann_zeta", None)
+zeta: Elementwise = row("_zeta", None, lambda x, y: -x * zeta(x + 1, y))
+psi = row("psi", lambda x: zeta(2, x))
+gamma = row("gamma", lambda x, out: out * psi(x))
+gammaln = row("gammaln", lambda x: psi(x))
+row("loggamma", lambda x: psi(x))
+row("gammasgn", 0)
+row("rgamma", _rgamma_slope)
+betaln = row("betaln", lambda x, y: -_psi_step(x, y), lambda x, y: -_psi_step(y, x))
+row("beta", lambda x, y, out: -out * _psi_step(x, y), lambda x, y, out: -out * _psi_step(y, x))
+row("gammainc", None, lambda x, y: _gamma_density(x, y))
+row("gammaincc", None, lambda x, y: -_gamma_density(x, y))
+row("chdtr", None, lambda x, y: _gamma_density(x / 2, y / 2) / 2)
+row("chdtrc", None, lambda x, y: -_gamma_density(x / 2, y / 2) / 2)
+row("betainc", None, None, lambda x, y, z: _beta_density(x, y, z))
+row("betaincc", None, None, lambda x, y, z: -_beta_density(x, y, z))
+row("stdtr", None, lambda x, y: _t_density(x, y))
+
+
+# Bessel functions. Slopes come from the neighbouring orders, a form with no division by x.
+def _scaled_slope(order: int, x: Array, near: Array, *, grows: bool) -> Array:
+    """The slope of exp(-|x|) I(x) or of exp(x) K(x). Far out the terms of `near` cancel.
+
+    There both are Σ a(k) |x|^-(k + ½), with a(k + 1) = ±a(k) (4 order² - (2k + 1)²) / (8 (k + 1)).
+    """
+    term, slopes = 1 / _ROOT_2_PI if grows else _ROOT_2_PI / 2, []
+    for k in range(12):
+        slopes.append(-(k + 0.5) * term)
+        term *= (-1 if grows else 1) * (4 * order**2 - (2 * k + 1) ** 2) / (8 * (k + 1))
+    far = (abs(x) if grows else x) > 50
+    inverse = 1 / abs(np.where(far, x, 50))
+    series = _horner(slopes, inverse) * inverse * np.sqrt(inverse)
+    return np.where(far, series if order else np.sign(x) * series, near)
+
+
+def _real_sign(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        raise UnsupportedError("special.ive has no derivative for a complex argument; use iv.")
+    return np.sign(x)
+
+
+jv: Elementwise = row("jv", None, lambda x, y: (jv(x - 1, y) - jv(x + 1, y)) / 2)
+yv: Elementwise = row("yv", None, lambda x, y: (yv(x - 1, y) - yv(x + 1, y)) / 2)
+iv: Elementwise = row("iv", None, lambda x, y: (iv(x - 1, y) + iv(x + 1, y)) / 2)
+kv: Elementwise = row("kv", None, lambda x, y: -(kv(x - 1, y) + kv(x + 1, y)) / 2)
+ive: Elementwise = row(
+    "ive", None, lambda x, y, out: (ive(x - 1, y) + ive(x + 1, y)) / 2 - _real_sign(y) * out
+)
+kve: Elementwise = row("kve", None, lambda x, y, out: out - (kve(x - 1, y) + kve(x + 1, y)) / 2)
+j0: Elementwise = row("j0", lambda x: -j1(x))
+j1: Elementwise = row("j1", lambda x: (j0(x) - jv(2, x)) / 2)
+y0: Elementwise = row("y0", lambda x: -y1(x))
+y1: Elementwise = row("y1", lambda x, out: y0(x) - out / x)
+i0: Elementwise = row("i0", lambda x: i1(x))
+i1: Elementwise = row("i1", lambda x: (i0(x) + iv(2, x)) / 2)
+k0: Elementwise = row("k0", lambda x: -k1(x))
+k1: Elementwise = row("k1", lambda x, out: -k0(x) - out / x)
+i0e: Elementwise = row(
+    "i0e", lambda x, out: _scaled_slope(0, x, i1e(x) - np.sign(x) * out, grows=True)
+)
+i1e: Elementwise = row(
+    "i1e",
+    lambda x, out: _scaled_slope(1, x, (i0e(x) + ive(2, x)) / 2 - np.sign(x) * out, grows=True),
+)
+k0e: Elementwise = row("k0e", lambda x, out: _scaled_slope(0, x, out - k1e(x), grows=False))
+k1e: Elementwise = row(
+    "k1e", lambda x, out: _scaled_slope(1, x, out - k0e(x) - out / x, grows=False)
+)

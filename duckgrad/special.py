@@ -1,0 +1,181 @@
+"""Special functions with SciPy's names and values, and with derivatives of every order.
+
+SciPy's own ufuncs of these names work on tensors too. Functions of an order or a shape parameter,
+such as `jv` and `gammainc`, are differentiable in their last argument alone.
+
+>>> dg.grad(dg.special.log_ndtr)(-1e6).round(3)
+np.float64(1000000.0)
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckgrad.array_api.forwarding import forward, tensors
+from duckgrad.core import host
+from duckgrad.core.elementwise import times
+from duckgrad.core.levels import Array
+from duckgrad.core.operands import as_tensor, inexact, promote
+from duckgrad.core.tensor import Tensor
+from duckgrad.functions import extras
+from duckgrad.functions.arguments import Axis
+from duckgrad.primitives import special
+
+__all__ = [
+    "beta", "betainc", "betaincc", "betaln", "boxcox", "boxcox1p", "cbrt", "chdtr", "chdtrc",
+    "cosm1", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfi", "erfinv", "exp1", "exp2",
+    "exp10", "expi", "expit", "expm1", "exprel", "gamma", "gammainc", "gammaincc", "gammaln",
+    "gammasgn", "huber", "hyp1f1", "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "k0",
+    "k0e", "k1", "k1e", "kl_div", "kv", "kve", "log1p", "log_expit", "log_ndtr", "log_softmax",
+    "loggamma", "logit", "logsumexp", "multigammaln", "ndtr", "ndtri", "ndtri_exp", "polygamma",
+    "pseudo_huber", "psi", "rel_entr", "rgamma", "sinc", "softmax", "softplus", "stdtr", "xlog1py",
+    "xlogy", "y0", "y1", "yv", "zeta",
+]  # fmt: skip
+
+
+def _ufunc(name: str) -> Callable[..., Tensor]:
+    def function(*args: Array, **keywords: Any) -> Any:
+        ufunc = special.scipy_ufunc(name)
+        return ufunc(*tensors(*args[: ufunc.nin]), *args[ufunc.nin :], **keywords)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`scipy.special.{name}`, as a tensor."
+    return function
+
+
+beta = _ufunc("beta")
+betainc = _ufunc("betainc")
+betaincc = _ufunc("betaincc")
+betaln = _ufunc("betaln")
+boxcox = _ufunc("boxcox")
+boxcox1p = _ufunc("boxcox1p")
+cbrt = _ufunc("cbrt")
+chdtr = _ufunc("chdtr")
+chdtrc = _ufunc("chdtrc")
+cosm1 = _ufunc("cosm1")
+entr = _ufunc("entr")
+erf = _ufunc("erf")
+erfc = _ufunc("erfc")
+erfcinv = _ufunc("erfcinv")
+erfcx = _ufunc("erfcx")
+erfi = _ufunc("erfi")
+erfinv = _ufunc("erfinv")
+exp1 = _ufunc("exp1")
+exp10 = _ufunc("exp10")
+exp2 = _ufunc("exp2")
+expi = _ufunc("expi")
+expit = _ufunc("expit")
+expm1 = _ufunc("expm1")
+exprel = _ufunc("exprel")
+gamma = _ufunc("gamma")
+gammainc = _ufunc("gammainc")
+gammaincc = _ufunc("gammaincc")
+gammaln = _ufunc("gammaln")
+gammasgn = _ufunc("gammasgn")
+huber = _ufunc("huber")
+hyp1f1 = _ufunc("hyp1f1")
+i0 = _ufunc("i0")
+i0e = _ufunc("i0e")
+i1 = _ufunc("i1")
+i1e = _ufunc("i1e")
+iv = _ufunc("iv")
+ive = _ufunc("ive")
+j0 = _ufunc("j0")
+j1 = _ufunc("j1")
+jv = _ufunc("jv")
+k0 = _ufunc("k0")
+k0e = _ufunc("k0e")
+k1 = _ufunc("k1")
+k1e = _ufunc("k1e")
+kl_div = _ufunc("kl_div")
+kv = _ufunc("kv")
+kve = _ufunc("kve")
+log1p = _ufunc("log1p")
+log_expit = _ufunc("log_expit")
+log_ndtr = _ufunc("log_ndtr")
+loggamma = _ufunc("loggamma")
+logit = _ufunc("logit")
+ndtr = _ufunc("ndtr")
+ndtri = _ufunc("ndtri")
+ndtri_exp = _ufunc("ndtri_exp")
+pseudo_huber = _ufunc("pseudo_huber")
+psi = _ufunc("psi")
+rel_entr = _ufunc("rel_entr")
+rgamma = _ufunc("rgamma")
+stdtr = _ufunc("stdtr")
+xlog1py = _ufunc("xlog1py")
+xlogy = _ufunc("xlogy")
+y0 = _ufunc("y0")
+y1 = _ufunc("y1")
+yv = _ufunc("yv")
+digamma = psi
+
+
+def zeta(x: Array, q: Array = None) -> Tensor:
+    """The Hurwitz zeta function, which is differentiable in `q`; without `q`, Riemann's."""
+    return forward(special.riemann_zeta, x) if q is None else forward(special.zeta, x, q)
+
+
+def polygamma(n: Array, x: Array) -> Tensor:
+    """The `n`-th derivative of `digamma`.
+
+    >>> dg.special.polygamma(1, 1.0) * 6 / np.pi**2
+    Tensor(1.)
+    """
+    x = inexact(x)
+    n = as_tensor(n, x.dtype)
+    order = np.where(n == 0, 1, n) + 1
+    higher = (-1.0) ** order * gamma(order) * zeta(order, x)
+    return forward(np.where, n == 0, psi(x), higher)
+
+
+def multigammaln(a: Array, d: int) -> Tensor:
+    """The logarithm of the gamma function of dimension `d`."""
+    a = inexact(a)
+    if d != int(d):
+        raise ValueError(f"The dimension d must be a whole number, not {d}.")
+    message = f"multigammaln needs a > {(d - 1) / 2}."
+    host.alert(a <= (d - 1) / 2, message=message, category=ValueError)
+    terms = gammaln(a[..., None] - np.arange(d, dtype=a.dtype) / 2)
+    return forward(np.sum, terms, axis=-1) + d * (d - 1) / 4 * math.log(math.pi)
+
+
+def softplus(x: Array) -> Tensor:
+    """``log(1 + exp(x))``, which does not overflow."""
+    return forward(np.logaddexp, 0, x)
+
+
+def sinc(x: Array) -> Tensor:
+    """``sin(π x) / (π x)``, which is 1 at 0."""
+    return forward(np.sinc, x)
+
+
+def softmax(x: Array, axis: Axis = None) -> Tensor:
+    """`duckgrad.softmax`, over all axes by default as SciPy's is."""
+    return forward(extras.softmax, x, axis=axis)
+
+
+def log_softmax(x: Array, axis: Axis = None) -> Tensor:
+    """`duckgrad.log_softmax`, over all axes by default as SciPy's is."""
+    return forward(extras.log_softmax, x, axis=axis)
+
+
+def logsumexp(
+    a: Array, axis: Axis = None, b: Array = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """``log(sum(b * exp(a)))`` without overflow; with `return_sign`, of its size, and its sign.
+
+    >>> dg.special.logsumexp([1000.0, 1000.0], b=[0.5, 0.5])
+    Tensor(1000.)
+    """
+    if b is None and not return_sign:
+        return extras.logsumexp(a, axis=axis, keepdims=keepdims)
+    a, b = np.broadcast_arrays(*map(inexact, promote(a, 1 if b is None else b)))
+    peak = np.where(b == 0, -np.inf, np.real(a)).max(axis, keepdims=True).detach()
+    peak = np.where(np.isfinite(peak), peak, 0)
+    with np.errstate(over="ignore", invalid="ignore"):  # a term of weight 0 may be anything
+        total = np.sum(times(b, np.exp(a - peak)), axis, keepdims=keepdims)
+    peak = np.reshape(peak, total.shape)
+    return (np.log(abs(total)) + peak, np.sign(total)) if return_sign else np.log(total) + peak

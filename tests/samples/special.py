@@ -1,0 +1,51 @@
+import numpy as np
+import scipy.special
+
+import duckgrad as dg
+from duckgrad.primitives.special import scipy_ufunc
+from tests.samples.sample import Fixed, Sample, between, complexes, positive, signed
+
+
+def ufuncs(names):
+    return map(scipy_ufunc, names.split())
+
+
+def like_scipy(name, *args, **kwargs):
+    return Sample(getattr(dg.special, name), *args, **kwargs).against(getattr(scipy.special, name))
+
+
+ANYWHERE = """expit log_expit erf erfc erfi erfcx ndtr log_ndtr expm1 exp2 exp10 cbrt cosm1 exprel
+    expi gamma gammaln gammasgn rgamma psi i0 i1 i0e i1e j0 j1"""
+ON_POSITIVES = "entr log1p exp1 loggamma y0 y1 k0 k1 k0e k1e"
+PAIRS = "xlogy xlog1py rel_entr kl_div betaln beta boxcox boxcox1p"
+SECOND_ONLY = "gammainc gammaincc chdtr chdtrc stdtr _zeta jv yv iv kv ive kve"
+EDGES = np.array([-np.inf, -800, -1, -0.0, 0, 1e-310, 0.4, 0.5, 1, 1.5, 800, 1e300, np.inf, np.nan])
+
+SAMPLES = [
+    *(Sample(f, signed(2, 3)) for f in ufuncs(ANYWHERE)),
+    *(Sample(f, positive(5)) for f in ufuncs(ON_POSITIVES)),
+    *(Sample(f, between(0.05, 0.95, 5)) for f in ufuncs("logit erfinv erfcinv ndtri")),
+    *(Sample(f, -positive(5)) for f in ufuncs("ndtri_exp")),
+    *(Sample(f, positive(2, 3), positive(3, seed=1)) for f in ufuncs(PAIRS)),
+    *(Sample(f, positive(2, 3), signed(3)) for f in ufuncs("huber pseudo_huber")),
+    *(Sample(f, 2.5, positive(5)) for f in ufuncs(SECOND_ONLY)),
+    *(Sample(f, 2.5, 1.5, between(0.1, 0.9, 5)) for f in ufuncs("betainc betaincc hyp1f1")),
+    *(Sample(f, complexes(4)) for f in ufuncs("erf erfcx log_ndtr log1p")),
+    *(Sample(f, between(9, 90, 5)) for f in ufuncs("erfcx i0e i1e k0e k1e")),
+    *(Sample(f, -between(9, 90, 5)) for f in ufuncs("log_ndtr i0e i1e")),
+    *(Sample(f, between(60, 160, 5), positive(5)) for f in ufuncs("betaln")),
+    *(Sample(f, Fixed(np.array([0.0, 2.0])), positive(2)) for f in ufuncs("xlogy rel_entr")),
+    *(Sample(f, np.array([2, 3])) for f in ufuncs("expit gammaln _riemann_zeta")),
+    *(Sample(f, EDGES).kinked() for f in ufuncs("expit logit log_expit entr")),
+    *(Sample(f, EDGES[:, None], EDGES).kinked() for f in ufuncs("xlogy xlog1py rel_entr")),
+    like_scipy("digamma", positive(4)),
+    like_scipy("zeta", 3, positive(4)),
+    *(like_scipy("polygamma", n, positive(4)).only_as_given() for n in (0, 1, 2)),
+    like_scipy("multigammaln", between(1.5, 4, 4), 3).only_as_given(),
+    like_scipy("softplus", signed(4)),
+    like_scipy("sinc", signed(4)),
+    *(like_scipy(name, signed(2, 3)).only_as_given() for name in ("softmax", "log_softmax")),
+    like_scipy("logsumexp", signed(2, 3), axis=1, keepdims=True).only_as_given(),
+    like_scipy("logsumexp", signed(2, 3), axis=0, b=positive(3)).only_as_given(),
+    like_scipy("logsumexp", signed(2, 3), b=signed(3), return_sign=True).only_as_given(),
+]
