@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckgrad.core import elementwise, host, operands, regions, tensor, views
+from duckgrad.core import elementwise, host, operands, regions, tensor, views, windows
 from duckgrad.core.levels import Array, Box, bind
 from duckgrad.core.modes import current
 from duckgrad.geometry import Geometry
@@ -46,9 +46,19 @@ def _parse(key: Any) -> tuple[list[Any], bool]:
 
 def _is_integer(item: Array) -> bool:
     """Whether `item` is an integer scalar whose value costs nothing to read."""
-    if not isinstance(item, tensor.Tensor) or item._kind != tensor.SCALAR or item.dtype.kind == "b":
+    if not _is_scalar_index(item):
         return False
-    return not isinstance(views.cell_of(item).value, Box)
+    value = views.cell_of(item).value
+    return not isinstance(value, Box) or _is_constant(value)
+
+
+def _is_constant(box: Box) -> bool:
+    """Whether `box` is a tracer that depends on no input."""
+    return getattr(getattr(box, "var", None), "constant", None) is not None
+
+
+def _is_scalar_index(item: Any) -> bool:
+    return type(item) is tensor.Tensor and item._kind == tensor.SCALAR and item.dtype.kind != "b"
 
 
 def _is_array(item: Any) -> bool:
@@ -125,12 +135,23 @@ def _mask_offsets(mask: Array, window: Geometry, axis: int) -> Array:
 def getitem(t: Tensor, key: Any) -> Tensor:
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
+    if advanced and all(_is_scalar_index(item) for item in items if _is_array(item)):
+        return _window(t, geometry, items)
     if advanced:
         return gather(t, addresses(geometry, items))
     region = geometry.select(items)
     if region.shape or ... in items:
         return views.restride(t, region)
     return views.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
+
+
+def _window(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Tensor:
+    """``t[items]`` for a basic key with integers whose values are hidden."""
+    where = addresses(geometry, items)
+    found = gather(t, where)
+    if found.ndim or any(item is ... for item in items):
+        windows.link(found, t, _address_value(where))
+    return found
 
 
 def gather(t: Tensor, where: Array) -> Tensor:
@@ -162,7 +183,7 @@ def setitem(t: Tensor, key: Any, new: Any) -> None:
 
 
 def _fills(mask: Array, t: Tensor, new: Tensor) -> bool:
-    return new.ndim == 0 and mask.shape == t.shape[: mask.ndim]
+    return not new.ndim and mask.shape == t.shape[: mask.ndim] and not views.geometry_of(t).repeats
 
 
 def scatter(t: Tensor, where: Array, new: Tensor, *, add: bool) -> None:

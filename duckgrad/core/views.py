@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from duckgrad.core import regions, tensor
+from duckgrad.core import regions, tensor, windows
 from duckgrad.core.levels import Array, Box, Params, Value, bind, detached
 from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import FOREIGN, OWNED, SHARED, Cell
@@ -161,7 +161,13 @@ def check_writeable(t: Tensor) -> None:
 
 
 def modify(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params) -> None:
-    """Advance the cell of `t` by `update` or `scatter`."""
+    """Write to the storage of `t` by `update` or `scatter`."""
+    advance(t, primitive, operands, params)
+    windows.spread(t._cell)
+
+
+def advance(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params) -> None:
+    """`modify`, for the cell of `t` alone."""
     check_writeable(t)
     mode, cell = current(), cell_of(t)
     if mode.trace is not None:

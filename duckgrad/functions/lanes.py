@@ -37,7 +37,7 @@ def apply_along_axis(
 def apply_over_axes(func: Callable[..., Array], a: Array, axes: Any) -> Array:
     a = as_tensor(a)
     for given in np.atleast_1d(axes).tolist():
-        axis = normalize_axis_index(given, a.ndim)
+        axis = given if given >= 0 else given + a.ndim
         result = as_tensor(func(a, axis))
         if result.ndim not in (a.ndim, a.ndim - 1):
             raise ValueError("function is not returning an array of the correct shape")

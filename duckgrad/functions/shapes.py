@@ -161,7 +161,8 @@ def _astype_method(
     dtype, axes = supported(dtype), axis_order(a, order)
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError(
-            f"Cannot cast array data from {a.dtype!r} to {dtype!r} according to the rule {casting!r}"
+            f"Cannot cast array data from {a.dtype!r} to {dtype!r} "
+            f"according to the rule {casting!r}"
         )
     if dtype != a.dtype:
         return views.in_order(operands.astype(a, dtype), axes)

@@ -1,9 +1,11 @@
 """Samples of the functions that make arrays, and of those that describe them."""
 
 import io
+from functools import partial
 
 import numpy as np
 
+import duckgrad as dg
 from tests.samples.sample import Sample, complexes, integers, positive, signed
 
 a, row, col, cube, number = signed(3, 4), signed(4), signed(3), signed(2, 3, 4), signed()
@@ -17,6 +19,12 @@ def saved(function, x, **kwargs):
         return file.read()
     loaded = np.load(file)
     return (loaded if function is np.save else loaded["arr_0"]).tobytes()
+
+
+def like_a_tensor(function, *args, **kwargs):
+    if not isinstance(function, partial):  # the oracle has its `like` already
+        kwargs["like"] = dg.tensor(0.0)
+    return function(*args, **kwargs)
 
 
 MADE = [
@@ -62,4 +70,27 @@ DESCRIBED = [
     ),
 ]
 
-SAMPLES = [*MADE, *DESCRIBED]
+CONSTRUCTED = [
+    Sample(np.array, [row, [number, 1, 2.0, number]], ndmin=3, order="F"),
+    Sample(np.asarray, a, complex, copy=True),
+    *(Sample(f, a) for f in (np.asanyarray, np.ascontiguousarray, np.asfortranarray)),
+    Sample(np.require, a, None, ["F", "W"]),
+    *(Sample(f, (2, 3), np.float32, "F") for f in (np.zeros, np.ones)),
+    Sample(np.empty, (2, 0)),
+    Sample(np.full, (2, 4), row),
+    Sample(np.eye, 2, 3, k=1),
+    Sample(np.identity, 2, int),
+    Sample(np.tri, 3, k=-1),
+    Sample(np.arange, np.array(0.3), 2.0, np.array(0.45)).unbatchable().only_as_given(),
+    Sample(np.arange, 4, dtype=np.int8),
+    Sample(np.fromiter, [number, 2.0, number], float, count=2),
+    Sample(np.fromfunction, lambda i, j, x: i * x + j, (2, 3), x=number),
+    Sample(np.frombuffer, b"abcd", np.uint16),
+    Sample(np.fromstring, "1 2", sep=" "),
+    Sample(np.fromfile, __file__, np.uint8, count=4),
+    *(Sample(f, ["1,2", "3,4"], delimiter=",") for f in (np.loadtxt, np.genfromtxt)),
+]
+for sample in CONSTRUCTED:
+    sample.against(partial(sample.function, like=np.empty(0))).through(like_a_tensor)
+
+SAMPLES = [*MADE, *CONSTRUCTED, *DESCRIBED]

@@ -34,7 +34,7 @@ READS = [
     Sample(np.ravel_multi_index, (picks, integers(0, 9, 2)), (4, 3), mode="clip", order="F"),
     Sample(np.unravel_index, picks, (2, 2), order="F"),
     Sample(np.packbits, mask, axis=1, bitorder="little"),
-    Sample(np.unpackbits, np.array([5, 130], np.uint8), count=11),
+    Sample(np.unpackbits, np.array([5, 130], np.uint8), count=11).only_as_given(),
     Sample(lambda x, key: (x.T.flat[key], x.T.flat[3], x.flat[2:9:3]), a, picks),
 ]
 

@@ -9,7 +9,7 @@ a, b, row, col, cube = signed(3, 4), signed(3, 4, seed=1), signed(4), signed(3),
 number = signed()
 
 
-def ramp_to_zero(lane, widths, axis, kwargs):
+def scaled_edge(lane, widths, axis, kwargs):
     lane[: widths[0]] = lane[widths[0]] * kwargs["scale"]
 
 
@@ -64,7 +64,7 @@ PADDING = [
     Sample(np.pad, a, (2, 3), "linear_ramp", end_values=signed(2)),
     Sample(np.pad, a, ((1,), (2,)), "mean", stat_length=(2, 3)),
     Sample(np.pad, integers(0, 9, 3, 4), 2, "mean"),
-    Sample(np.pad, a, 1, ramp_to_zero, scale=0.5),
+    Sample(np.pad, a, 1, scaled_edge, scale=0.5).only_as_given(),
     *(Sample(np.pad, a, (1, 2), mode) for mode in ("edge", "maximum", "minimum", "median")),
     *(Sample(np.pad, a, ((1, 7), (9, 2)), mode) for mode in ("wrap", "reflect", "symmetric")),
     *(Sample(np.pad, a, (8, 3), mode, reflect_type="odd") for mode in ("reflect", "symmetric")),
