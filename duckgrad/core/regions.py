@@ -56,7 +56,7 @@ def _batch_region(region: Geometry, x: Array) -> Geometry:
 def _spread(g: Array, x: Spec, *, region: Geometry) -> Array:
     """The transpose of reading `region`."""
     if not g.size:
-        return None
+        return Patch(update, (g,), {"region": region})
     shape, strides, offset = region
     if stretched := tuple(k for k, n in enumerate(shape) if n > 1 and not strides[k]):
         g = np.sum(g, stretched, keepdims=True)

@@ -13,7 +13,7 @@ from duckgrad.core.levels import Array, payload
 from duckgrad.core.operands import as_tensor
 from duckgrad.core.overrides import composite, name_of
 from duckgrad.core.storage import FOREIGN
-from duckgrad.core.tensor import WEAK, Tensor
+from duckgrad.core.tensor import SCALAR, WEAK, Tensor
 from duckgrad.functions.arguments import lowered
 
 
@@ -75,6 +75,7 @@ def _footprints(a: Array, b: Array) -> list[NDArray[Any]]:
         return regions.strided(payload(t._cell.value), views.geometry_of(t))
 
     same = isinstance(a, Tensor) and isinstance(b, Tensor) and a._cell is b._cell
+    same = same and a._kind < SCALAR
     return list(lowered((a, b), footprint if same else memory))
 
 

@@ -184,9 +184,7 @@ def populate(mirror: ModuleType, module: ModuleType) -> None:
         original = getattr(module, name)
         child = sys.modules[f"{mirror.__name__}.{name}"] = ModuleType(f"{mirror.__name__}.{name}")
         child.__doc__ = original.__doc__
-        vars(child).update(
-            __all__=original.__all__, __path__=[], __getattr__=functools.partial(getattr, original)
-        )
+        vars(child).update(__path__=[], __getattr__=functools.partial(getattr, original))
         populate(child, original)
         setattr(mirror, name, child)
     for name in _SHARED if module is np else ():
