@@ -28,7 +28,7 @@ LIBRARY = frozenset({
 })  # fmt: skip
 # The other operations:
 #   constant       `data` is a NumPy scalar
-#   load, index    see `ir`
+#   load, within   see `ir`
 #   where          NumPy's
 #   cast, bitcast  NumPy's `astype` and `view`
 #   times          a product in which zero wins over NaN and infinity

@@ -1,0 +1,1 @@
+"""The CPU backend: kernels through LLVM, a pool of threads, and a pool of memory."""

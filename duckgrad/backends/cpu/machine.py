@@ -1,0 +1,95 @@
+"""Compiling LLVM IR for the host, with the object code cached on disk."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from duckgrad.version import __version__
+
+_MOST_FILES = 20_000
+_DIGEST = hashlib.sha256().digest_size
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+#: Held around every use of LLVM, and across a fork, so that a child never inherits half a compile.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+@cache
+def host() -> tuple[str, str, str]:
+    """The triple, the name of the CPU and its features."""
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them everywhere, and the CPU's name implies them
+        features = ""
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def vector_bytes() -> int:
+    features = host()[2].split(",")
+    return 64 if "+avx512bw" in features else 32 if "+avx" in features else 16
+
+
+def _machine() -> Any:
+    triple, cpu, features = host()
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
+
+
+_shared_machine = cache(_machine)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("DUCKGRAD_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "duckgrad"
+
+
+def _object_code(source: str) -> bytes:
+    key = hashlib.sha256(repr((__version__, llvm.llvm_version_info, host(), source)).encode()).digest()
+    path = cache_folder() / f"{key.hex()}.o"
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(key + stored[_DIGEST:]).digest() == stored[:_DIGEST]:
+            return stored[_DIGEST:]
+    # A context keeps every constant that it has seen, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = host()[0], str(_shared_machine().target_data)
+        code: bytes = _shared_machine().emit_object(module)
+    with contextlib.suppress(OSError):  # a cache that cannot be written costs only a recompile
+        _store(path, hashlib.sha256(key + code).digest() + code)
+    return code
+
+
+def _store(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".o", delete=False) as file:
+        file.write(content)
+    os.replace(file.name, path)
+    if path.name.startswith("00"):  # one write in 256 looks at the size of the cache
+        files = sorted(path.parent.glob("*.o"), key=lambda file: file.stat().st_mtime)
+        for old in files[:-_MOST_FILES]:
+            old.unlink()
+
+
+class Code:
+    """A compiled module. Its addresses are valid while it lives."""
+
+    def __init__(self, source: str) -> None:
+        with lock:
+            code = _object_code(source)
+            self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self.engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        with lock:
+            return int(self.engine.get_function_address(name))

@@ -1,0 +1,67 @@
+"""Calling kernels: tables of calls that run natively, and the threads that share their tasks."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from duckgrad.backends.cpu import machine, threads
+
+_code = machine.Code(resources.files(__package__).joinpath("runtime.ll").read_text())
+_code.engine.detach()  # workers are still in this code when the interpreter shuts down
+
+#: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released.
+enter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
+REPEAT = _code.address("repeat")
+_work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_code.address("work"))
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+
+_WORKERS = 32  # the word of `%Pool` that counts them
+_MOST_WORKERS = 127
+pool = np.zeros(_WORKERS + 1 + 2 * _MOST_WORKERS, np.int64)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))  # for the same reason as the code
+_started = False
+
+
+def start_workers() -> None:
+    """Make sure that there are threads to share tasks with."""
+    global _started
+    if _started:
+        return
+    with machine.lock:
+        if not _started:
+            _started = True
+            for k in range(min(threads.count() - 1, _MOST_WORKERS)):
+                _acquire(lock := _new_lock(), 1)
+                pool[_WORKERS + 2 + 2 * k] = lock
+                args = (pool.ctypes.data, k)
+                threading.Thread(target=_work, args=args, name="duckgrad", daemon=True).start()
+                pool[_WORKERS] = k + 1
+
+
+def _forget_workers() -> None:
+    global _started
+    pool[:], _started = 0, False
+
+
+os.register_at_fork(after_in_child=_forget_workers)
+
+
+class Table:
+    """Calls of kernels on `arrays` bases, of which the first starts with `flags` bytes of flags."""
+
+    def __init__(self, calls: Sequence[tuple[int, int, Sequence[int]]], arrays: int, flags: int) -> None:
+        # An ndarray's data pointer follows its object header, as `PyArray_DATA` assumes.
+        words: list[Any] = [arrays + 1, tuple.__basicsize__, object.__basicsize__, flags, len(calls)]
+        for function, tasks, arguments in calls:
+            words += (function, tasks, len(arguments), *arguments)
+        self._words = np.array(words, np.int64)
+        self.header = self._words.ctypes.data
+        self.calls = self.header + 4 * self._words.itemsize

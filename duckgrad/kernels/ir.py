@@ -1,0 +1,146 @@
+"""Kernels: loop nests that store expressions of loads. Every device runs these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from duckgrad.dtypes import BOOL, DType, Shape, bounds
+from duckgrad.geometry import Geometry
+from duckgrad.kernels.expressions import LIBRARY, Expr, constant, make, rewrite, walk
+
+
+class Buffer:
+    """A flat array of `size` elements. A plan decides where it lives."""
+
+    __slots__ = ("dtype", "size")
+
+    def __init__(self, size: int, dtype: DType) -> None:
+        self.size, self.dtype = size, dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Range(NamedTuple):
+    """The indices ``low <= i < high`` of one axis of a loop."""
+
+    axis: int
+    low: int
+    high: int
+
+
+class Address(NamedTuple):
+    """``offset + Σ i[k] · strides[k]`` for loop indices `i`, each first clamped to its range."""
+
+    offset: int
+    strides: tuple[int, ...]
+    clamps: tuple[Range, ...] = ()
+
+
+def load(buffer: Buffer, address: Address, index: Expr | None = None) -> Expr:
+    """The element at `address`, plus `index` if there is one. It must lie in the buffer."""
+    return make("load", () if index is None else (index,), buffer.dtype, (buffer, address))
+
+
+def within(span: Range) -> Expr:
+    """Whether the loop is inside `span`."""
+    return make("within", (), BOOL, span)
+
+
+class Store(NamedTuple):
+    """Write `value` at `address`.
+
+    With `combine`, an element becomes the reduction of all the values that the loop gives it.
+    With `index`, that is added to the address, and the values overwrite or add to what is there,
+    in the order of the loop.
+    """
+
+    buffer: Buffer
+    address: Address
+    value: Expr
+    combine: str | None = None  # "add", "multiply", "maximum" or "minimum"
+    index: Expr | None = None
+
+
+class Loop(NamedTuple):
+    """Stores for each index of a non-empty shape. Every load sees memory as it was before."""
+
+    shape: Shape
+    stores: tuple[Store, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def roots(self) -> list[Expr]:
+        return [e for store in self.stores for e in (store.value, store.index) if e is not None]
+
+    @property
+    def loads(self) -> list[Expr]:
+        return [expr for expr in walk(self.roots) if expr.op == "load"]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Loops that run one after another.
+
+    If `tiled`, all have the same first axis, and at each index of it a loop reads only what
+    earlier loops wrote at that index; so a device may take a few rows through all the loops.
+    Otherwise there is one loop, or there are several small ones.
+    """
+
+    loops: Sequence[Loop]
+    tiled: bool = False
+    private: frozenset[Buffer] = frozenset()  # written here, and read nowhere else
+
+    @property
+    def written(self) -> list[Buffer]:
+        return list(dict.fromkeys(store.buffer for loop in self.loops for store in loop.stores))
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        read = (load.data[0] for loop in self.loops for load in loop.loads)
+        return list(dict.fromkeys((*self.written, *read)))
+
+
+def identity(combine: str, dtype: DType) -> Expr:
+    low, high = bounds(dtype)
+    return constant({"add": 0, "multiply": 1, "maximum": low, "minimum": high}[combine], dtype)
+
+
+_COSTS = dict.fromkeys(LIBRARY, 20) | {"constant": 0, "divide": 4, "sqrt": 4, "times": 2, "fmod": 20}
+
+
+def cost(exprs: Iterable[Expr]) -> int:
+    """Roughly the instructions that these operations take, without their arguments."""
+    return sum(_COSTS.get(expr.op, 1) for expr in exprs)
+
+
+def span(address: Address, shape: Shape) -> tuple[int, int]:
+    """The lowest address that a loop reaches, and one past the highest, ignoring clamps."""
+    return Geometry(shape, address.strides, address.offset).span
+
+
+def readdress(
+    stores: Sequence[Store], move: Callable[[Address], Address], test: Callable[[Range], Expr]
+) -> tuple[Store, ...]:
+    """The stores with each address passed through `move`, and each `within` through `test`."""
+
+    def rule(expr: Expr) -> Expr:
+        if expr.op == "load":
+            return load(expr.data[0], move(expr.data[1]), *expr.args)
+        return test(expr.data) if expr.op == "within" else expr
+
+    done: dict[Expr, Expr] = {}
+
+    def moved(expr: Any) -> Any:
+        return None if expr is None else rewrite([expr], rule, done)[0]
+
+    return tuple(
+        Store(s.buffer, move(s.address), moved(s.value), s.combine, moved(s.index)) for s in stores
+    )

@@ -1,0 +1,299 @@
+"""Emitting a tiled kernel as vectorised LLVM IR.
+
+The function is ``void kernel(ptr bases, ptr arguments, i64 task)``. `arguments` holds 64-bit
+words: for each buffer an index into `bases` and a byte offset, then the bits of each number.
+The text is already vectorised and hoisted, so it needs LLVM's code generator but no optimiser.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.dtypes import BOOL, FLOAT64, DType
+from duckgrad.kernels import elementary, ir, loops
+from duckgrad.kernels.expressions import Expr, rewrite, walk
+from duckgrad.kernels.instructions import Function, Operand, literal, type_of
+from duckgrad.kernels.ir import Address, Buffer, Loop, Store
+from duckgrad.kernels.tiling import Nest, Tiling
+
+#: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
+_BLOCK = 32
+_BYTE = np.dtype(np.uint8)
+
+
+def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
+    """The module for one stage of a kernel whose arguments are `buffers`, in that order."""
+    code = _Emitter(plan, buffers, vector_bytes)
+    code.run()
+    head = "define void @kernel(ptr %bases, ptr %arguments, i64 %task) nounwind #0 {"
+    attributes = f'attributes #0 = {{ "min-legal-vector-width"="{8 * vector_bytes}" }}'
+    return "\n".join([*code.declarations.values(), head, "entry:", *code.lines, "ret void", "}", attributes])
+
+
+def _in_memory(dtype: DType) -> DType:
+    return _BYTE if dtype == BOOL else dtype
+
+
+class _Emitter(Function):
+    def __init__(self, plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
+        super().__init__()
+        self.plan, self.vector_bytes = plan, vector_bytes
+        self.slots = {buffer: k for k, buffer in enumerate(buffers)}
+        self.moved: dict[Buffer, str] = {}  # those that are on the stack, or differ by task
+        self.expansions: dict[Expr, Expr] = {}
+
+    # Integers are Python's where they are known, and otherwise names.
+    def integer(self, op: str, x: Any, y: Any) -> Any:
+        if isinstance(x, int) and isinstance(y, int):
+            return {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}[op]
+        if op in ("smin", "smax"):
+            return self.call(f"llvm.{op}.i64", [Operand(str(v), np.dtype(np.int64)) for v in (x, y)]).name
+        if y == (1 if op == "mul" else 0):
+            return x
+        return self.emit(f"{op} nsw i64 {x}, {y}").name
+
+    def word(self, k: int, dtype: DType) -> Operand:
+        at = self.emit(f"getelementptr i64, ptr %arguments, i64 {k}").name
+        return self.emit(f"load {type_of(dtype)}, ptr {at}", dtype)
+
+    def shifted(self, pointer: str, dtype: DType, elements: Any) -> str:
+        if elements == 0:
+            return pointer
+        return self.emit(f"getelementptr {type_of(_in_memory(dtype))}, ptr {pointer}, i64 {elements}").name
+
+    def base(self, buffer: Buffer) -> str:
+        if buffer in self.moved:
+            return self.moved[buffer]
+        slot, offset = (self.word(2 * self.slots[buffer] + k, np.dtype(np.int64)) for k in (0, 1))
+        entry = self.emit(f"getelementptr ptr, ptr %bases, {slot}").name
+        return self.shifted(self.emit(f"load ptr, ptr {entry}").name, _BYTE, offset.name)
+
+    def run(self) -> None:
+        plan = self.plan
+        stack = {
+            buffer: self.emit(f"alloca {type_of(_in_memory(buffer.dtype))}, i64 {size}, align 64").name
+            for buffer, (size, _) in plan.local.items()
+        }
+        task = "%task" if plan.tasks > 1 else 0
+        for buffer, size in plan.partials.items():
+            self.moved[buffer] = self.shifted(self.base(buffer), buffer.dtype, self.integer("mul", task, size))
+        for nest in plan.setup:
+            self.nest(nest, 0, 0)
+        first = self.integer("mul", task, plan.share)
+        last = self.integer("smin", self.integer("add", first, plan.share), plan.extent)
+
+        def tile(low: Any, _: Any) -> Sequence[Operand]:
+            for buffer, (_, stride) in plan.local.items():
+                back = self.integer("mul", low, -stride) if stride else 0
+                self.moved[buffer] = self.shifted(stack[buffer], buffer.dtype, back)
+            high = self.integer("smin", self.integer("add", low, plan.tile), last)
+            for nest in plan.nests:
+                self.nest(nest, low, high)
+            return ()
+
+        if plan.tile == plan.share:
+            tile(first, ())
+        else:
+            self.loop(first, last, plan.tile, (), tile)
+
+    def nest(self, nest: Nest, low: Any, high: Any) -> None:
+        loop, split = nest
+        if not loop.shape:
+            stores = ir.readdress(loop.stores, lambda a: a._replace(strides=(0,)), ir.within)
+            loop = Loop((1,), stores)
+        stretches = []
+        for start, stop, stores in loops.pieces(loop, len(loop.shape) - 1):
+            values = rewrite([s.value for s in stores], elementary.expanded, self.expansions)
+            stores = tuple(s._replace(value=v) for s, v in zip(stores, values))
+            stretches.append((start, stop, Loop(loop.shape, stores)))
+        touched = [s.buffer for s in loop.stores] + [load.data[0] for load in loop.loads]
+        bases = {buffer: self.base(buffer) for buffer in dict.fromkeys(touched)}
+
+        def outer(indices: tuple[Any, ...]) -> Sequence[Operand]:
+            axis = len(indices)
+            if axis == len(loop.shape) - 1:
+                _Row(self, bases, indices).run(stretches, (low, high) if axis == split else None)
+                return ()
+            bounds = (low, high) if axis == split else (0, loop.shape[axis])
+            return self.loop(*bounds, 1, (), lambda i, _: outer((*indices, i)))
+
+        outer(())
+
+
+class _Row:
+    """The innermost axis of a loop, at fixed outer `indices`."""
+
+    def __init__(self, code: _Emitter, bases: dict[Buffer, str], indices: Sequence[Any]) -> None:
+        self.code, self.bases, self.indices = code, bases, indices
+        self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
+        self.pointers: dict[tuple[Buffer, Address], str] = {}
+
+    def run(self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None) -> None:
+        code, totals = self.code, dict[int, Operand]()
+        for start, stop, loop in stretches:
+            varying = self.hoist(loop)
+            lanes = self.lanes(loop, varying, stop - start, tile is not None)
+            if tile is None:
+                middle = stop - (stop - start) % lanes
+                parts = [(start, middle, lanes), (middle, stop, stop - middle)]
+            else:
+                low, high = code.integer("smax", tile[0], start), code.integer("smin", tile[1], stop)
+                if start % lanes == 0 and stop % lanes == 0:
+                    parts = [(low, high, lanes)]
+                else:
+                    count = code.integer("smax", code.integer("sub", high, low), 0)
+                    middle = code.integer("add", low, code.emit(f"and i64 {count}, {-lanes}").name)
+                    parts = [(low, middle, lanes), (middle, high, 1)]
+            for low, high, width in parts:
+                if width and low != high:
+                    for k, found in self.stretch(loop, varying, low, high, width).items():
+                        totals[k] = self.combined(loop.stores[k], totals[k], found) if k in totals else found
+        for k, total in totals.items():
+            store = stretches[0][2].stores[k]
+            self.write(store, total, 0, store.buffer in code.plan.accumulated)
+
+    def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
+        if any(store.index is not None for store in loop.stores):
+            return 1
+        widest = max((e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"), default=0)
+        widest = widest or max(4, *(root.dtype.itemsize for root in loop.roots))
+        lanes = self.code.vector_bytes // widest
+        if length >= 8 * lanes and len(varying) <= 120:
+            lanes *= 2  # two vectors at a time hide the latency of each
+        return min(lanes, self.code.plan.tile) if tiled else lanes
+
+    def hoist(self, loop: Loop) -> list[Expr]:
+        """Compute what is fixed along the row, and return the rest in order."""
+        varying: dict[Expr, None] = {}
+        for expr in walk(loop.roots, self.fixed):
+            if expr.op == "load":
+                self.pointer(*expr.data)
+            if (expr.op == "load" and expr.data[1].strides[-1]) or any(a in varying for a in expr.args):
+                varying[expr] = None
+            else:
+                self.fixed[expr] = self.evaluate(expr, [self.fixed[a] for a in expr.args], 0, 1)
+        for store in loop.stores:
+            self.pointer(store.buffer, store.address)
+        return list(varying)
+
+    def stretch(self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int) -> dict[int, Operand]:
+        """Run the stores on part of the row, and return the total of each reduction along it."""
+        code = self.code
+        used = (*(arg for expr in varying for arg in expr.args), *loop.roots)
+        wide = {e: code.splat(self.fixed[e], lanes) for e in dict.fromkeys(used) if e in self.fixed}
+        along = {
+            k: s for k, s in enumerate(loop.stores) if s.combine and s.index is None and not s.address.strides[-1]
+        }
+
+        def step(i: Any, partial: Sequence[Operand]) -> list[Operand]:
+            values = dict(wide)
+            for expr in varying:
+                values[expr] = self.evaluate(expr, [values[arg] for arg in expr.args], i, lanes)
+            for k, store in enumerate(loop.stores):
+                if k not in along:
+                    index = None if store.index is None else values[store.index]
+                    self.write(store, values[store.value], i, store.combine is not None, index)
+            return [self.combined(s, values[s.value], p) for s, p in zip(along.values(), partial)]
+
+        def start(store: Store, dtype: DType) -> Operand:
+            return literal(ir.identity(store.combine, dtype).data, dtype, lanes)  # type: ignore[arg-type]
+
+        empty = [start(s, s.value.dtype) for s in along.values()]
+        sums = [s.combine == "add" and s.value.dtype.kind == "f" for s in along.values()]
+        known = isinstance(low, int) and isinstance(high, int)
+        longest = high - low if known else min(code.plan.tile, loop.shape[-1])
+        if not any(sums) or longest <= 2 * _BLOCK * lanes:
+            found = code.loop(low, high, lanes, empty, step)
+        else:
+
+            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+                last = code.integer("smin", code.integer("add", first, _BLOCK * lanes), high)
+                parts = code.loop(first, last, lanes, empty, step)
+                return [self.combined(*each) for each in zip(along.values(), totals, parts)]
+
+            wider = [start(s, FLOAT64) if w else e for s, w, e in zip(along.values(), sums, empty)]
+            found = code.loop(low, high, _BLOCK * lanes, wider, block)
+        return {k: self.across(store, vector) for (k, store), vector in zip(along.items(), found)}
+
+    def combined(self, store: Store, x: Operand, y: Operand) -> Operand:
+        dtype = max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
+        return self.code.operation(store.combine or "", self.code.cast(x, dtype), self.code.cast(y, dtype))
+
+    def across(self, store: Store, x: Operand) -> Operand:
+        """Reduce the lanes of a vector, pairwise."""
+        code = self.code
+        if x.lanes & (x.lanes - 1):
+            padding = literal(ir.identity(store.combine or "", x.dtype).data, x.dtype, x.lanes)
+            x = code.shuffle(x, range(1 << x.lanes.bit_length()), padding.name)
+        while half := x.lanes // 2:
+            x = self.combined(store, code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half)))
+        return x
+
+    def pointer(self, buffer: Buffer, address: Address) -> str:
+        """Where the row starts."""
+        if (found := self.pointers.get((buffer, address))) is None:
+            code, indices, total = self.code, list(self.indices), 0
+            for axis, low, high in address.clamps:
+                indices[axis] = code.integer("smin", code.integer("smax", indices[axis], low), high - 1)
+            for index, stride in zip(indices, address.strides):
+                if stride:
+                    total = code.integer("add", code.integer("mul", index, stride), total)
+            found = code.shifted(self.bases[buffer], buffer.dtype, code.integer("add", total, address.offset))
+            self.pointers[buffer, address] = found
+        return found
+
+    def places(self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None) -> list[str]:
+        """One pointer if the lanes are adjacent in memory, or else one for each."""
+        code, stride, dtype = self.code, address.strides[-1], buffer.dtype
+        first = self.pointer(buffer, address)
+        if stride:
+            first = code.shifted(first, dtype, code.integer("mul", i, stride))
+        if index is None and abs(stride) == 1:
+            return [first if stride == 1 else code.shifted(first, dtype, 1 - lanes)]
+        found = [code.shifted(first, dtype, k * stride) for k in range(lanes)]
+        if index is None:
+            return found
+        return [code.shifted(place, dtype, code.lane(index, k).name) for k, place in enumerate(found)]
+
+    def read(self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None) -> Operand:
+        code, dtype = self.code, _in_memory(buffer.dtype)
+        places = self.places(buffer, address, i, lanes, index)
+        width = lanes // len(places)
+        text = f"load {type_of(dtype, width)}, ptr {{}}, align {dtype.itemsize}"
+        found = code.vector([code.emit(text.format(place), dtype, width) for place in places])
+        if width > 1 and address.strides[-1] < 0:
+            found = code.shuffle(found, range(lanes)[::-1])
+        return code.operation("not_equal", found, literal(0, dtype, lanes)) if buffer.dtype == BOOL else found
+
+    def write(self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None) -> None:
+        code, (buffer, address) = self.code, store[:2]
+        if combine:
+            x = self.combined(store, x, self.read(buffer, address, i, x.lanes, index))
+        x = code.cast(x, _in_memory(buffer.dtype))
+        places = self.places(buffer, address, i, x.lanes, index)
+        if len(places) < x.lanes and address.strides[-1] < 0:
+            x = code.shuffle(x, range(x.lanes)[::-1])
+        for k, place in enumerate(places):
+            value = x if len(places) == 1 else code.lane(x, k)
+            code.lines.append(f"store {value}, ptr {place}, align {x.dtype.itemsize}")
+
+    def evaluate(self, expr: Expr, args: Sequence[Operand], i: Any, lanes: int) -> Operand:
+        code = self.code
+        match expr.op:
+            case "constant":
+                return literal(expr.data, expr.dtype)
+            case "number":
+                return code.word(2 * len(code.slots) + expr.data, expr.dtype)
+            case "load":
+                return self.read(*expr.data, i, lanes, args[0] if args else None)
+            case "within":
+                axis, low, high = expr.data
+                return code.emit(f"icmp ult i64 {code.integer('sub', self.indices[axis], low)}, {high - low}", BOOL)
+            case "cast":
+                return code.cast(args[0], expr.dtype)
+            case "bitcast":
+                return code.emit(f"bitcast {args[0]} to {type_of(expr.dtype, lanes)}", expr.dtype, lanes)
+            case "rarely":
+                return code.rarely(expr.data, *args)
+        return code.operation(expr.op, *args)
