@@ -138,7 +138,10 @@ class _Lowering:
         if var.primitive is part:
             self.calls[var.args[0]].results[var.params["index"]] = self.allocate(var)
         elif form is Form.OPAQUE:
-            call = self.calls[var] = Opaque(var, [self.place(arg) for arg in var.args], {})
+            args = [self.place(arg) for arg in var.args]
+            if "graph" in var.params:  # a nested program takes its arguments in C order
+                args = [p if p.geometry.is_contiguous else self.duplicate(a) for p, a in zip(args, var.args)]
+            call = self.calls[var] = Opaque(var, args, {})
             if not var.primitive.multiple:  # type: ignore[union-attr]
                 call.results[0] = self.allocate(var)
             self.result.steps.append(call)

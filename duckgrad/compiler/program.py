@@ -1,27 +1,67 @@
-"""A graph, compiled."""
+"""A compiled graph: what is common to all devices."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from duckgrad.core.graph import Graph
+import importlib
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from duckgrad.compiler import explanation
+from duckgrad.compiler.factoring import factored
+from duckgrad.compiler.fusion import schedule
+from duckgrad.compiler.lowering import lower
+from duckgrad.compiler.simplification import simplified
+from duckgrad.core import host
+from duckgrad.core.graph import Graph, GuardError, Var
 from duckgrad.core.levels import Value
+from duckgrad.core.tracing import guard
+from duckgrad.dtypes import DType
 
 
 class Program:
     """Maps the payloads of a graph's inputs to those of its outputs, changing no input."""
 
-    def __init__(self, graph: Graph) -> None:
+    #: For each output, whether it is new memory that nothing else refers to.
+    fresh: Sequence[bool]
+
+    def __init__(
+        self, graph: Graph, dtypes: Collection[DType], most_buffers: int, distinct: bool = False
+    ) -> None:
         self.graph = graph
-        #: For each output, whether it is new memory that nothing else refers to.
-        self.fresh = [False] * len(graph.outputs)
+        self.lowered = lower(factored(simplified(graph)), dtypes, distinct)
+        self.steps = schedule(self.lowered, most_buffers)
 
     def __call__(self, inputs: Sequence[Value]) -> list[Value]:
-        return self.graph.run(inputs)
+        raise NotImplementedError
 
     def explain(self) -> str:
-        return "\n".join(str(var.primitive) for var in self.graph.steps)
+        return explanation.explain(self.lowered, self.steps)
+
+
+def can_continue(raised: Collection[Var]) -> bool:
+    """Whether results stand once these checks have raised their flags.
+
+    If not, running the graph call by call gives the right result, or the right error.
+    """
+
+    if any(var.primitive is guard for var in raised):
+        raise GuardError("a value that Python read has changed")
+    return all(
+        var.primitive is host.alert and issubclass(var.params["category"], Warning) for var in raised
+    )
+
+
+def announce(raised: Iterable[Var]) -> None:
+    """Issue the warnings of the alerts that were raised."""
+    for var in raised:
+        host.alert.value(np.True_, **var.params)
 
 
 def compiled(graph: Graph) -> Program:
-    if (program := graph.derived.get(Program)) is None:
-        program = graph.derived[Program] = Program(graph)
+    program: Program | None = graph.derived.get(Program)
+    if program is None:
+        # LLVM loads with this module, and so not before something is compiled.
+        native = importlib.import_module("duckgrad.compiler.native")
+        program = graph.derived[Program] = native.NativeProgram(graph)
     return program

@@ -1,0 +1,41 @@
+"""A compiled program in words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from duckgrad.compiler.fusion import Scheduled
+from duckgrad.compiler.lowering import Lowered
+from duckgrad.kernels.expressions import walk
+from duckgrad.kernels.ir import Kernel, Loop
+
+_MOST_STEPS = 200
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+
+
+def _listed(names: Counter[str]) -> str:
+    return ", ".join(name if n == 1 else f"{n} {name}" for name, n in names.items())
+
+
+def _loop(loop: Loop) -> str:
+    operations = Counter(expr.op for expr in walk(loop.roots) if expr.op != "constant")
+    results = Counter(
+        "scatter" if store.index else _REDUCTIONS.get(store.combine or "", "store")
+        for store in loop.stores
+    )
+    return f"  over {loop.shape}: {_listed(operations) or 'constants'} -> {_listed(results)}"
+
+
+def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
+    kernels = sum(isinstance(each.step, Kernel) for each in steps)
+    lines = [f"kernels: {kernels}, opaque calls: {len(steps) - kernels}, checks: {len(lowered.flags)}"]
+    for number, (step, _, ended_by) in enumerate(steps[:_MOST_STEPS], 1):
+        if isinstance(step, Kernel):
+            lines.append(f"{number}. kernel{', row by row' * step.tiled}, ended by {ended_by}")
+            lines += map(_loop, step.loops)
+        else:
+            name = step.var.params.get("function", step.var.primitive)
+            args = ", ".join(f"{arg.dtype}{list(arg.shape)}" for arg in step.var.args)
+            lines.append(f"{number}. call {name}({args})")
+    if len(steps) > _MOST_STEPS:
+        lines.append(f"... and {len(steps) - _MOST_STEPS} more steps")
+    return "\n".join(lines)

@@ -1,0 +1,178 @@
+"""A program on the CPU: runs of native calls, with opaque NumPy calls between them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckgrad.backends.cpu import memory, runtime
+from duckgrad.compiler import arena, linking
+from duckgrad.compiler.linking import Body, Native
+from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.program import Program, announce, can_continue, compiled
+from duckgrad.core.graph import Graph, GuardError, Var
+from duckgrad.core.levels import Value
+from duckgrad.dtypes import BOOL, SUPPORTED
+from duckgrad.kernels.ir import Buffer, Kernel
+
+#: Half precision and complex arithmetic stay with NumPy.
+KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
+
+
+class _Run(NamedTuple):
+    table: runtime.Table
+    arrays: Sequence[int]  # the positions of its bases among the program's arrays
+    flags: Sequence[Var]
+
+
+class _Call(NamedTuple):
+    var: Var
+    params: dict[str, Any]
+    args: Sequence[tuple[Any, ...]]  # the array, then the shape, dtype, byte offset and strides
+    results: Sequence[tuple[int, int, Any, Any]]  # which result, its array, shape and dtype
+
+
+class _Compiled(Graph):
+    """A nested graph that runs compiled when the value rule of its `scan` or `call` runs it."""
+
+    def run(self, inputs: Sequence[Value]) -> list[Value]:
+        return compiled(self.derived[Graph])(inputs)
+
+
+class NativeProgram(Program):
+    """Its arrays are the arena, the inputs, the outputs, the constants and opaque results."""
+
+    def __init__(self, graph: Graph, nested: bool = False) -> None:
+        super().__init__(graph, KERNEL_DTYPES, most_buffers=1 << 30, distinct=nested)
+        lowered = self.lowered
+        self._linked = [self._link(each.step) for each in self.steps]
+        natives = [step for step in self._linked if isinstance(step, Native)]
+        self._threaded = any(step.threaded for step in natives)
+        flags = lowered.flags | {b: var for step in natives for b, var in step.flags.items()}
+        touched = [
+            step.buffers if isinstance(step, Native) else each.buffers
+            for step, each in zip(self._linked, self.steps)
+        ]
+        used = {buffer for buffers in touched for buffer in buffers}
+        constants = lowered.constants | {b: v for step in natives for b, v in step.constants.items()}
+        constants = {buffer: value for buffer, value in constants.items() if buffer in used}
+        returned = [p.buffer for s in self._linked if isinstance(s, Opaque) for p in s.results.values()]
+        given = {*lowered.inputs, *returned}
+        made = {p.buffer: p.geometry.shape for p in lowered.outputs if p.buffer not in given}
+
+        order = [*lowered.inputs, *made, *constants, *returned, *(flags if nested else ())]
+        self._position = {buffer: k for k, buffer in enumerate(order, 1)}
+        self._offsets, self._arena = arena.plan(touched, {*order, *flags}, len(flags))
+        self._dtypes = [var.dtype for var in graph.inputs]
+        self._made = [(shape, buffer.dtype) for buffer, shape in made.items()]
+        self._fixed = [np.ascontiguousarray(value) for value in constants.values()]
+        self._fixed += [np.empty(0)] * len(returned)
+        self._allocate = memory.empty if max([self._arena, *(b.nbytes for b in made)]) >= memory.POOLED else np.empty
+        self._outputs = [(self._position[p.buffer], p.geometry.shape) for p in lowered.outputs]
+        counts = [p.buffer for p in lowered.outputs]
+        self.fresh = [p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs]
+
+        self.body: Body | None = None
+        self._plan: list[tuple[_Run | _Call, list[int]]] = []
+        if not nested:
+            self._lay_out(touched, flags, {*returned} - {*counts})
+        elif len(natives) == len(self._linked):
+            calls = [call for step in natives for call in step.resolved(self._home)]
+            table, outputs = runtime.Table(calls, 0, 0), list(made)
+            self.body = Body(table, self._arena, lowered.inputs, outputs, constants, flags, natives, self._threaded)
+
+    def _home(self, buffer: Buffer) -> tuple[int, int]:
+        return (self._position[buffer], 0) if buffer in self._position else (0, self._offsets[buffer])
+
+    def _link(self, step: Kernel | Opaque) -> Native | Opaque:
+        if isinstance(step, Kernel):
+            return linking.kernel_calls(step)
+        inner = step.var.params.get("graph")
+        if inner is None or not step.var.params.get("length", 1):
+            return step
+        outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
+        key = (Body, *outputs)
+        if key not in inner.derived:
+            inner.derived[key] = NativeProgram(Graph.pruned(inner.inputs, inner.steps, outputs), True).body
+        return step if inner.derived[key] is None else linking.loop_calls(step, inner.derived[key])
+
+    def _lay_out(self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Var], passing: set[Buffer]) -> None:
+        """Group the steps into runs and calls, and say after which each opaque result is dead."""
+        last = {buffer: k for k, buffers in enumerate(touched) for buffer in buffers}
+        numbers = range(len(self._linked))
+        for _, group in itertools.groupby(numbers, lambda k: k if isinstance(self._linked[k], Opaque) else -1):
+            ks = list(group)
+            buffers = list(dict.fromkeys(buffer for k in ks for buffer in touched[k]))
+            dead = [self._position[b] for b in buffers if b in passing and last[b] <= ks[-1]]
+            steps: list[Any] = [self._linked[k] for k in ks]
+            made = self._call(steps[0]) if isinstance(steps[0], Opaque) else self._run(steps, buffers, flags)
+            self._plan.append((made, dead))
+
+    def _run(self, steps: Sequence[Native], buffers: Sequence[Buffer], flags: dict[Buffer, Var]) -> _Run:
+        own = {buffer: k for k, buffer in enumerate(b for b in buffers if b in flags)}
+        arrays = sorted({0, *(self._position.get(buffer, 0) for buffer in buffers)})
+        if len(steps) == len(self._linked):
+            arrays = list(range(len(self._position) + 1))
+        base = {array: k for k, array in enumerate(arrays)}
+
+        def home(buffer: Buffer) -> tuple[int, int]:
+            array, offset = (0, own[buffer]) if buffer in own else self._home(buffer)
+            return base[array], offset
+
+        calls = [call for step in steps for call in step.resolved(home)]
+        return _Run(runtime.Table(calls, len(arrays), len(own)), arrays, [flags[b] for b in own])
+
+    def _call(self, step: Opaque) -> _Call:
+        args = []
+        for buffer, (shape, strides, start) in step.args:
+            (array, offset), size = self._home(buffer), buffer.dtype.itemsize
+            at = (offset + start * size) * (0 not in shape)
+            args.append((array, shape, buffer.dtype, at, [stride * size for stride in strides]))
+        params = step.var.params
+        if (inner := params.get("graph")) is not None:
+            params = {**params, "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner})}
+        results = [(k, self._position[b], g.shape, b.dtype) for k, (b, g) in step.results.items()]
+        return _Call(step.var, params, args, results)
+
+    def __call__(self, inputs: Sequence[Value]) -> list[Value]:
+        if self._threaded:
+            runtime.start_workers()
+        allocate = self._allocate
+        arrays = [
+            allocate((self._arena,), BOOL),
+            *map(np.asarray, inputs, self._dtypes, itertools.repeat("C")),
+            *itertools.starmap(allocate, self._made),
+            *self._fixed,
+        ]
+        raised: list[Var] = []
+        for step, dead in self._plan:
+            if isinstance(step, _Call):
+                _call(step, arrays)
+            elif runtime.enter(step.table.header, (runtime.pool, *[arrays[k] for k in step.arrays])):
+                raised += itertools.compress(step.flags, arrays[0])
+                if not can_continue(raised):
+                    return [np.array(out) for out in self.graph.run(inputs)]
+            for k in dead:
+                arrays[k] = arrays[0]
+        if raised:
+            announce(raised)
+        return [a if (a := arrays[k]).shape == shape else a.reshape(shape) for k, shape in self._outputs]
+
+
+def _call(step: _Call, arrays: list[Any]) -> None:
+    args = [
+        np.ndarray(shape, dtype, arrays[array], offset, strides) if 0 not in shape else np.empty(shape, dtype)
+        for array, shape, dtype, offset, strides in step.args
+    ]
+    primitive: Any = step.var.primitive
+    with np.errstate(all="ignore"):
+        found = primitive.value(*args, **step.params)
+    for k, array, shape, dtype in step.results:
+        out = found[k] if primitive.multiple else found
+        if out.shape != shape or out.dtype != dtype:
+            raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
+        borrowed = out.base is not None and any(np.may_share_memory(out, arg) for arg in args)
+        arrays[array] = np.array(out, order="C") if borrowed else np.asarray(out, order="C")
