@@ -81,7 +81,9 @@ class Elements:
         if bounds:
             low, high = ir.span(address, self.shape)
             if low < 0 or high > place.buffer.size:
-                address = address._replace(clamps=tuple(r for r in bounds if address.strides[r.axis]))
+                address = address._replace(
+                    clamps=tuple(r for r in bounds if address.strides[r.axis])
+                )
         return ir.load(place.buffer, address)
 
     def compute(self, var: Var, index: Index, bounds: Bounds = ()) -> Expr:
@@ -98,7 +100,9 @@ class Elements:
                     return constant(value, var.dtype)
                 return self._load(Place(self.places[base].buffer, region), index, bounds)
             columns = list(zip(*found.steps)) or [()] * base.ndim
-            return self.at(base, tuple(map(self._sum, found.start, [index] * base.ndim, columns)), bounds)
+            return self.at(
+                base, tuple(map(self._sum, found.start, [index] * base.ndim, columns)), bounds
+            )
         if form is Form.GATHER:
             if (value := uniform(base)) is not None:
                 return constant(value, var.dtype)

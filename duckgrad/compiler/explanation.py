@@ -27,7 +27,9 @@ def _loop(loop: Loop) -> str:
 
 def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
     kernels = sum(isinstance(each.step, Kernel) for each in steps)
-    lines = [f"kernels: {kernels}, opaque calls: {len(steps) - kernels}, checks: {len(lowered.flags)}"]
+    lines = [
+        f"kernels: {kernels}, opaque calls: {len(steps) - kernels}, checks: {len(lowered.flags)}"
+    ]
     for number, (step, _, ended_by) in enumerate(steps[:_MOST_STEPS], 1):
         if isinstance(step, Kernel):
             lines.append(f"{number}. kernel{', row by row' * step.tiled}, ended by {ended_by}")

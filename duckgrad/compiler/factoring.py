@@ -39,7 +39,9 @@ _LINEAR_IN_ALL = (UFUNCS[np.add], UFUNCS[np.subtract], UFUNCS[np.negative])
 
 
 def factored(graph: Graph) -> Graph:
-    if not any(var.primitive is reductions.total and var.args[0].size >= _LARGE for var in graph.steps):
+    if not any(
+        var.primitive is reductions.total and var.args[0].size >= _LARGE for var in graph.steps
+    ):
         return graph
     builder = Builder()
     new: dict[Var, Var] = {}
@@ -55,7 +57,11 @@ def factored(graph: Graph) -> Graph:
             late.add(var)
         if var.dtype.kind != "f" or var not in late:
             continue
-        if var.primitive is reductions.total and args[0] in products and args[0].size >= _LARGE * var.size**0.5:
+        if (
+            var.primitive is reductions.total
+            and args[0] in products
+            and args[0].size >= _LARGE * var.size**0.5
+        ):
             scalar, rest = products[args[0]]
             new[old] = _scaled(builder, scalar, builder.like(var, [rest]))
             late.add(new[old])

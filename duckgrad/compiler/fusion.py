@@ -135,7 +135,9 @@ class _Group:
             first = max(first, last + 1)
         found = (k for k in range(first, len(self.shapes)) if self.shapes[k] == shape)
         loop = len(self.shapes) if task.scatters else next(found, len(self.shapes))
-        near = {load: value for load, value in forwards.items() if self.written[load.data[0]][0] == loop}
+        near = {
+            load: value for load, value in forwards.items() if self.written[load.data[0]][0] == loop
+        }
         if self.shapes and not self.small:
             far = [load for load in inside if load not in near]
             if (far or loop == len(self.shapes)) and (why := self._not_tiled(task, far)):
@@ -163,7 +165,9 @@ class _Group:
         for load in loads:
             loop, stores = self.written[load.data[0]]
             local = rows and not load.args
-            if not (local and all(_same_row(s, self.shapes[loop], load.data[1], shape) for s in stores)):
+            if not (
+                local and all(_same_row(s, self.shapes[loop], load.data[1], shape) for s in stores)
+            ):
                 return "a reduction" if stores[0].combine else "a read of other elements"
         return None if rows else "a change of shape"
 
@@ -216,9 +220,17 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
                         why = why or refusal
                     else:
                         candidates += finish(candidate)
-            by_shape[task.loop.shape] = [t for t in candidates if not t.done and t.call is None and t.loop.shape == task.loop.shape]
+            by_shape[task.loop.shape] = [
+                t
+                for t in candidates
+                if not t.done and t.call is None and t.loop.shape == task.loop.shape
+            ]
         if why is None and (task := upcoming()) is not None:
-            why = "a change of shape" if task.call is None else f"the call of {task.call.var.primitive}"
+            why = (
+                "a change of shape"
+                if task.call is None
+                else f"the call of {task.call.var.primitive}"
+            )
         order.append((group, why or "the end of the program"))
     return _finished(order, lowered)
 
@@ -236,7 +248,9 @@ def _finished(order: Sequence[tuple[_Group | _Task, str]], lowered: Lowered) -> 
             needed.update(item.reads)
             steps.append(Scheduled(item.call, [*item.reads, *item.writes]))  # type: ignore[arg-type]
             continue
-        private = {buffer for buffer in item.written if buffer not in needed and writers[buffer] == 1}
+        private = {
+            buffer for buffer in item.written if buffer not in needed and writers[buffer] == 1
+        }
         loops: list[Loop] = []
         touched: dict[Buffer, None] = {}
         for shape, stores in zip(reversed(item.shapes), reversed(item.stores)):
@@ -246,6 +260,8 @@ def _finished(order: Sequence[tuple[_Group | _Task, str]], lowered: Lowered) -> 
                 touched.update(dict.fromkeys(load.data[0] for load in loop.loads))
                 needed.update(touched)
         if loops:
-            kernel = Kernel(loops[::-1], not item.small and len(loops) > 1, frozenset(private & touched.keys()))
+            kernel = Kernel(
+                loops[::-1], not item.small and len(loops) > 1, frozenset(private & touched.keys())
+            )
             steps.append(Scheduled(kernel, list(touched), why))
     return steps[::-1]

@@ -144,14 +144,19 @@ class Inlining:
 
     def _store_what_calls_need(self, graph: Graph) -> None:
         forms, stored = self.forms, self.stored
-        stored.update(var if var.size != self._source(var).size else self._source(var) for var in graph.outputs)
+        stored.update(
+            var if var.size != self._source(var).size else self._source(var)
+            for var in graph.outputs
+        )
         overwritten = {var.args[0] for var, form in forms.items() if form is Form.WRITE}
         for var, form in forms.items():
             if form is Form.OPAQUE:
                 stored.update(map(self._source, var.args))
             elif form is Form.GATHER or form is Form.VIEW:
                 base = var.args[0]
-                if form is Form.GATHER or (var.size and not coordinates(var.params["region"], base.shape)):
+                if form is Form.GATHER or (
+                    var.size and not coordinates(var.params["region"], base.shape)
+                ):
                     stored.add(base)  # it is addressed by position in C order
                 if base in overwritten and var.size * _SMALL <= base.size:
                     stored.add(var)  # read now, so that the write can happen in place
@@ -172,7 +177,9 @@ class Inlining:
                 domain = var.size
                 if var.primitive is products.matmul:
                     domain *= var.args[0].shape[-1]
-                if (form is not Form.PIECES and arg.size < domain) or (transparent and var in stretched):
+                if (form is not Form.PIECES and arg.size < domain) or (
+                    transparent and var in stretched
+                ):
                     stretched.add(arg)
 
         costs: dict[Var, int] = {}
@@ -184,7 +191,11 @@ class Inlining:
             if var in stored:
                 continue
             inlined = [arg for arg in set(var.args) if arg in costs and arg not in stored]
-            own = self._own_cost(var) if form is Form.MAP and var.primitive is not regions.wrap_index else 2 * (form is not Form.VIEW)
+            own = (
+                self._own_cost(var)
+                if form is Form.MAP and var.primitive is not regions.wrap_index
+                else 2 * (form is not Form.VIEW)
+            )
             loads = sum(arg.size > 1 for arg in set(var.args)) - len(inlined)
             cost = costs[var] = (own or 0) + max(loads, 0) + sum(costs[arg] for arg in inlined)
             depth = depths[var] = 1 + max((depths[arg] for arg in inlined), default=0)

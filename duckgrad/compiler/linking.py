@@ -38,7 +38,9 @@ class Native:
     def buffers(self) -> list[Buffer]:
         return [w.buffer for call in self.calls for w in call[2] if isinstance(w, Pointer)]
 
-    def resolved(self, home: Callable[[Buffer], tuple[int, int]]) -> list[tuple[int, int, list[int]]]:
+    def resolved(
+        self, home: Callable[[Buffer], tuple[int, int]]
+    ) -> list[tuple[int, int, list[int]]]:
         found = []
         for function, tasks, arguments in self.calls:
             words: list[int] = []
@@ -115,7 +117,11 @@ def loop_calls(step: Opaque, body: Body) -> Native:
             *moving(results[carries:], body.outputs[carries:], done),
             *fixed([Pointer(buffer) for buffer in (*body.constants, *flags)]),
         ]
-        return runtime.REPEAT, 1, [count, body.table.calls, len(rules), room, *(w for r in rules for w in r)]
+        return (
+            runtime.REPEAT,
+            1,
+            [count, body.table.calls, len(rules), room, *(w for r in rules for w in r)],
+        )
 
     calls = [repeat(1, 0, args, first)] + [repeat(rounds - 1, 1, first, second)] * (rounds > 1)
     return Native(calls, body, body.threaded, body.constants, flags)  # type: ignore[arg-type]

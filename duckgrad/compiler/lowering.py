@@ -76,7 +76,11 @@ class _Lowering:
         for var in self.graph.outputs:
             place = self.place(var)
             entire = place.geometry.is_contiguous and place.buffer.size == var.size
-            if not entire or place.buffer in self.result.constants or (distinct and place.buffer in taken):
+            if (
+                not entire
+                or place.buffer in self.result.constants
+                or (distinct and place.buffer in taken)
+            ):
                 place = self.duplicate(var)
             taken.add(place.buffer)
             self.result.outputs.append(whole(place.buffer, var.shape))
@@ -140,7 +144,10 @@ class _Lowering:
         elif form is Form.OPAQUE:
             args = [self.place(arg) for arg in var.args]
             if "graph" in var.params:  # a nested program takes its arguments in C order
-                args = [p if p.geometry.is_contiguous else self.duplicate(a) for p, a in zip(args, var.args)]
+                args = [
+                    p if p.geometry.is_contiguous else self.duplicate(a)
+                    for p, a in zip(args, var.args)
+                ]
             call = self.calls[var] = Opaque(var, args, {})
             if not var.primitive.multiple:  # type: ignore[union-attr]
                 call.results[0] = self.allocate(var)
@@ -153,7 +160,9 @@ class _Lowering:
             self.write(var, position)
         elif var in self.plan.stored and form is not Form.CHECK:
             self.places[var] = self.duplicate(var)
-        if (form is Form.CHECK or (form is Form.MAP and var.primitive is regions.wrap_index)) and var.args[0].size:
+        if (
+            form is Form.CHECK or (form is Form.MAP and var.primitive is regions.wrap_index)
+        ) and var.args[0].size:
             self.check(var)
         if form is Form.CHECK:
             self.places[var] = self.place(Var((), BOOL, constant=np.False_))
@@ -192,7 +201,11 @@ class _Lowering:
             return
         old, *operands = var.args
         target = self.places.get(old)  # type: ignore[assignment]
-        if target is None or target.buffer not in self.scratch or self.plan.last_read[old] > position:
+        if (
+            target is None
+            or target.buffer not in self.scratch
+            or self.plan.last_read[old] > position
+        ):
             target = self.duplicate(old)
         self.places[var] = target
         if not operands[0].size:
@@ -228,7 +241,9 @@ class _Lowering:
             expected = Var(x.shape, bits, constant=seen)
             if uniform(expected) is None:
                 self.place(expected)
-            raised = (value if bits == x.dtype else bitcast(value, bits)).ne(at.at(expected, at.index))
+            raised = (value if bits == x.dtype else bitcast(value, bits)).ne(
+                at.at(expected, at.index)
+            )
         elif var.primitive is regions.wrap_index:
             index, size = cast(value, var.dtype), var.params["size"]
             raised = (index < (0 if x.dtype.kind == "u" else -size)) | (index >= size)
@@ -238,7 +253,9 @@ class _Lowering:
             return
         point = Address(0, ())
         if at.shape:
-            self.emit(at, Store(found := Buffer(1, BOOL), Address(0, at.zero[1:]), raised, "maximum"))
+            self.emit(
+                at, Store(found := Buffer(1, BOOL), Address(0, at.zero[1:]), raised, "maximum")
+            )
             raised = ir.load(found, point)
         flag = Buffer(1, BOOL)
         self.result.flags[flag] = var

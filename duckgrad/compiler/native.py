@@ -57,9 +57,13 @@ class NativeProgram(Program):
             for step, each in zip(self._linked, self.steps)
         ]
         used = {buffer for buffers in touched for buffer in buffers}
-        constants = lowered.constants | {b: v for step in natives for b, v in step.constants.items()}
+        constants = lowered.constants | {
+            b: v for step in natives for b, v in step.constants.items()
+        }
         constants = {buffer: value for buffer, value in constants.items() if buffer in used}
-        returned = [p.buffer for s in self._linked if isinstance(s, Opaque) for p in s.results.values()]
+        returned = [
+            p.buffer for s in self._linked if isinstance(s, Opaque) for p in s.results.values()
+        ]
         given = {*lowered.inputs, *returned}
         made = {p.buffer: p.geometry.shape for p in lowered.outputs if p.buffer not in given}
 
@@ -70,7 +74,11 @@ class NativeProgram(Program):
         self._made = [(shape, buffer.dtype) for buffer, shape in made.items()]
         self._fixed = [np.ascontiguousarray(value) for value in constants.values()]
         self._fixed += [np.empty(0)] * len(returned)
-        self._allocate = memory.empty if max([self._arena, *(b.nbytes for b in made)]) >= memory.POOLED else np.empty
+        self._allocate = (
+            memory.empty
+            if max([self._arena, *(b.nbytes for b in made)]) >= memory.POOLED
+            else np.empty
+        )
         self._outputs = [(self._position[p.buffer], p.geometry.shape) for p in lowered.outputs]
         counts = [p.buffer for p in lowered.outputs]
         self.fresh = [p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs]
@@ -82,10 +90,21 @@ class NativeProgram(Program):
         elif len(natives) == len(self._linked):
             calls = [call for step in natives for call in step.resolved(self._home)]
             table, outputs = runtime.Table(calls, 0, 0), list(made)
-            self.body = Body(table, self._arena, lowered.inputs, outputs, constants, flags, natives, self._threaded)
+            self.body = Body(
+                table,
+                self._arena,
+                lowered.inputs,
+                outputs,
+                constants,
+                flags,
+                natives,
+                self._threaded,
+            )
 
     def _home(self, buffer: Buffer) -> tuple[int, int]:
-        return (self._position[buffer], 0) if buffer in self._position else (0, self._offsets[buffer])
+        return (
+            (self._position[buffer], 0) if buffer in self._position else (0, self._offsets[buffer])
+        )
 
     def _link(self, step: Kernel | Opaque) -> Native | Opaque:
         if isinstance(step, Kernel):
@@ -96,22 +115,34 @@ class NativeProgram(Program):
         outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
         key = (Body, *outputs)
         if key not in inner.derived:
-            inner.derived[key] = NativeProgram(Graph.pruned(inner.inputs, inner.steps, outputs), True).body
+            inner.derived[key] = NativeProgram(
+                Graph.pruned(inner.inputs, inner.steps, outputs), True
+            ).body
         return step if inner.derived[key] is None else linking.loop_calls(step, inner.derived[key])
 
-    def _lay_out(self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Var], passing: set[Buffer]) -> None:
+    def _lay_out(
+        self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Var], passing: set[Buffer]
+    ) -> None:
         """Group the steps into runs and calls, and say after which each opaque result is dead."""
         last = {buffer: k for k, buffers in enumerate(touched) for buffer in buffers}
         numbers = range(len(self._linked))
-        for _, group in itertools.groupby(numbers, lambda k: k if isinstance(self._linked[k], Opaque) else -1):
+        for _, group in itertools.groupby(
+            numbers, lambda k: k if isinstance(self._linked[k], Opaque) else -1
+        ):
             ks = list(group)
             buffers = list(dict.fromkeys(buffer for k in ks for buffer in touched[k]))
             dead = [self._position[b] for b in buffers if b in passing and last[b] <= ks[-1]]
             steps: list[Any] = [self._linked[k] for k in ks]
-            made = self._call(steps[0]) if isinstance(steps[0], Opaque) else self._run(steps, buffers, flags)
+            made = (
+                self._call(steps[0])
+                if isinstance(steps[0], Opaque)
+                else self._run(steps, buffers, flags)
+            )
             self._plan.append((made, dead))
 
-    def _run(self, steps: Sequence[Native], buffers: Sequence[Buffer], flags: dict[Buffer, Var]) -> _Run:
+    def _run(
+        self, steps: Sequence[Native], buffers: Sequence[Buffer], flags: dict[Buffer, Var]
+    ) -> _Run:
         own = {buffer: k for k, buffer in enumerate(b for b in buffers if b in flags)}
         arrays = sorted({0, *(self._position.get(buffer, 0) for buffer in buffers)})
         if len(steps) == len(self._linked):
@@ -133,7 +164,10 @@ class NativeProgram(Program):
             args.append((array, shape, buffer.dtype, at, [stride * size for stride in strides]))
         params = step.var.params
         if (inner := params.get("graph")) is not None:
-            params = {**params, "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner})}
+            params = {
+                **params,
+                "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner}),
+            }
         results = [(k, self._position[b], g.shape, b.dtype) for k, (b, g) in step.results.items()]
         return _Call(step.var, params, args, results)
 
@@ -151,7 +185,9 @@ class NativeProgram(Program):
         for step, dead in self._plan:
             if isinstance(step, _Call):
                 _call(step, arrays)
-            elif runtime.enter(step.table.header, (runtime.pool, *[arrays[k] for k in step.arrays])):
+            elif runtime.enter(
+                step.table.header, (runtime.pool, *[arrays[k] for k in step.arrays])
+            ):
                 raised += itertools.compress(step.flags, arrays[0])
                 if not can_continue(raised):
                     return [np.array(out) for out in self.graph.run(inputs)]
@@ -159,12 +195,16 @@ class NativeProgram(Program):
                 arrays[k] = arrays[0]
         if raised:
             announce(raised)
-        return [a if (a := arrays[k]).shape == shape else a.reshape(shape) for k, shape in self._outputs]
+        return [
+            a if (a := arrays[k]).shape == shape else a.reshape(shape) for k, shape in self._outputs
+        ]
 
 
 def _call(step: _Call, arrays: list[Any]) -> None:
     args = [
-        np.ndarray(shape, dtype, arrays[array], offset, strides) if 0 not in shape else np.empty(shape, dtype)
+        np.ndarray(shape, dtype, arrays[array], offset, strides)
+        if 0 not in shape
+        else np.empty(shape, dtype)
         for array, shape, dtype, offset, strides in step.args
     ]
     primitive: Any = step.var.primitive

@@ -48,7 +48,8 @@ def can_continue(raised: Collection[Var]) -> bool:
     if any(var.primitive is guard for var in raised):
         raise GuardError("a value that Python read has changed")
     return all(
-        var.primitive is host.alert and issubclass(var.params["category"], Warning) for var in raised
+        var.primitive is host.alert and issubclass(var.params["category"], Warning)
+        for var in raised
     )
 
 

@@ -108,7 +108,8 @@ class Function:
         self.lines.append(f"br i1 {again.name}, label %{head}, label %{after}")
         last = self.block
         merges = [
-            f"phi {v.type} [{v.name}, %{before}], [{r.name}, %{last}]" for v, r in zip(initial, results)
+            f"phi {v.type} [{v.name}, %{before}], [{r.name}, %{last}]"
+            for v, r in zip(initial, results)
         ]
         self.lines[first_line:first_line] = [
             f"{i} = phi i64 [{low}, %{before}], [{following}, %{last}]",
@@ -119,7 +120,9 @@ class Function:
 
     def call(self, name: str, args: Sequence[Operand]) -> Operand:
         x = args[0]
-        self.declarations.setdefault(name, f"declare {x.type} @{name}({', '.join(a.type for a in args)})")
+        self.declarations.setdefault(
+            name, f"declare {x.type} @{name}({', '.join(a.type for a in args)})"
+        )
         return self.emit(f"call {x.type} @{name}({', '.join(map(str, args))})", x.dtype, x.lanes)
 
     def lane(self, x: Operand, k: Any) -> Operand:
@@ -144,7 +147,9 @@ class Function:
             return x
         if not x.name.startswith("%"):
             return Operand(f"splat ({x})", x.dtype, lanes)
-        first = self.emit(f"insertelement {type_of(x.dtype, lanes)} poison, {x}, i64 0", x.dtype, lanes)
+        first = self.emit(
+            f"insertelement {type_of(x.dtype, lanes)} poison, {x}, i64 0", x.dtype, lanes
+        )
         return self.shuffle(first, [0] * lanes)
 
     def select(self, condition: Operand, x: Operand, y: Operand) -> Operand:
@@ -171,17 +176,27 @@ class Function:
             case "isnan":
                 return self.emit(f"fcmp uno {x}, {zero.name}", BOOL, lanes)
             case "negative":
-                return self.operation("subtract", zero, x) if kind else self.emit(f"fneg {x}", dtype, lanes)
+                return (
+                    self.operation("subtract", zero, x)
+                    if kind
+                    else self.emit(f"fneg {x}", dtype, lanes)
+                )
             case "invert":
-                return self.operation("bitwise_xor", x, literal(-1 if dtype != BOOL else 1, dtype, lanes))
+                return self.operation(
+                    "bitwise_xor", x, literal(-1 if dtype != BOOL else 1, dtype, lanes)
+                )
             case "absolute":
-                return self.select(self.operation("less", x, zero), self.operation("negative", x), x)
+                return self.select(
+                    self.operation("less", x, zero), self.operation("negative", x), x
+                )
             case "maximum" | "minimum":
                 beats = self.operation("less", *((y, x) if op == "maximum" else (x, y)))
                 found = self.select(beats, x, y)  # which is y if either is NaN
                 return found if kind else self.select(self.operation("isnan", x), x, found)
             case "times":
-                either = self.operation("bitwise_or", *(self.operation("equal", a, zero) for a in args))
+                either = self.operation(
+                    "bitwise_or", *(self.operation("equal", a, zero) for a in args)
+                )
                 return self.select(either, zero, self.operation("multiply", x, y))
         raise NotImplementedError(op)
 
@@ -212,7 +227,9 @@ class Function:
         if dtype.kind == "u" and dtype.itemsize == 8:
             negative = self.operation("less", x, literal(0, x.dtype, x.lanes))
             return self.select(negative, convert("fptosi", dtype), convert("fptoui", dtype))
-        return self.cast(convert("fptosi", dtype if dtype.kind == "i" and dtype.itemsize >= 4 else INT64), dtype)
+        return self.cast(
+            convert("fptosi", dtype if dtype.kind == "i" and dtype.itemsize >= 4 else INT64), dtype
+        )
 
     def library(self, op: str, args: Sequence[Operand]) -> Operand:
         """The C library's function, on each lane."""

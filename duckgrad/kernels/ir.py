@@ -113,7 +113,13 @@ def identity(combine: str, dtype: DType) -> Expr:
     return constant({"add": 0, "multiply": 1, "maximum": low, "minimum": high}[combine], dtype)
 
 
-_COSTS = dict.fromkeys(LIBRARY, 20) | {"constant": 0, "divide": 4, "sqrt": 4, "times": 2, "fmod": 20}
+_COSTS = dict.fromkeys(LIBRARY, 20) | {
+    "constant": 0,
+    "divide": 4,
+    "sqrt": 4,
+    "times": 2,
+    "fmod": 20,
+}
 
 
 def cost(exprs: Iterable[Expr]) -> int:

@@ -28,7 +28,9 @@ def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
     code.run()
     head = "define void @kernel(ptr %bases, ptr %arguments, i64 %task) nounwind #0 {"
     attributes = f'attributes #0 = {{ "min-legal-vector-width"="{8 * vector_bytes}" }}'
-    return "\n".join([*code.declarations.values(), head, "entry:", *code.lines, "ret void", "}", attributes])
+    return "\n".join(
+        [*code.declarations.values(), head, "entry:", *code.lines, "ret void", "}", attributes]
+    )
 
 
 def _in_memory(dtype: DType) -> DType:
@@ -46,9 +48,13 @@ class _Emitter(Function):
     # Integers are Python's where they are known, and otherwise names.
     def integer(self, op: str, x: Any, y: Any) -> Any:
         if isinstance(x, int) and isinstance(y, int):
-            return {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}[op]
+            return {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}[
+                op
+            ]
         if op in ("smin", "smax"):
-            return self.call(f"llvm.{op}.i64", [Operand(str(v), np.dtype(np.int64)) for v in (x, y)]).name
+            return self.call(
+                f"llvm.{op}.i64", [Operand(str(v), np.dtype(np.int64)) for v in (x, y)]
+            ).name
         if y == (1 if op == "mul" else 0):
             return x
         return self.emit(f"{op} nsw i64 {x}, {y}").name
@@ -60,7 +66,9 @@ class _Emitter(Function):
     def shifted(self, pointer: str, dtype: DType, elements: Any) -> str:
         if elements == 0:
             return pointer
-        return self.emit(f"getelementptr {type_of(_in_memory(dtype))}, ptr {pointer}, i64 {elements}").name
+        return self.emit(
+            f"getelementptr {type_of(_in_memory(dtype))}, ptr {pointer}, i64 {elements}"
+        ).name
 
     def base(self, buffer: Buffer) -> str:
         if buffer in self.moved:
@@ -72,12 +80,16 @@ class _Emitter(Function):
     def run(self) -> None:
         plan = self.plan
         stack = {
-            buffer: self.emit(f"alloca {type_of(_in_memory(buffer.dtype))}, i64 {size}, align 64").name
+            buffer: self.emit(
+                f"alloca {type_of(_in_memory(buffer.dtype))}, i64 {size}, align 64"
+            ).name
             for buffer, (size, _) in plan.local.items()
         }
         task = "%task" if plan.tasks > 1 else 0
         for buffer, size in plan.partials.items():
-            self.moved[buffer] = self.shifted(self.base(buffer), buffer.dtype, self.integer("mul", task, size))
+            self.moved[buffer] = self.shifted(
+                self.base(buffer), buffer.dtype, self.integer("mul", task, size)
+            )
         for nest in plan.setup:
             self.nest(nest, 0, 0)
         first = self.integer("mul", task, plan.share)
@@ -138,7 +150,10 @@ class _Row:
                 middle = stop - (stop - start) % lanes
                 parts = [(start, middle, lanes), (middle, stop, stop - middle)]
             else:
-                low, high = code.integer("smax", tile[0], start), code.integer("smin", tile[1], stop)
+                low, high = (
+                    code.integer("smax", tile[0], start),
+                    code.integer("smin", tile[1], stop),
+                )
                 if start % lanes == 0 and stop % lanes == 0:
                     parts = [(low, high, lanes)]
                 else:
@@ -148,7 +163,11 @@ class _Row:
             for low, high, width in parts:
                 if width and low != high:
                     for k, found in self.stretch(loop, varying, low, high, width).items():
-                        totals[k] = self.combined(loop.stores[k], totals[k], found) if k in totals else found
+                        totals[k] = (
+                            self.combined(loop.stores[k], totals[k], found)
+                            if k in totals
+                            else found
+                        )
         for k, total in totals.items():
             store = stretches[0][2].stores[k]
             self.write(store, total, 0, store.buffer in code.plan.accumulated)
@@ -156,7 +175,9 @@ class _Row:
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
         if any(store.index is not None for store in loop.stores):
             return 1
-        widest = max((e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"), default=0)
+        widest = max(
+            (e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"), default=0
+        )
         widest = widest or max(4, *(root.dtype.itemsize for root in loop.roots))
         lanes = self.code.vector_bytes // widest
         if length >= 8 * lanes and len(varying) <= 120:
@@ -169,7 +190,9 @@ class _Row:
         for expr in walk(loop.roots, self.fixed):
             if expr.op == "load":
                 self.pointer(*expr.data)
-            if (expr.op == "load" and expr.data[1].strides[-1]) or any(a in varying for a in expr.args):
+            if (expr.op == "load" and expr.data[1].strides[-1]) or any(
+                a in varying for a in expr.args
+            ):
                 varying[expr] = None
             else:
                 self.fixed[expr] = self.evaluate(expr, [self.fixed[a] for a in expr.args], 0, 1)
@@ -177,13 +200,17 @@ class _Row:
             self.pointer(store.buffer, store.address)
         return list(varying)
 
-    def stretch(self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int) -> dict[int, Operand]:
+    def stretch(
+        self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int
+    ) -> dict[int, Operand]:
         """Run the stores on part of the row, and return the total of each reduction along it."""
         code = self.code
         used = (*(arg for expr in varying for arg in expr.args), *loop.roots)
         wide = {e: code.splat(self.fixed[e], lanes) for e in dict.fromkeys(used) if e in self.fixed}
         along = {
-            k: s for k, s in enumerate(loop.stores) if s.combine and s.index is None and not s.address.strides[-1]
+            k: s
+            for k, s in enumerate(loop.stores)
+            if s.combine and s.index is None and not s.address.strides[-1]
         }
 
         def step(i: Any, partial: Sequence[Operand]) -> list[Operand]:
@@ -218,7 +245,9 @@ class _Row:
 
     def combined(self, store: Store, x: Operand, y: Operand) -> Operand:
         dtype = max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
-        return self.code.operation(store.combine or "", self.code.cast(x, dtype), self.code.cast(y, dtype))
+        return self.code.operation(
+            store.combine or "", self.code.cast(x, dtype), self.code.cast(y, dtype)
+        )
 
     def across(self, store: Store, x: Operand) -> Operand:
         """Reduce the lanes of a vector, pairwise."""
@@ -227,7 +256,9 @@ class _Row:
             padding = literal(ir.identity(store.combine or "", x.dtype).data, x.dtype, x.lanes)
             x = code.shuffle(x, range(1 << x.lanes.bit_length()), padding.name)
         while half := x.lanes // 2:
-            x = self.combined(store, code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half)))
+            x = self.combined(
+                store, code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half))
+            )
         return x
 
     def pointer(self, buffer: Buffer, address: Address) -> str:
@@ -235,15 +266,21 @@ class _Row:
         if (found := self.pointers.get((buffer, address))) is None:
             code, indices, total = self.code, list(self.indices), 0
             for axis, low, high in address.clamps:
-                indices[axis] = code.integer("smin", code.integer("smax", indices[axis], low), high - 1)
+                indices[axis] = code.integer(
+                    "smin", code.integer("smax", indices[axis], low), high - 1
+                )
             for index, stride in zip(indices, address.strides):
                 if stride:
                     total = code.integer("add", code.integer("mul", index, stride), total)
-            found = code.shifted(self.bases[buffer], buffer.dtype, code.integer("add", total, address.offset))
+            found = code.shifted(
+                self.bases[buffer], buffer.dtype, code.integer("add", total, address.offset)
+            )
             self.pointers[buffer, address] = found
         return found
 
-    def places(self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None) -> list[str]:
+    def places(
+        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+    ) -> list[str]:
         """One pointer if the lanes are adjacent in memory, or else one for each."""
         code, stride, dtype = self.code, address.strides[-1], buffer.dtype
         first = self.pointer(buffer, address)
@@ -254,9 +291,13 @@ class _Row:
         found = [code.shifted(first, dtype, k * stride) for k in range(lanes)]
         if index is None:
             return found
-        return [code.shifted(place, dtype, code.lane(index, k).name) for k, place in enumerate(found)]
+        return [
+            code.shifted(place, dtype, code.lane(index, k).name) for k, place in enumerate(found)
+        ]
 
-    def read(self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None) -> Operand:
+    def read(
+        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+    ) -> Operand:
         code, dtype = self.code, _in_memory(buffer.dtype)
         places = self.places(buffer, address, i, lanes, index)
         width = lanes // len(places)
@@ -264,9 +305,15 @@ class _Row:
         found = code.vector([code.emit(text.format(place), dtype, width) for place in places])
         if width > 1 and address.strides[-1] < 0:
             found = code.shuffle(found, range(lanes)[::-1])
-        return code.operation("not_equal", found, literal(0, dtype, lanes)) if buffer.dtype == BOOL else found
+        return (
+            code.operation("not_equal", found, literal(0, dtype, lanes))
+            if buffer.dtype == BOOL
+            else found
+        )
 
-    def write(self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None) -> None:
+    def write(
+        self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None
+    ) -> None:
         code, (buffer, address) = self.code, store[:2]
         if combine:
             x = self.combined(store, x, self.read(buffer, address, i, x.lanes, index))
@@ -289,11 +336,16 @@ class _Row:
                 return self.read(*expr.data, i, lanes, args[0] if args else None)
             case "within":
                 axis, low, high = expr.data
-                return code.emit(f"icmp ult i64 {code.integer('sub', self.indices[axis], low)}, {high - low}", BOOL)
+                return code.emit(
+                    f"icmp ult i64 {code.integer('sub', self.indices[axis], low)}, {high - low}",
+                    BOOL,
+                )
             case "cast":
                 return code.cast(args[0], expr.dtype)
             case "bitcast":
-                return code.emit(f"bitcast {args[0]} to {type_of(expr.dtype, lanes)}", expr.dtype, lanes)
+                return code.emit(
+                    f"bitcast {args[0]} to {type_of(expr.dtype, lanes)}", expr.dtype, lanes
+                )
             case "rarely":
                 return code.rarely(expr.data, *args)
         return code.operation(expr.op, *args)

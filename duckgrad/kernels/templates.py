@@ -19,7 +19,9 @@ class Template:
         self.offsets: dict[Buffer, int] = {}
         self.numbers: dict[Expr, int] = {}
         self._slots: dict[Buffer, int] = {}
-        reduced = {s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index}
+        reduced = {
+            s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index
+        }
         self._entire = kernel.private | reduced  # those whose size matters
         key: list[Any] = [kernel.tiled]
         for loop in kernel.loops:
@@ -30,14 +32,20 @@ class Template:
                     data = self._relative(*data)
                 elif expr.op == "constant":
                     is_open = open_numbers and expr.dtype.kind == "f" and data not in (0, 1)
-                    data = self.numbers.setdefault(expr, len(self.numbers)) if is_open else data.tobytes()
+                    data = (
+                        self.numbers.setdefault(expr, len(self.numbers))
+                        if is_open
+                        else data.tobytes()
+                    )
                 key.append((expr.op, expr.dtype.char, data, *[names[arg] for arg in expr.args]))
             key.append(loop.shape)
             key += [
                 (self._relative(s.buffer, s.address), names[s.value], s.combine, names[s.index])
                 for s in loop.stores
             ]
-        key += [(b.dtype.char, b.size * (b in self._entire), b in kernel.private) for b in self.offsets]
+        key += [
+            (b.dtype.char, b.size * (b in self._entire), b in kernel.private) for b in self.offsets
+        ]
         self.key: Hashable = tuple(key)
 
     @property

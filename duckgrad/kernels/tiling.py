@@ -98,14 +98,18 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     return [plan, last]
 
 
-def _add(plan: Tiling, loop: Loop, split: int | None, partials: dict[Buffer, tuple[Buffer, str]]) -> None:
+def _add(
+    plan: Tiling, loop: Loop, split: int | None, partials: dict[Buffer, tuple[Buffer, str]]
+) -> None:
     """Append `loop`, after whatever must start its reductions off."""
     stores, axes = [], range(len(loop.shape))
     for store in loop.stores:
         reduced = [axis for axis in axes if _reduces(store, axis)]
         if store.combine is not None and split in reduced:
             if store.buffer not in partials:
-                widens = (store.combine, store.buffer.dtype) == ("add", FLOAT32) and axes[-1] in reduced
+                widens = (store.combine, store.buffer.dtype) == ("add", FLOAT32) and axes[
+                    -1
+                ] in reduced
                 size, dtype = store.buffer.size, FLOAT64 if widens else store.buffer.dtype
                 padded = -(-size // 16) * 16  # no two tasks write to one cache line
                 partial = Buffer(padded * plan.tasks, dtype)
@@ -116,7 +120,9 @@ def _add(plan: Tiling, loop: Loop, split: int | None, partials: dict[Buffer, tup
             plan.accumulated.add(store.buffer)
         elif store.combine is not None and reduced and reduced != [axes[-1]]:
             kept = [axis for axis in axes if axis not in reduced]
-            start = Store(store.buffer, store.address, ir.identity(store.combine, store.buffer.dtype))
+            start = Store(
+                store.buffer, store.address, ir.identity(store.combine, store.buffer.dtype)
+            )
             first = loops.permuted(Loop(loop.shape, (start,)), kept)
             plan.nests.append(Nest(first, None if split is None else kept.index(split)))
             plan.accumulated.add(store.buffer)

@@ -21,7 +21,9 @@ llvm.initialize_native_asmprinter()
 
 #: Held around every use of LLVM, and across a fork, so that a child never inherits half a compile.
 lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+os.register_at_fork(
+    before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+)  # type: ignore[attr-defined]
 
 
 @cache
@@ -54,7 +56,9 @@ def cache_folder() -> Path:
 
 
 def _object_code(source: str) -> bytes:
-    key = hashlib.sha256(repr((__version__, llvm.llvm_version_info, host(), source)).encode()).digest()
+    key = hashlib.sha256(
+        repr((__version__, llvm.llvm_version_info, host(), source)).encode()
+    ).digest()
     path = cache_folder() / f"{key.hex()}.o"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()

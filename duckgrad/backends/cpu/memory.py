@@ -28,7 +28,12 @@ class _Lease:
     def __init__(self, block: NDArray[np.uint8], shape: Shape, dtype: DType) -> None:
         self.block = block
         start = -(-block.__array_interface__["data"][0] // 64) * 64
-        self.__array_interface__ = {"data": (start, False), "shape": shape, "typestr": dtype.str, "version": 3}
+        self.__array_interface__ = {
+            "data": (start, False),
+            "shape": shape,
+            "typestr": dtype.str,
+            "version": 3,
+        }
 
     def __del__(self, returned: list[NDArray[np.uint8]] = _returned) -> None:
         if self.block.size <= _MOST_IDLE_BYTES:

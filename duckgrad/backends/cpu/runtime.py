@@ -12,12 +12,12 @@ import numpy as np
 from duckgrad.backends.cpu import machine, threads
 
 _code = machine.Code(resources.files(__package__).joinpath("runtime.ll").read_text())
-_code.engine.detach()  # workers are still in this code when the interpreter shuts down
 
 #: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released.
 enter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
 REPEAT = _code.address("repeat")
 _work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_code.address("work"))
+_code.engine.detach()  # workers are still in this code when the interpreter shuts down
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
@@ -57,9 +57,17 @@ os.register_at_fork(after_in_child=_forget_workers)
 class Table:
     """Calls of kernels on `arrays` bases, of which the first starts with `flags` bytes of flags."""
 
-    def __init__(self, calls: Sequence[tuple[int, int, Sequence[int]]], arrays: int, flags: int) -> None:
+    def __init__(
+        self, calls: Sequence[tuple[int, int, Sequence[int]]], arrays: int, flags: int
+    ) -> None:
         # An ndarray's data pointer follows its object header, as `PyArray_DATA` assumes.
-        words: list[Any] = [arrays + 1, tuple.__basicsize__, object.__basicsize__, flags, len(calls)]
+        words: list[Any] = [
+            arrays + 1,
+            tuple.__basicsize__,
+            object.__basicsize__,
+            flags,
+            len(calls),
+        ]
         for function, tasks, arguments in calls:
             words += (function, tasks, len(arguments), *arguments)
         self._words = np.array(words, np.int64)
