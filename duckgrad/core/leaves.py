@@ -84,10 +84,16 @@ def set_gradient(t: Tensor, value: Any) -> None:
     leaf.grad = value
 
 
+def watched(value: Value, role: str) -> Value:
+    """`value`, once `find_nans` has seen it leave a derivative as its result or its gradient."""
+    if (observer := current().observer) is not None:
+        observer.check_result(value, role)
+    return value
+
+
 def check_finite(value: Value) -> None:
     """Warn if a result that is about to be differentiated is not finite."""
-    if (observer := current().observer) is not None:
-        observer.check_result(value)
+    watched(value, "result")
     if isinstance(value, Box):
         finite = np.all(np.isfinite(views.wrap(value.detached())))
         host.alert(~finite, message=_NOT_FINITE, category=NonFiniteWarning)
@@ -133,9 +139,10 @@ def backward(t: Tensor, cotangent: Any, retain_graph: bool) -> None:
         )
     check_finite(value.inner)
     found = tape.backward([(value.node, start)], free=not retain_graph)
-    for node, g in found.items():
+    values = [watched(views.value_of(g), "gradient") for g in found.values()]
+    for node, value in zip(found, values):
         leaf = node.saved
-        total = tensor.make(Cell(views.value_of(g), SHARED), None, tensor.ARRAY)
+        total = tensor.make(Cell(value, SHARED), None, tensor.ARRAY)
         if leaf.grad is None:
             leaf.grad = total
         else:

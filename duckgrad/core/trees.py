@@ -55,6 +55,14 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     return structure.spec.unflatten(items)
 
 
+def leaves_like(structure: Structure, tree: Any, name: str, model: str) -> list[Any]:
+    """The leaves of a tree that must have `structure`, which is that of `model`."""
+    leaves, found = flatten(tree)
+    if found != structure:
+        raise ValueError(f"{name} must be nested like {model}: {structure.spec}, not {found.spec}.")
+    return leaves
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, [function(leaf) for leaf in leaves])

@@ -2,6 +2,17 @@
 
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import jvp
+from duckgrad.transforms.jacobians import hessian, hvp, jacobian
 from duckgrad.transforms.reverse import grad, stop_gradient, value_and_grad, vjp
 
-__all__ = ["grad", "jvp", "stop_gradient", "value_and_grad", "vjp", "vmap"]
+__all__ = [
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

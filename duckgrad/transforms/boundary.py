@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import operands, tensor, views
+from duckgrad.core import operands, tensor, trees, views
 from duckgrad.core.levels import Box, Level, Value
 from duckgrad.core.modes import current
 from duckgrad.core.storage import SHARED, Cell
@@ -60,6 +60,32 @@ def unboxed(value: Value, level: Level) -> Value:
         if value.level is level:
             return value.inner
     return value
+
+
+class Aux:
+    """The extra results of a function, taken out of `level`."""
+
+    def __init__(self, tree: Any, level: Level) -> None:
+        found, self.structure = ([], None) if tree is None else trees.flatten(tree)
+        self.leaves = [
+            (True, unboxed(views.keep(leaf), level)) if type(leaf) is Tensor else (False, leaf)
+            for leaf in found
+        ]
+
+    def __call__(self, deliver: Callable[[Value], Any]) -> Any:
+        found = [deliver(leaf) if is_value else leaf for is_value, leaf in self.leaves]
+        return None if self.structure is None else trees.unflatten(self.structure, found)
+
+
+def results(result: Any, has_aux: bool, level: Level) -> tuple[list[Value], trees.Structure, Aux]:
+    """The values in what a function returned, still in their boxes; their nesting; the extras."""
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(
+            f"With has_aux=True, the function given to {level.name} must return a pair."
+        )
+    result, aux = result if has_aux else (result, None)
+    returned, structure = trees.flatten(result)
+    return [operands.kept(leaf) for leaf in returned], structure, Aux(aux, level)
 
 
 def deliverer(given: Sequence[Any]) -> Callable[[Value], Any]:

@@ -1,14 +1,46 @@
 """Forward-mode derivatives: `jvp`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from duckgrad.core import leaves, operands, regions, trees, views
+from duckgrad.core import leaves, regions, trees, views
 from duckgrad.core.levels import Value
 from duckgrad.core.tangents import Dual, Forward
-from duckgrad.core.tensor import Tensor
 from duckgrad.transforms import boundary
-from duckgrad.transforms.reverse import split_aux
+
+
+class Pushed(NamedTuple):
+    """The leaves of a result, and their tangents."""
+
+    values: list[Value]
+    tangents: list[Value]
+    structure: trees.Structure
+    aux: boundary.Aux
+
+
+def push(
+    function: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: bool = False,
+) -> Pushed:
+    """One call of a function of arrays, each of which carries its tangent."""
+    with Forward() as level:
+        args = []
+        for leaf, direction in zip(primals, tangents, strict=True):
+            value = boundary.differentiable(leaf, "jvp")
+            tangent = views.value_of(leaves.seed(direction, views.wrap(value), "tangent"))
+            args.append(boundary.in_place_of(leaf, Dual(level, value, tangent)))
+        outputs, structure, aux = boundary.results(function(*args), has_aux, level)
+        pairs = [split(out, level) for out in outputs]
+    return Pushed([pair[0] for pair in pairs], [pair[1] for pair in pairs], structure, aux)
+
+
+def split(value: Value, level: Forward) -> tuple[Value, Value]:
+    """A result's primal and tangent at `level`."""
+    if (primal := boundary.unboxed(value, level)) is not value:
+        return primal, value.tangent
+    return value, views.value_of(regions.zeros(value, views.expose(value)))
 
 
 def jvp(
@@ -24,34 +56,14 @@ def jvp(
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and its tangents each as a tuple of arguments.")
     given, structure = trees.flatten(tuple(primals))
-    directions, other = trees.flatten(tuple(tangents))
-    if structure != other:
-        raise ValueError("The tangents must be nested like the primals.")
+    directions = trees.leaves_like(structure, tuple(tangents), "The tangents", "the primals")
     deliver = boundary.deliverer([*given, *directions])
-    with Forward() as level:
-        args = []
-        for leaf, direction in zip(given, directions):
-            value = boundary.differentiable(leaf, "jvp")
-            tangent = views.value_of(leaves.seed(direction, views.wrap(value), "tangent"))
-            args.append(boundary.in_place_of(leaf, Dual(level, value, tangent)))
-        result = fun(*trees.unflatten(structure, args))
-        result, aux = split_aux(result, "jvp") if has_aux else (result, None)
-        returned, out_structure = trees.flatten(result)
-        pairs = [split(operands.kept(leaf), level) for leaf in returned]
-        aux = trees.map_leaves(
-            lambda leaf: (
-                deliver(split(views.keep(leaf), level)[0]) if type(leaf) is Tensor else leaf
-            ),
-            aux,
-        )
-    for value, _ in pairs:
+    pushed = push(lambda *args: fun(*trees.unflatten(structure, args)), given, directions, has_aux)
+    for value in pushed.values:
         leaves.check_finite(value)
-    results = tuple(trees.unflatten(out_structure, [deliver(p[k]) for p in pairs]) for k in (0, 1))
-    return (*results, aux) if has_aux else results
-
-
-def split(value: Value, level: Forward) -> tuple[Value, Value]:
-    """A result's primal and tangent at `level`."""
-    if (primal := boundary.unboxed(value, level)) is not value:
-        return primal, value.tangent
-    return value, views.value_of(regions.zeros(value, views.expose(value)))
+    slopes = [leaves.watched(tangent, "tangent") for tangent in pushed.tangents]
+    results = tuple(
+        trees.unflatten(pushed.structure, list(map(deliver, found)))
+        for found in (pushed.values, slopes)
+    )
+    return (*results, pushed.aux(deliver)) if has_aux else results

@@ -1,7 +1,10 @@
 """Reverse-mode derivatives: `vjp`, `value_and_grad` and `grad`."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from duckgrad.core import leaves, operands, regions, tape, trees, views
 from duckgrad.core.levels import Array, Value
@@ -19,17 +22,11 @@ class Recording:
         self.given, self.in_structure = trees.flatten(tuple(primals))
         with tape.Tape() as level:
             level.name = name
-            boxes = [level.input(boundary.differentiable(leaf, name)) for leaf in self.given]
+            self.inputs = [boundary.differentiable(leaf, name) for leaf in self.given]
+            boxes = list(map(level.input, self.inputs))
             args = list(map(boundary.in_place_of, self.given, boxes))
             result = function(*trees.unflatten(self.in_structure, args))
-            result, aux = split_aux(result, name) if has_aux else (result, None)
-            returned, self.out_structure = trees.flatten(result)
-            outputs = [operands.kept(leaf) for leaf in returned]
-            extras, self.aux_structure = trees.flatten(aux)
-            self.extras = [
-                (boundary.unboxed(views.keep(leaf), level),) if type(leaf) is Tensor else leaf
-                for leaf in extras
-            ]
+            outputs, self.out_structure, self.aux = boundary.results(result, has_aux, level)
         self.sources = [box.node for box in boxes]
         self.zeros = [regions.zeros(box, arg) for box, arg in zip(boxes, args)]
         self.values = [boundary.unboxed(out, level) for out in outputs]
@@ -45,15 +42,15 @@ class Recording:
         for value in self.values:
             leaves.check_finite(value)
 
-    def aux(self, deliver: Callable[[Value], Any]) -> Any:
-        found = [deliver(*extra) if type(extra) is tuple else extra for extra in self.extras]
-        return trees.unflatten(self.aux_structure, found)
-
-
-def split_aux(result: Any, name: str) -> tuple[Any, Any]:
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise TypeError(f"With has_aux=True, the function given to {name} must return a pair.")
-    return result[0], result[1]
+    def widest(self) -> int:
+        """The most elements in any array on the tape."""
+        stack = [node for node in (*self.sources, *self.sinks) if node is not None]
+        seen = set(stack)
+        while stack:
+            fresh = set(stack.pop().parents or ()) - seen - {None}
+            seen.update(fresh)
+            stack += fresh
+        return max([1, *(math.prod(node.shape) for node in seen)])
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -70,12 +67,11 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     deliver = boundary.deliverer(recording.given)
 
     def pull(cotangent: Any) -> Any:
-        given, structure = trees.flatten(cotangent)
-        if structure != recording.out_structure:
-            raise ValueError("The cotangent must be nested like the result of the function.")
+        given = trees.leaves_like(recording.out_structure, cotangent, "The cotangent", "the result")
         seeds = [leaves.seed(g, views.wrap(value)) for g, value in zip(given, recording.values)]
         hand_back = boundary.deliverer([*recording.given, *given])
-        return trees.unflatten(recording.in_structure, list(map(hand_back, recording.pull(seeds))))
+        found = [hand_back(leaves.watched(g, "gradient")) for g in recording.pull(seeds)]
+        return trees.unflatten(recording.in_structure, found)
 
     result = trees.unflatten(recording.out_structure, list(map(deliver, recording.values)))
     return (result, pull, recording.aux(deliver)) if has_aux else (result, pull)
@@ -85,7 +81,7 @@ def chosen(
     fun: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any
 ) -> tuple[Callable[..., Any], list[Any]]:
     """`fun` as a function of the arguments in `argnums` alone, and those arguments."""
-    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    numbers = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
     if any(not -len(args) <= k < len(args) for k in numbers):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments.")
     if len({k % len(args) for k in numbers}) != len(numbers):
@@ -109,6 +105,10 @@ def _value_and_grad(
     **kwargs: Any,
 ) -> tuple[Any, Any]:
     recording = Recording(*chosen(fun, argnums, args, kwargs), has_aux, "grad")
+    if not recording.values:
+        raise TypeError(
+            "grad needs a function that returns a scalar, and this one returned nothing."
+        )
     if len(recording.values) != 1 or recording.out_structure.spec.num_nodes != 1:
         raise TypeError(
             "grad needs a function that returns one scalar. To return more, return a pair "
@@ -123,10 +123,10 @@ def _value_and_grad(
     recording.check_finite()
     seed = operands.beside(value.dtype.type(1), views.expose(value))
     deliver = boundary.deliverer(recording.given)
-    found = list(map(deliver, recording.pull([seed], free=True)))
+    found = [deliver(leaves.watched(g, "gradient")) for g in recording.pull([seed], free=True)]
     gradients = trees.unflatten(recording.in_structure, found)
     result = (deliver(value), recording.aux(deliver)) if has_aux else deliver(value)
-    return result, gradients[0] if isinstance(argnums, int) else gradients
+    return result, gradients[0] if isinstance(argnums, int | np.integer) else gradients
 
 
 def _grad(fun: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,6 +140,9 @@ def value_and_grad(
     """Like `grad`, but the new function returns ``(value, gradient)``.
 
     With `has_aux` it returns ``((value, aux), gradient)``.
+
+    >>> dg.value_and_grad(lambda x: x**2)(3.0)
+    (np.float64(9.0), np.float64(6.0))
     """
     return Transformed(_value_and_grad, fun, argnums, has_aux)
 
@@ -159,5 +162,9 @@ def grad(
 
 
 def stop_gradient(x: Any) -> Any:
-    """`x`, which may be nested, as a constant for every derivative that is under way."""
+    """`x`, which may be nested, as a constant for every derivative that is under way.
+
+    >>> dg.grad(lambda x: x * dg.stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
     return trees.map_leaves(lambda leaf: leaf.detach() if type(leaf) is Tensor else leaf, x)

@@ -1,9 +1,10 @@
 """The function that a transform returns."""
 
 import functools
+import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 
 class Wrapper:
@@ -17,7 +18,22 @@ class Wrapper:
         functools.update_wrapper(self, function, updated=())
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)  # type: ignore[arg-type]
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle finds a function by name, and a decorator has taken that name over."""
+        function, path = self.__wrapped__, getattr(self, "__qualname__", "")
+        holder: Any = sys.modules.get(self.__module__)
+        for name in path.split("."):
+            holder = getattr(holder, name, None)
+        if holder is self and self.__module__ != "__main__":
+            return path
+        # A worker cannot import from `__main__`, so point at the function within its decorators.
+        while holder is not function and hasattr(holder, "__wrapped__"):
+            holder, path = holder.__wrapped__, f"{path}.__wrapped__"
+        if holder is function and isinstance(function, types.FunctionType):
+            function.__qualname__ = path
+        return super().__reduce_ex__(protocol)
 
 
 class Transformed(Wrapper):

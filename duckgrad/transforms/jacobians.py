@@ -1,0 +1,156 @@
+"""Matrices of derivatives: `jacobian`, `hessian` and `hvp`."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import leaves, operands, trees, views
+from duckgrad.core.levels import Array, Value
+from duckgrad.transforms import boundary
+from duckgrad.transforms.batching import vmap
+from duckgrad.transforms.forward import jvp, push
+from duckgrad.transforms.reverse import Recording, chosen, grad
+from duckgrad.transforms.wrappers import Transformed
+
+#: Directions are batched until the largest intermediate array would pass this many elements.
+BATCH_ELEMENTS = 1 << 23
+
+
+def _matrices(
+    linear: Callable[..., list[Array]], domain: Sequence[Value], chunk: int
+) -> list[list[Array]]:
+    """A linear map on every unit vector: for each argument and result, a row for each element."""
+    starts = [0, *itertools.accumulate(math.prod(value.shape) for value in domain)]
+
+    def images(first: int) -> list[Array]:
+        count, units = min(chunk, starts[-1] - first), []
+        for value, (start, stop) in zip(domain, itertools.pairwise(starts)):
+            unit = np.eye(count, stop - start, first - start, value.dtype)
+            unit = operands.beside(unit.reshape(count, *value.shape), views.expose(value))
+            units.append(operands.as_tensor(unit))
+        if count == 1:
+            return [image[None] for image in linear(*(unit[0] for unit in units))]
+        found: list[Array] = vmap(linear)(*units)
+        return found
+
+    chunks = [images(first) for first in range(0, max(starts[-1], 1), chunk)]
+    stacks = [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*chunks)]
+    return [[stack[start:stop] for stack in stacks] for start, stop in itertools.pairwise(starts)]
+
+
+def _goes_forward(inputs: Sequence[Value], outputs: Sequence[Value], holomorphic: bool) -> bool:
+    """Real directions span only a real space, so complex values leave no choice of mode."""
+    complex_in, complex_out = (any(v.dtype.kind == "c" for v in vs) for vs in (inputs, outputs))
+    if complex_in and complex_out and not holomorphic:
+        raise TypeError(
+            "A complex function of complex arguments has a Jacobian only if it is holomorphic. "
+            "Pass holomorphic=True, or work with real and imaginary parts."
+        )
+    if complex_in or complex_out:
+        return complex_out
+    return sum(math.prod(v.shape) for v in inputs) < sum(math.prod(v.shape) for v in outputs)
+
+
+def _jacobian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    holomorphic: bool,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    partial, primals = chosen(fun, argnums, args, kwargs)
+    recording = Recording(partial, primals, has_aux, "jacobian")
+    recording.check_finite()
+    inputs, outputs = recording.inputs, recording.values
+    chunk = max(1, BATCH_ELEMENTS // recording.widest())
+
+    def forward(*tangents: Array) -> list[Array]:
+        def flat(*given: Any) -> Any:
+            result = partial(*trees.unflatten(recording.in_structure, given))
+            return result[0] if has_aux else result
+
+        # The function may have written to an array that is also its argument.
+        given = list(map(boundary.in_place_of, recording.given, inputs))
+        return [views.wrap(tangent) for tangent in push(flat, given, tangents).tangents]
+
+    def backward(*cotangents: Array) -> list[Array]:
+        return list(
+            map(views.wrap, recording.pull([views.expose(operands.kept(g)) for g in cotangents]))
+        )
+
+    if not inputs or not outputs:
+        blocks: list[Sequence[Array]] = [[] for _ in outputs]
+    elif _goes_forward(inputs, outputs, holomorphic):
+        by_input = _matrices(forward, inputs, chunk)
+        blocks = [[np.moveaxis(block, 0, -1) for block in row] for row in zip(*by_input)]
+    else:
+        blocks = list(_matrices(backward, outputs, chunk))
+
+    deliver, rows = boundary.deliverer(recording.given), []
+    for out, row in zip(outputs, blocks):
+        found = []
+        for value, block in zip(inputs, row):
+            dtype = (
+                np.promote_types(out.dtype, value.dtype) if out.dtype.kind in "fc" else value.dtype
+            )
+            block = operands.astype(np.reshape(block, (*out.shape, *value.shape)), dtype)
+            found.append(deliver(leaves.watched(views.keep(block), "Jacobian")))
+        nested = trees.unflatten(recording.in_structure, found)
+        rows.append(nested[0] if isinstance(argnums, int | np.integer) else nested)
+    result = trees.unflatten(recording.out_structure, rows)
+    return (result, recording.aux(deliver)) if has_aux else result
+
+
+def jacobian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The derivative of each element of the result by each element of the arguments in `argnums`.
+
+    It is nested like the result, and within that like the arguments. Each array has the shape
+    ``(*result.shape, *argument.shape)``. Forward mode is used if there are fewer elements in the
+    arguments than in the result, and `fun` is then called more than once. A complex function of
+    complex arguments needs the promise that it is `holomorphic`.
+
+    >>> dg.jacobian(lambda x: x[0] * x)(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+    return Transformed(_jacobian, fun, argnums, has_aux, holomorphic)
+
+
+def hessian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The second derivatives: the `jacobian` of the `jacobian`.
+
+    >>> dg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))
+    array([[6., 4.],
+           [4., 0.]])
+    """
+    return jacobian(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
+
+
+def _hvp(fun: Callable[..., Any], x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return jvp(lambda y: grad(fun)(y, *args, **kwargs), (x,), (v,))[1]
+
+
+def hvp(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """The function ``(x, v, *args)`` that multiplies the Hessian of ``fun(x, *args)`` by `v`.
+
+    It costs a few gradients and forms no matrix. `scipy.optimize.minimize` takes it as `hessp`.
+
+    >>> dg.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 10.0]))
+    array([  6., 120.])
+    """
+    return Transformed(_hvp, fun)
