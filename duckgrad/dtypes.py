@@ -1,4 +1,4 @@
-"""The element types that a tensor can hold, and the shape and dtype of an array without its data."""
+"""The element types that a tensor can hold, and the shape and dtype of an array with no data."""
 
 import math
 from typing import Any, NamedTuple, TypeAlias
