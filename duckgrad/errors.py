@@ -26,6 +26,10 @@ class EscapedTensorError(RuntimeError):
     """A tensor was used after the transform that made it had returned."""
 
 
+class TraceTooLongError(RuntimeError):
+    """A trace passed the most operations that it may record."""
+
+
 class DeviceError(RuntimeError):
     """A device is missing, failed, or was mixed with another."""
 

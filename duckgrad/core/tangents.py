@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -32,6 +32,20 @@ class Dual(Box):
         return detached(self.inner)
 
 
+class Deferred(Dual):
+    """A value whose rule gave a function for its tangent, to be called if the tangent is used."""
+
+    __slots__ = ("fetch",)
+
+    def __init__(self, level: Level, inner: Value, fetch: Callable[[], Array]) -> None:
+        self.level, self.inner, self.fetch = level, inner, fetch
+        self.shape, self.dtype = inner.shape, inner.dtype
+
+    @property
+    def tangent(self) -> Value:  # type: ignore[override]
+        return views.value_of(self.fetch())
+
+
 class Forward(Level):
     name = "jvp"
     differentiates = True
@@ -39,7 +53,7 @@ class Forward(Level):
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
         inner, tangents = [], []
         for arg in args:
-            mine = type(arg) is Dual and arg.level is self
+            mine = isinstance(arg, Dual) and arg.level is self
             inner.append(arg.inner if mine else arg)
             tangents.append(views.expose(arg.tangent) if mine else None)
         out = bind(primitive, inner, params)
@@ -57,6 +71,8 @@ class Forward(Level):
     def _pair(self, primal: Value, tangent: Array) -> Value:
         if tangent is None or not is_inexact(primal.dtype):
             return primal
+        if callable(tangent):
+            return Deferred(self, primal, tangent)
         if tangent.dtype != primal.dtype:
             tangent = cast(tangent, dtype=primal.dtype)
         if tangent.shape != primal.shape:
