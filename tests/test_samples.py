@@ -201,5 +201,7 @@ def test_jit_returns_what_the_plain_call_returns(sample):
     compiled = dg.jit(both)
     for seed in (0, 1):
         inputs = list(map(dg.tensor, nudged(sample, seed)))
-        for got, want in zip(compiled(*inputs), both(*inputs), strict=True):
-            assert_same(got, want, 1e-9 if want.dtype.char in "dD" else None)
+        want = both(*inputs)
+        # A gradient is no more precise than the narrowest result that it flows through.
+        eps = max((float(np.finfo(out.dtype).eps) for out in want if is_float(out)), default=0)
+        assert_all_same(compiled(*inputs), want, max(1e-9, 30 * eps))
