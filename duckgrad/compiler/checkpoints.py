@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.signatures import Arguments
+from duckgrad.compiler.signatures import Arguments, is_transformed
 from duckgrad.compiler.staging import Staged
 from duckgrad.core.modes import current
-from duckgrad.core.tracing import TraceTooLongError, UntraceableError
+from duckgrad.core.tracing import UntraceableError
+from duckgrad.errors import TraceTooLongError
 from duckgrad.transforms.wrappers import Transformed
 
 
@@ -18,7 +19,9 @@ def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     except UntraceableError:
         return fun(*args, **kwargs)
     guards = Guards([fun, *arguments.statics])
-    if mode.observer is None and not guards.iterates:
+    tensors = *arguments.inputs, *guards.tensors
+    is_taped = mode.trace is not None or any(is_transformed(t._cell.value) for t in tensors)
+    if is_taped and mode.observer is None and not guards.iterates:
         try:
             staged = Staged(fun, arguments, guards, "checkpoint")
             if staged.leaked:

@@ -15,8 +15,8 @@ from duckgrad.core.levels import Array, Box, Level, Value, payload
 from duckgrad.core.modes import changed, current
 from duckgrad.core.primitive import Flags
 from duckgrad.core.tangents import Dual, Forward
-from duckgrad.core.tracing import Trace, Tracer, TraceTooLongError
-from duckgrad.errors import UnsupportedError
+from duckgrad.core.tracing import Trace, Tracer
+from duckgrad.errors import TraceTooLongError, UnsupportedError
 
 #: A function from the values of a graph's inputs to those of its outputs.
 Run: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
@@ -108,7 +108,7 @@ def _traced(run: Run, examples: Sequence[Value]) -> Graph | None:
     trace = Trace("jit")
     try:
         with changed(trace=None, observer=None, floor=-1), trace:
-            outputs = run([trace.input(example) for example in examples])
+            outputs = run([trace.input(example, recording=True) for example in examples])
         found = None if trace.guards or trace.shadows else trace.finish(outputs)
     except TraceTooLongError:
         raise

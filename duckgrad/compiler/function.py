@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -16,8 +15,8 @@ from duckgrad.compiler.signatures import Arguments
 from duckgrad.compiler.staging import Staged
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import changed, current
-from duckgrad.core.tracing import TraceTooLongError, UntraceableError
-from duckgrad.errors import JitWarning, warn
+from duckgrad.core.tracing import UntraceableError
+from duckgrad.errors import JitWarning, TraceTooLongError, warn
 from duckgrad.transforms.wrappers import Wrapper
 
 #: The most signatures that one function remembers.
@@ -171,10 +170,9 @@ class Compiled(Wrapper):
         return variant
 
     def _remember(self, variant: Staged, arguments: Arguments) -> None:
-        if variant.written or not variant.results.detached:
-            return
-        # A variant that is here already did not match, as for a view; try it once in a while.
-        if any(known is variant for _, known in self._recent) or variant.hits & (variant.hits - 1):
+        """Generate the check that leads straight to `variant`, on its 1st, 2nd, 4th... detour."""
+        variant.detours += 1
+        if variant.written or not variant.results.detached or variant.detours.bit_count() > 1:
             return
         if (matches := arguments.matcher(variant.captured, variant.guards.emit)) is not None:
             self._recent = ((matches, variant), *self._recent[: _RECENT - 1])
@@ -195,12 +193,7 @@ class Compiled(Wrapper):
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> Any:
-        module, name = getattr(self, "__module__", ""), getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(module)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        # Used as a decorator, it has taken the name by which pickle would find the function.
-        return name if found is self else (Compiled, (self.__wrapped__,))
+        return Compiled, (self.__wrapped__,)
 
 
 class _Method(functools.partial[Any]):

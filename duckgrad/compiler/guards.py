@@ -14,7 +14,7 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from duckgrad.compiler.places import MISSING, Place
 from duckgrad.compiler.source import Source
 from duckgrad.compiler.usage import Usage, usage_of
 from duckgrad.core.tensor import Tensor
+from duckgrad.transforms.wrappers import Wrapper
 
 _ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 _CONTAINERS = (list, set, deque, bytearray, array.array, dict, types.MappingProxyType)
@@ -68,8 +69,8 @@ def _is_library(package: str) -> bool:
 
 def _home(function: Any) -> str:
     """The package of the function beneath the wrappers. It is the user's even if installed."""
-    while (inner := getattr(function, "__wrapped__", getattr(function, "func", None))) is not None:
-        function = inner
+    while isinstance(function, Wrapper | functools.partial):
+        function = function.__wrapped__ if isinstance(function, Wrapper) else function.func
     package = _package(function)
     return "" if package in ("duckgrad", "numpy", *sys.stdlib_module_names) else package
 
@@ -101,7 +102,7 @@ class _Walk:
         self._queue += [
             (thing, name, direct)
             for thing in things
-            if thing is not MISSING and (not isinstance(thing, _ATOMS) or hasattr(thing, "_name_"))
+            if thing is not MISSING and not isinstance(thing, _ATOMS)
         ]
 
     def _watch(self, place: Place, direct: bool = True) -> None:
@@ -192,14 +193,14 @@ class _Walk:
                     self._watch(places.Item(None, namespace, name))
             return
         names = self._class(kind, constructs=False)
-        if hasattr(kind, "__dataclass_fields__"):  # transforms take one apart unasked
+        if is_record := hasattr(kind, "__dataclass_fields__"):  # transforms take one apart unasked
             names |= {n for n, part in namespace.items() if isinstance(part, np.ndarray | Tensor)}
         for name in names:
             if isinstance(getattr(kind, name, None), types.MemberDescriptorType):
                 self._watch(places.Attribute(name, thing, name))
         if not kind.__dictoffset__:
             return
-        is_plain = self._is_users(kind) or kind.__name__.endswith("Namespace")
+        is_plain = is_record or self._is_users(kind) or kind.__name__.endswith("Namespace")
         if known.reflection and is_plain:
             self._watch(places.Contents(None, namespace))
         elif known.reflection and inspect.ismodule(thing):
@@ -219,7 +220,10 @@ class Guards:
         self._places = list(walk.places.values())
         self._objects = walk.objects
         things = walk.objects.values()
-        self._places += [places.Attribute(None, t, "_cell") for t in things if type(t) is Tensor]
+        self.tensors = [thing for thing in things if type(thing) is Tensor]
+        self._places += [
+            places.Attribute(None, t, part) for t in self.tensors for part in ("_cell", "_view")
+        ]
         self._watched: list[Place] = []
         self._edits = [
             places.Elements(None, a) for a in walk.editable.values() if a.flags.writeable
@@ -258,9 +262,9 @@ class Guards:
                 place.restore()
 
     def _may_write(self, place: Place) -> bool:
-        # The code may reach a container under a local name. Other changes are another thread's.
-        if type(place) is places.Contents:
-            return not isinstance(place.holder, Mapping) or isinstance(place.holder, dict)
+        """Whether the code can have changed `place`; if not, another thread has."""
+        if type(place) is places.Contents:  # it may be reached under a local name
+            return not isinstance(place.holder, types.MappingProxyType)
         return place.name in self._usage.written
 
     def settle(self) -> None:

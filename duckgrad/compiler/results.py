@@ -80,10 +80,10 @@ class Results:
         uses = Counter(views.cell_of(leaf) for leaf in leaves if type(leaf) is Tensor)
         slots: dict[Cell, int] = {}
         for leaf in leaves:
-            if isinstance(leaf, _IMMUTABLE) or guards.reaches(leaf):
-                self._plans.append(_Constant(leaf))
-            elif id(leaf) in positions:
+            if id(leaf) in positions and not isinstance(leaf, _IMMUTABLE):
                 self._plans.append(_Argument(positions[id(leaf)]))
+            elif isinstance(leaf, _IMMUTABLE) or guards.reaches(leaf):
+                self._plans.append(_Constant(leaf))
             elif type(leaf) is np.ndarray and not leaf.dtype.hasobject:
                 self._plans.append(_Constant(leaf.copy("K"), copied=True))
             elif type(leaf) is not Tensor:

@@ -19,7 +19,14 @@ from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tape import Taped
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.tracing import Trace, Tracer, TraceTooLongError, UntraceableError, survivor
+from duckgrad.core.tracing import (
+    Trace,
+    Tracer,
+    UntraceableError,
+    is_recording,
+    survivor,
+)
+from duckgrad.errors import TraceTooLongError
 from duckgrad.transforms import boundary
 
 Step: TypeAlias = Callable[[Any, Any], Any]
@@ -120,12 +127,16 @@ class _Scan(NamedTuple):
             return self.unrolled(carry)
         start = [boundary.in_place_of(leaf, operands.kept(leaf)) for leaf in leaves]
         xs = [operands.as_tensor(column) for column in self.columns]
-        while (body := self._body(start, structure, xs, guards)) is not None:
+        # A carry that starts as a constant may come to depend on anything that records.
+        recording = any(is_recording(t._cell.value) for t in (*start, *xs, *guards.tensors))
+        while (body := self._body(start, structure, xs, guards, recording)) is not None:
             pairs = list(zip(start, body.graph.outputs, body.kinds))
             alike = body.carry == structure and all(t.shape == var.shape for t, var, _ in pairs)
             # A Python float takes the precision of what it meets; the others must keep theirs.
             widened = [t._kind == tensor.WEAK and kind != tensor.WEAK for t, _, kind in pairs]
-            if alike and any(widened):
+            if not recording and any(whole(cell).requires_grad for cell in body.captured):
+                recording = True
+            elif alike and any(widened):
                 for k in np.flatnonzero(widened):
                     value = operands.kept(operands.astype(start[k], pairs[k][1].dtype))
                     start[k] = views.wrap(value)
@@ -147,12 +158,17 @@ class _Scan(NamedTuple):
         return carry, _joined(np.concatenate, [tail, head] if self.reverse else [head, tail])
 
     def _body(
-        self, start: Sequence[Tensor], structure: Any, xs: Sequence[Tensor], guards: Guards
+        self,
+        start: Sequence[Tensor],
+        structure: Any,
+        xs: Sequence[Tensor],
+        guards: Guards,
+        recording: bool,
     ) -> _Body | None:
         """The graph of one step, or None if the steps may differ in more than their numbers."""
         trace = Trace("scan")
         try:
-            body = self._traced(trace, start, structure, xs)
+            body = self._traced(trace, start, structure, xs, recording)
         except TraceTooLongError:
             raise
         except Exception:  # the unrolled loop works, or raises where it should
@@ -166,12 +182,18 @@ class _Scan(NamedTuple):
         return body
 
     def _traced(
-        self, trace: Trace, start: Sequence[Tensor], structure: Any, xs: Sequence[Tensor]
+        self,
+        trace: Trace,
+        start: Sequence[Tensor],
+        structure: Any,
+        xs: Sequence[Tensor],
+        recording: bool,
     ) -> _Body:
         given = [*start, *(x[-1 if self.reverse else 0] for x in xs)]
         examples = list(map(views.read, given))
         with trace:
-            inner = list(map(boundary.in_place_of, given, map(trace.input, examples)))
+            tracers = [trace.input(v, recording and k < len(start)) for k, v in enumerate(examples)]
+            inner = list(map(boundary.in_place_of, given, tracers))
             carry = trees.unflatten(structure, inner[: len(start)])
             result = self.step(carry, trees.unflatten(self.structure, inner[len(start) :]))
             (carry, carry_structure), (y, y_structure) = map(trees.flatten, _pair(result))

@@ -73,7 +73,7 @@ def _as_input(leaf: Any) -> Tensor | None:
     return None
 
 
-def _static(leaf: Any) -> Hashable:
+def _static(leaf: Any) -> Any:
     """By type and value, or else by identity; the guards keep such an object and watch it."""
     if isinstance(leaf, slice):
         return slice, *map(_static, (leaf.start, leaf.stop, leaf.step))

@@ -33,7 +33,8 @@ class Staged:
         self, function: Callable[..., Any], arguments: Arguments, guards: Guards, name: str
     ) -> None:
         self.guards = guards
-        self.hits = 0
+        self.hits = 0  # replays
+        self.detours = 0  # those that no generated check found
         trace = Trace(name)
         try:
             self._record(trace, function, arguments)
@@ -51,6 +52,7 @@ class Staged:
             for leaf, slot in zip(arguments.leaves, arguments.slots)
         ]
         args, kwargs = nests.unflatten(arguments.nest, inner)
+        layouts = [t._view for t in proxies]
         with trace:
             for t in proxies:
                 trace.shadow(t._cell)
@@ -59,6 +61,8 @@ class Staged:
             same_nest = nests.flatten((args, kwargs), after) == arguments.nest
             if not same_nest or any(now is not then for now, then in zip(after, inner)):
                 trace.give_up("it changes a list, dict or dataclass among its arguments")
+            if layouts != [t._view for t in proxies]:
+                trace.give_up("it sets the shape of an argument")
             for leaf in _leaves(returned):  # a captured tensor may be used here first
                 if type(leaf) is Tensor:
                     views.cell_of(leaf)

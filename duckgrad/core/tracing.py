@@ -30,6 +30,7 @@ from duckgrad.core.modes import MODE, changed, current
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.dtypes import BOOL, Spec, is_inexact
+from duckgrad.errors import TraceTooLongError
 
 #: The most operations that one trace may record.
 MAX_OPERATIONS = 4_000_000
@@ -37,10 +38,6 @@ MAX_OPERATIONS = 4_000_000
 
 class UntraceableError(Exception):
     """The function does something that a replay could not repeat. The message says what."""
-
-
-class TraceTooLongError(RuntimeError):
-    """A trace passed `MAX_OPERATIONS`."""
 
 
 def _guard(x: Any, *, expected: Any) -> Any:
@@ -104,7 +101,7 @@ class Trace(Level):
         self._elements: dict[Var, Value] = {}
         self._outside: set[Cell] = set()
         self._exported: set[Cell] = set()
-        self._snapshots: dict[Any, Tracer] = {}
+        self._snapshots: dict[Any, tuple[Value, Tracer]] = {}
 
     def __enter__(self) -> Trace:
         self.outer = current().trace
@@ -115,12 +112,15 @@ class Trace(Level):
         MODE.reset(self._token)
         del self._token
 
-    def input(self, value: Value) -> Tracer:
-        """A new input, for which `value` is the example."""
+    def input(self, value: Value, recording: bool = False) -> Tracer:
+        """A new input, for which `value` is the example.
+
+        `recording` says that the graph may be differentiated by it even if `value` is not.
+        """
         var = Var(value.shape, value.dtype, device_of(value))
         self.inputs.append(var)
         self._sources[var] = value
-        return Tracer(self, var, is_recording(value))
+        return Tracer(self, var, is_recording(value) or (recording and is_inexact(var.dtype)))
 
     def lift(self, value: Value) -> Tracer:
         """A constant with the present elements of `value`."""
@@ -128,13 +128,15 @@ class Trace(Level):
             return value  # type: ignore[return-value]
         if type(value) is not np.ndarray:
             return self._constant(value)
+        if value.size <= 64:
+            return self._constant(np.array(value, order="C"))
         distinct = value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
         key = (value.__array_interface__["data"][0], value.shape, value.strides, value.dtype)
-        known = self._snapshots.get(key) if value.size > 64 else None
-        if known is None or known.var.constant.tobytes() != value.tobytes():
-            known = self._constant(np.broadcast_to(np.array(distinct, order="C"), value.shape))
-            if value.size > 64:  # a loop may use one large array many times
-                self._snapshots[key] = known
+        snapshot, known = self._snapshots.get(key, (None, None))
+        if known is None or not _identical(snapshot, distinct):
+            snapshot = np.array(distinct, order="C")
+            known = self._constant(np.broadcast_to(snapshot, value.shape))
+            self._snapshots[key] = snapshot, known  # a loop may use one array many times
         return known
 
     def _constant(self, value: Value) -> Tracer:
@@ -310,6 +312,12 @@ def survivor(reference: weakref.ref[Trace]) -> bool:
     if (trace := reference()) is not None:
         trace.freeze()
     return trace is not None
+
+
+def _identical(one: Value, other: Value) -> bool:
+    if one.itemsize > 8:
+        return bool(one.tobytes() == other.tobytes())
+    return np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))
 
 
 def _boxes(value: Value) -> Iterator[Box]:
