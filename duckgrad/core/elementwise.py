@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from duckgrad.backends.cpu import sharing
 from duckgrad.core import dispatch, regions, tensor
+from duckgrad.core.acceleration import COMPILER, LARGE
 from duckgrad.core.levels import Array, Value
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Flags, Primitive, Rule, aligned, linear, same_spec
@@ -42,7 +44,30 @@ class Elementwise(Primitive):
         self._masks: dict[Flags, tuple[bool, ...]] = {}
         keeps = any(position >= 0 for reads in self._reads for position in reads)
         rules = (self._jvp, self._vjp) if partials else (None, None)
-        super().__init__(name, value, self._infer, *rules, self._batch, keeps)
+        self._function = value
+        self.exact = False  # its kernel gives the same bits as `value`, which is slow
+        #: The float dtypes in which `shortcuts` may record it: operands and result all have one.
+        self.closed: set[DType] = set()
+        super().__init__(name, self._value, self._infer, *rules, self._batch, keeps)
+
+    def _value(self, *args: Any) -> Any:
+        try:
+            small = args[0].size * args[-1].size < LARGE
+        except AttributeError:  # a Python number, from a rule
+            small = True
+        return self._function(*args) if small else self._large_value(args)
+
+    def _large_value(self, args: Sequence[Any]) -> Any:
+        if any(type(arg) is not np.ndarray and not isinstance(arg, np.generic) for arg in args):
+            return self._function(*args)
+        shape, dtype = spec = self._infer(*args)
+        found = None
+        if spec.size >= LARGE and isinstance(self._function, np.ufunc):
+            rows_first = all(a.ndim < 2 or abs(a.strides[-1]) <= a.itemsize for a in args)
+            found = sharing.apply(self._function, args, shape, dtype) if rows_first else None
+        elif spec.size >= 4 * LARGE and self.exact and dtype.char in "fd":
+            found = COMPILER.evaluate(self, args, {})
+        return self._function(*args) if found is None else found
 
     def __call__(self, *args: Any, **params: Any) -> Array:
         for arg in args:
@@ -54,6 +79,9 @@ class Elementwise(Primitive):
         key = tuple([d if type(d) is type else d.num for d in dtypes])  # a dtype equals its type
         if (found := self._resolved.get(key)) is None:
             found = self._resolved[key] = tuple(map(supported, self._resolve(dtypes)))
+            alike = all(d is found[0] for d in found) and any(d is found[0] for d in dtypes)
+            if alike and found[0].char in "fd" and self.partials and self not in dispatch.SQUARED:
+                self.closed.add(found[0])
         return found
 
     def save(self, args: Sequence[Value], out: Value, wanted: Flags) -> tuple[Any, Value]:
@@ -71,6 +99,8 @@ class Elementwise(Primitive):
         slope = self.partials[k]
         if callable(slope):
             slope = slope(*[known[position] for position in self._reads[k]])
+            if type(slope) is type(g) is np.ndarray and slope.dtype.kind == "f":
+                return g * slope if current().ieee else _times(g, slope)
             return chain(g, np.conj(slope) if conjugate and slope.dtype.kind == "c" else slope)
         if slope == 1:
             return g
@@ -116,7 +146,7 @@ def has_nan(x: Any) -> bool:
     """Whether a float ndarray may hold a NaN, in one pass with no temporary."""
     if x.size > 4096:  # a long dot product would wake BLAS's threads
         return cmath.isnan(x.max() if x.dtype.kind == "f" else x.sum())
-    flat = x.ravel()
+    flat = x if x.ndim == 1 else x.ravel()
     return cmath.isnan(flat.dot(flat))
 
 
@@ -134,13 +164,15 @@ select = Elementwise(
     lambda dtypes: (BOOL, *common(dtypes[1:])),
     (0, lambda x: x, lambda x: ~x),
 )
+select.exact = True
 
 
 def chain(g: Array, slope: Array) -> Array:
     """One product of the chain rule."""
     if slope.dtype == BOOL:
         return select(slope, g, 0)
-    return g * slope if current().ieee else times(g, slope)
+    harmless = isinstance(slope, np.floating) and 0 < abs(slope) < np.inf
+    return g * slope if harmless or current().ieee else times(g, slope)
 
 
 def _cast(x: Any, *, dtype: DType) -> Any:

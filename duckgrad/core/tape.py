@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions, views
+from duckgrad.core.acceleration import COMPILER
 from duckgrad.core.elementwise import fitted
 from duckgrad.core.levels import Array, Box, Level, Params, Value, bind, detached
 from duckgrad.core.modes import current
@@ -17,6 +18,7 @@ from duckgrad.core.primitive import Patch, Primitive
 from duckgrad.dtypes import DType, Shape
 from duckgrad.errors import TapeError, user_line
 
+NO_PARAMS: Params = {}
 _serials = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
 
 
@@ -43,6 +45,11 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.serial = next(_serials)
+
+    def free(self) -> None:
+        """Let go of what the backward pass needed. An input stays usable."""
+        if self.parents:
+            self.parents = self.saved = self.out = None
 
 
 class Taped(Box):
@@ -100,10 +107,13 @@ class Tape(Level):
 
 def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
     """The cotangent of each input that the seeded nodes depend on."""
+    seeds, mode = list(seeds), current()
+    if mode.trace is None and mode.observer is None:
+        compiled: dict[Node, Array] | None = COMPILER.backward(seeds, free)
+        if compiled is not None:
+            return compiled
     totals: dict[Node, Array] = {}
-    owned: set[Node] = (
-        set()
-    )  # totals that nothing else refers to, and that may be added to in place
+    owned: set[Node] = set()  # totals that nothing else refers to, so they may be overwritten
     heap: list[tuple[int, Node]] = []
 
     def add(node: Node, part: Array) -> None:
@@ -164,5 +174,5 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
                     owned.add(parents[0])
             owned.discard(node)
             if free:
-                node.parents = node.saved = node.out = None
+                node.free()
     return totals
