@@ -21,12 +21,14 @@ from typing import Any
 import numpy as _numpy
 
 from duckgrad.numpy import mirrors as _mirrors
+from duckgrad.numpy import standins as _standins
 from duckgrad.numpy.builders import c_, mgrid, ogrid, r_  # noqa: F401
 from duckgrad.numpy.standins import asarray_chkfinite, isscalar, ndarray, ndenumerate, vectorize  # noqa: F401
 
 __all__ = list(_numpy.__all__)
 
 _mirrors.populate(_sys.modules[__name__], _numpy)
+vars(_sys.modules[f"{__name__}.lib.stride_tricks"]).update(as_strided=_standins.as_strided)
 
 
 def __getattr__(name: str) -> Any:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host
+from duckgrad.core import host, views
 from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor, holds_tensor
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.functions import constructors
-from duckgrad.functions.arguments import lowered
+from duckgrad.functions.arguments import lowered, shape_of
+from duckgrad.geometry import Geometry, contiguous
 from duckgrad.numpy.mirrors import adopted
 
 
@@ -62,6 +63,25 @@ def ndenumerate(arr: Any) -> Iterator[tuple[Any, Any]]:
     return zip(np.ndindex(arr.shape), arr.flat)
 
 
+def as_strided(
+    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+) -> Any:
+    """`numpy.lib.stride_tricks.as_strided`, which for a tensor must stay within its storage."""
+    if not holds_tensor(x):
+        return adopted(np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable), [x])
+    x = as_tensor(x)
+    sizes = x.shape if shape is None else shape_of(shape)
+    if strides is None and x.flags.c_contiguous:
+        strides = [step * x.itemsize for step in contiguous(sizes).strides]
+    steps = x.strides if strides is None else shape_of(strides)
+    if len(steps) != len(sizes) or any(step % x.itemsize for step in steps):
+        raise ValueError(f"Each axis needs one stride, a multiple of {x.itemsize} bytes.")
+    view = Geometry(sizes, tuple(step // x.itemsize for step in steps), views.geometry_of(x).offset)
+    if min(sizes, default=0) < 0 or view.span[0] < 0 or view.span[1] > views.storage_of(x).size:
+        raise ValueError("This shape and these strides reach outside the tensor's storage.")
+    return views.restride(x, view, writeable)
+
+
 class vectorize(np.vectorize):
     """`numpy.vectorize`, for a function that takes, returns or closes over tensors."""
 
@@ -85,7 +105,8 @@ class vectorize(np.vectorize):
         results = []
         for index in np.ndindex(outer):
             now = given | {key: _element(a[index], self.signature) for key, a in spread.items()}
-            results.append(self.pyfunc(*(now.pop(k) for k in range(len(args))), **now))
+            positional = [now.pop(k) for k in range(len(args))]
+            results.append(self.pyfunc(*positional, **now))
         several = isinstance(results[0], tuple)
         columns = list(zip(*results)) if several else [results]
         dtypes = self.otypes or [None] * len(columns)
