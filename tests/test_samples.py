@@ -7,7 +7,7 @@ import duckgrad as dg
 from duckgrad.core.overrides import FUNCTIONS, name_of
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.errors import UnsupportedError
-from tests.oracles import assert_all_same, assert_same, inner, random_like, slope
+from tests.oracles import assert_all_same, inner, random_like, slope
 from tests.samples import collect
 
 pytestmark = pytest.mark.filterwarnings("ignore")
