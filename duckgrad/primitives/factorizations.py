@@ -1,0 +1,78 @@
+"""The triangular factorizations: Cholesky and QR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import regions
+from duckgrad.core.levels import Array
+from duckgrad.core.primitive import Flags, same_spec
+from duckgrad.dtypes import Spec
+from duckgrad.primitives.products import adjoint, chain_matmul
+from duckgrad.primitives.solvers import chain_divide, chain_solve
+from duckgrad.primitives.stacks import on_diagonal, stackwise, total
+
+
+def _lower_half(x: Array) -> Array:
+    """The lower triangle y for which y + yᴴ is the Hermitian `x`."""
+    return np.where(on_diagonal(x.shape[-1]), 0.5 * x, np.tril(x))
+
+
+def _cholesky_jvp(tangents: Sequence[Array], factor: Array, a: Array) -> Array:
+    whitened = chain_divide(chain_solve(factor, tangents[0], "lower"), adjoint(factor), "upper")
+    return np.tril(chain_matmul(factor, _lower_half(whitened)))
+
+
+def _cholesky_vjp(g: Array, wanted: Flags, factor: Array, a: Spec) -> Any:
+    whitened = _lower_half(chain_matmul(adjoint(factor), np.tril(g)))
+    return (chain_divide(chain_solve(adjoint(factor), whitened, "upper"), factor, "lower"),)
+
+
+#: The lower factor. The rules hold for changes that keep the matrix Hermitian.
+cholesky = stackwise(
+    "cholesky", np.linalg.cholesky, same_spec, _cholesky_jvp, _cholesky_vjp, keeps=False
+)
+
+
+def _imaginary_diagonal(x: Array) -> Array:
+    return np.where(on_diagonal(x.shape[-1]), 1j * x.imag, 0) if x.dtype.kind == "c" else None
+
+
+def _qr_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array) -> Any:
+    """Qᴴ dQ is the skew-Hermitian matrix that keeps R triangular, with a real diagonal."""
+    (da,), (q, r) = tangents, out
+    k = q.shape[-1]  # only the first k columns of a wide matrix decide Q
+    scaled = chain_divide(da[..., :k], r[..., :k], "upper")
+    inside = chain_matmul(adjoint(q), scaled)
+    below = np.tril(inside, -1)
+    turn = total(below - adjoint(below), _imaginary_diagonal(inside))
+    dr = np.triu(chain_matmul(adjoint(q), da) - chain_matmul(turn, r))
+    # A square Q spans everything, so nothing of `scaled` lies outside it.
+    square = q.shape[-2] == k
+    return chain_matmul(q, turn) if square else chain_matmul(q, turn - inside) + scaled, dr
+
+
+def _qr_vjp(gs: Sequence[Array], wanted: Flags, out: Sequence[Array], a: Spec) -> Any:
+    q, r = out
+    gq, gr = (regions.zeros(part, part) if g is None else g for g, part in zip(gs, out))
+    gr, k = np.triu(gr), q.shape[-1]
+    inside = chain_matmul(adjoint(q), gq)
+    turn = inside - chain_matmul(gr, adjoint(r))
+    turn = total(np.tril(turn - adjoint(turn), -1), _imaginary_diagonal(turn))
+    scaled = chain_matmul(q, turn) if q.shape[-2] == k else chain_matmul(q, turn - inside) + gq
+    through_q = chain_divide(scaled, adjoint(r[..., :k]), "lower")
+    if k < a.shape[-1]:
+        through_q = np.concatenate([through_q, regions.zeros(r[..., k:], through_q)], -1)
+    return (chain_matmul(q, gr) + through_q,)
+
+
+def _qr_infer(a: Array) -> tuple[Spec, Spec]:
+    *stack, m, n = a.shape
+    return Spec((*stack, m, min(m, n)), a.dtype), Spec((*stack, min(m, n), n), a.dtype)
+
+
+#: The reduced factors.
+qr = stackwise(
+    "qr", lambda a: tuple(np.linalg.qr(a)), _qr_infer, _qr_jvp, _qr_vjp, keeps=False, multiple=True
+)

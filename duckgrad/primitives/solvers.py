@@ -1,0 +1,144 @@
+"""Linear systems, inverses and pseudoinverses."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from duckgrad.core.elementwise import has_nan, times
+from duckgrad.core.levels import Array
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Flags, Primitive, same_spec, with_batch
+from duckgrad.primitives.products import adjoint, chain_matmul, repaired
+from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, on_diagonal, stackwise, total
+
+#: The triangle that a matrix's transpose fills. None is a full matrix.
+MIRRORED = {None: None, "lower": "upper", "upper": "lower"}
+_BLOCK = 32  # LAPACK's general solver is quick enough on a triangle of this size
+
+
+def _invert(a: Any, *, strict: bool) -> Any:
+    try:
+        return np.linalg.inv(a)
+    except LinAlgError:
+        if strict:
+            raise
+    with np.errstate(all="ignore"):
+        singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
+    return np.where(
+        singular, np.nan, np.linalg.inv(np.where(singular, on_diagonal(a.shape[-1]), a))
+    )
+
+
+#: ``inverse(a, strict=)``. A singular matrix raises if `strict`, and otherwise gives NaN.
+inverse = stackwise(
+    "inv",
+    _invert,
+    same_spec,
+    lambda tangents, out, a, **_: -chain_matmul(out, tangents[0], out),
+    lambda g, wanted, out, a, **_: (-chain_matmul(adjoint(out), g, adjoint(out)),),
+    keeps=False,
+)
+
+
+def _substitute(a: Any, b: Any, block: int, zero_wins: bool) -> Any:
+    """Back substitution by halves. Pivoting moves no row of an upper triangle."""
+    if (n := a.shape[-1]) == 1:
+        return times.value(1 / a, b) if zero_wins else b / a
+    if n <= block:
+        return np.linalg.solve(a, b)
+    head, tail = slice(n // 2), slice(n // 2, n)
+    late = _substitute(a[..., tail, tail], b[..., tail, :], block, zero_wins)
+    known = (repaired if zero_wins else np.matmul)(a[..., head, tail], late)
+    early = _substitute(a[..., head, head], b[..., head, :] - known, block, zero_wins)
+    return np.concatenate([early, late], -2)
+
+
+def _solve(a: Any, b: Any, *, triangle: str | None, strict: bool, zero_wins: bool) -> Any:
+    options = {"strict": strict, "zero_wins": zero_wins}
+    if a.ndim == 2 and b.ndim > 2:  # one factorization serves the whole stack
+        columns = np.moveaxis(b, -2, 0)
+        flat = columns.reshape(len(columns), math.prod(columns.shape[1:]))
+        x = _solve(a, flat, triangle=triangle, **options)
+        return np.ascontiguousarray(np.moveaxis(x.reshape(columns.shape), 0, -2))
+    if triangle == "lower":
+        x = _solve(a[..., ::-1, ::-1], b[..., ::-1, :], triangle="upper", **options)
+        return x[..., ::-1, :].copy()
+    if triangle and strict and not diagonal_of(a).all():
+        raise LinAlgError("Singular matrix: the triangle has a zero on its diagonal")
+    with np.errstate(all="ignore"):
+        try:
+            x = _substitute(a, b, _BLOCK, False) if triangle else np.linalg.solve(a, b)
+            if not has_nan(x) or (strict and not triangle):
+                return x
+        except LinAlgError:
+            if strict and not triangle:
+                raise
+        if triangle:  # row by row, a NaN reaches only the unknowns that depend on it
+            return _substitute(a, b, 1, zero_wins)
+        return (repaired if zero_wins else np.matmul)(_invert(a, strict=False), b)
+
+
+def chain_solve(a: Array, b: Array, triangle: str | None = None) -> Array:
+    """``inv(a) @ b`` as a product of the chain rule. It never raises."""
+    dtype = np.promote_types(a.dtype, b.dtype)
+    a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+    return solve(a, b, triangle=triangle, strict=False, zero_wins=not current().ieee)
+
+
+def chain_divide(b: Array, a: Array, triangle: str | None = None) -> Array:
+    """``b @ inv(a)`` as a product of the chain rule."""
+    return chain_solve(a.mT, b.mT, MIRRORED[triangle]).mT
+
+
+def _solve_jvp(tangents: Sequence[Array], x: Array, a: Array, b: Array, **params: Any) -> Array:
+    da, db = tangents
+    return chain_solve(
+        a, total(db, None if da is None else -chain_matmul(da, x)), params["triangle"]
+    )
+
+
+def _solve_vjp(g: Array, wanted: Flags, x: Array, a: Array, b: Array, **params: Any) -> Any:
+    y = chain_solve(adjoint(a), g, MIRRORED[params["triangle"]])
+    return chain_matmul(-y, adjoint(x)) if wanted[0] else None, y
+
+
+#: ``solve(a, b, triangle=, strict=, zero_wins=)`` of stacks with one dtype. `triangle` promises
+#: that the rest of `a` is zero.
+solve = stackwise("solve", _solve, broadcast_spec, _solve_jvp, _solve_vjp)
+
+
+def _pseudoinverse_change(e: Array, a: Array, p: Array) -> Array:
+    """-P E P + P Pᴴ Eᴴ (I - A P) + (I - P A) Eᴴ Pᴴ P, which holds while the rank is constant."""
+    if a.shape[-2] < a.shape[-1]:  # keep the square intermediates on the short side
+        return adjoint(_pseudoinverse_change(adjoint(e), adjoint(a), adjoint(p)))
+    pe = chain_matmul(p, e)
+    outside = chain_matmul(p, adjoint(p), adjoint(e) - chain_matmul(adjoint(e), a, p))
+    null = adjoint(pe) - chain_matmul(p, a, adjoint(pe))
+    return outside + chain_matmul(null - pe, p)
+
+
+#: ``pseudoinverse(a, p)`` gives `p`, the pseudoinverse of `a`, its derivative. The transpose of
+#: that derivative is the same formula at the adjoints.
+pseudoinverse = stackwise(
+    "pinv",
+    lambda a, p: np.broadcast_to(p, broadcast_spec(a, p).shape).copy(),
+    broadcast_spec,
+    lambda tangents, out, a, p: _pseudoinverse_change(tangents[0], a, out),
+    lambda g, wanted, out, a, p: (_pseudoinverse_change(g, adjoint(a), adjoint(out)), None),
+)
+
+#: ``valued(formula, value)`` has the derivative of `formula` and the elements of `value`, a
+#: constant that LAPACK found in its own way.
+valued: Primitive = Primitive(
+    "valued",
+    lambda formula, value: value.copy(),
+    same_spec,
+    lambda tangents, out, *_: np.copy(tangents[0]),
+    lambda g, *_: (g, None),
+    lambda batched, *args: valued(*with_batch(batched, args)),
+    keeps=False,
+    keeps_result=False,
+)

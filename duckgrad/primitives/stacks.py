@@ -1,0 +1,41 @@
+"""What the primitives on stacks of matrices share."""
+
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core.levels import Array
+from duckgrad.core.primitive import Flags, Primitive, Rule, aligned
+from duckgrad.dtypes import Spec
+
+
+def stackwise(
+    name: str, value: Rule, infer: Rule | None, jvp: Rule, vjp: Rule, **options: bool
+) -> Primitive:
+    """Declare a primitive that broadcasts over all but the last two axes of its arguments."""
+
+    def batch(batched: Flags, *args: Array, **params: Any) -> Array:
+        return primitive(*aligned(batched, args), **params)
+
+    primitive = Primitive(name, value, infer, jvp, vjp, batch, **options)
+    return primitive
+
+
+def broadcast_spec(*args: Array, **_: Any) -> Spec:
+    """The `infer` rule of a stack of matrices like those of the last argument."""
+    stack = np.broadcast_shapes(*(arg.shape[:-2] for arg in args))
+    return Spec((*stack, *args[-1].shape[-2:]), args[-1].dtype)
+
+
+def on_diagonal(n: int) -> Any:
+    return np.eye(n, dtype=bool)
+
+
+def diagonal_of(a: Array) -> Array:
+    return np.diagonal(a, axis1=-2, axis2=-1)
+
+
+def total(*terms: Array) -> Array:
+    """The sum of the terms that are not None, or None."""
+    first, *rest = [term for term in terms if term is not None] or [None]
+    return sum(rest, first)
