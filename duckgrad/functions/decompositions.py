@@ -105,15 +105,15 @@ def svdvals(x: Array, /) -> Array:
 def _completed(q: Array, complete: Array, tau: Array) -> Array:
     """The square Q of Householder's method, whose last columns are a function of the first, `q`.
 
-    With E the first columns of the identity, they are those of I + (q - E) (q₁ - I)⁻ᴴ qᴴ.
+    With E the first columns of the identity, they are those of I + (q - E) (Eᴴ q - I)⁻ᴴ qᴴ.
     """
     m, k = q.shape[-2:]
     identity = np.eye(m, dtype=q.dtype)
-    # Where LAPACK skipped a reflection its Q jumps, and a mirrored E gives a smooth basis nearby.
-    offset = q - np.where(tau[..., None, :] == 0, -identity[:, :k], identity[:, :k])
-    rest = identity[:, k:] + offset @ chain_solve(
-        adjoint(offset[..., :k, :]), adjoint(q[..., k:, :])
-    )
+    # Where LAPACK skipped a reflection its Q jumps. Negating that column gives a smooth basis.
+    signed = np.where(tau[..., None, :] == 0, -q, q)
+    offset = signed - identity[:, :k]
+    weights = chain_solve(adjoint(offset[..., :k, :]), adjoint(signed[..., k:, :]))
+    rest = identity[:, k:] + offset @ weights
     rest = rest @ (adjoint(rest.detach()) @ complete[..., k:])
     return valued(np.concatenate([q, rest], -1), complete)
 
