@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError, _linalg
 
 from duckgrad.core import host
 from duckgrad.core.levels import Array
-from duckgrad.core.operands import inexact
+from duckgrad.core.operands import as_tensor, inexact
 from duckgrad.core.overrides import composite
 from duckgrad.errors import warn
 from duckgrad.primitives import factorizations, spectra
@@ -85,7 +85,7 @@ def svd(
         w, v = eigh(a)
         order = np.argsort(abs(w.detach()))[..., ::-1]
         w = np.take_along_axis(w, order, -1)
-        signs = np.copysign(1, w.detach())
+        signs = np.copysign(1, as_tensor(w).detach())
         if not compute_uv:
             return w * signs
         u = np.take_along_axis(v, order[..., None, :], -1)

@@ -126,7 +126,7 @@ def _grouped(term: _Term, groups: Sequence[str]) -> Array:
     """The tensor with one axis for each group of labels. Labels that it lacks have length one."""
     t, labels = term
     sizes = dict(zip(labels, t.shape))
-    t = np.transpose(t, [labels.index(k) for k in "".join(groups) if k in sizes])
+    t = t.transpose([labels.index(k) for k in "".join(groups) if k in sizes])
     return views.reshape(t, tuple(math.prod(sizes.get(k, 1) for k in group) for group in groups))
 
 
@@ -178,10 +178,10 @@ def einsum(
             result = _contracted(result, other, needed, sizes)
         terms.append(result)
     ((t, labels),) = (_summed(term, output) for term in terms)
-    t = np.transpose(t, [labels.index(k) for k in output]) if output else t[()]
+    t = t.transpose([labels.index(k) for k in output]) if output else t[()]
     if order in ("A", "a"):
         order = "F" if all(views.geometry_of(x.T).is_contiguous for x in tensors) else "C"
-    return t if order in ("K", "k", None) or not output else np.copy(t, order)
+    return t if order in ("K", "k", None) or not output else t.copy(order)
 
 
 @composite(np.einsum_path, direct=False)

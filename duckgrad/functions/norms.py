@@ -27,7 +27,7 @@ def _of_vectors(x: Array, ord: Any, axes: Axes, keepdims: bool) -> Array:
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
     size = abs(x)
     if ord == np.inf:
-        return np.max(size, axes, keepdims=keepdims, **({} if x.size else {"initial": 0}))
+        return (np.max if x.size else np.sum)(size, axes, keepdims=keepdims)  # 0 if empty
     if ord == -np.inf:
         return np.min(size, axes, keepdims=keepdims)
     if ord == 0:

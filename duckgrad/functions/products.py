@@ -247,7 +247,7 @@ def multi_dot(arrays: Sequence[Array], *, out: None = None) -> Array:
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
     if len(chain) == 2:
-        return dot(*chain)
+        return dot(chain[0], chain[1])
     first, *middle, last = chain
     if {first.ndim, last.ndim} - {1, 2} or any(matrix.ndim != 2 for matrix in middle):
         raise np.linalg.LinAlgError("multi_dot takes matrices, and a vector at either end")

@@ -19,7 +19,7 @@ SAMPLES = [
     *(Sample(f, complexes(3, 2, 4), (3, 5), (2, 0), "ortho") for f in (fft.fftn, fft.irfftn)),
     Sample(fft.rfft2, signed(3, 4), s=(-1, 5), axes=(1, 0), norm="forward"),
     Sample(fft.fftn, signed(3, 4), s=(2,)),
-    Sample(fft.fftshift, signed(3, 4)),
+    Sample(fft.fftshift, signed(3, 4)).only_as_given(),  # NumPy fails by accident at 0-d
     Sample(fft.fftshift, complexes(3, 5), axes=1),
     Sample(fft.ifftshift, signed(3, 5), axes=(0, 1)),
 ]
