@@ -60,8 +60,16 @@ def test_derivatives_are_accurate_in_the_tails_and_at_removable_singularities(f,
 
 @pytest.mark.parametrize(
     ("f", "x"),
-    [(sp.erfcx, 8), (sp.i0e, 50), (sp.i1e, -50), (sp.k0e, 50), (sp.k1e, 50), (sp.rgamma, 0.5)]
-    + [(lambda a: sp.betaln(a, 3.5), 100), (sp.log_ndtr, 0)],
+    [
+        (sp.erfcx, 8),
+        (sp.i0e, 50),
+        (sp.i1e, -50),
+        (sp.k0e, 50),
+        (sp.k1e, 50),
+        (sp.rgamma, 0.5),
+        (lambda a: sp.betaln(a, 3.5), 100),
+        (sp.log_ndtr, 0),
+    ],
 )
 def test_the_two_formulas_of_a_slope_meet(f, x):
     for order in (1, 2):

@@ -62,6 +62,10 @@ class Tensor(Operators, Methods):
     def shape(self) -> Shape:
         return (self._view or self._cell.value).shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        views.set_shape(self, shape)
+
     @property
     def dtype(self) -> DType:
         return self._cell.value.dtype  # type: ignore[no-any-return]
