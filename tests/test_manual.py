@@ -1,0 +1,53 @@
+"""Every example in the README, the manual and the docstrings."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import duckgrad as dg
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def failures(test):
+    return doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            test = doctest.DocTestParser().get_doctest(code, {}, page.name, page.name, 0)
+            test.globs = names
+            assert not failures(test)
+
+
+def modules_with_examples():
+    for found in pkgutil.walk_packages(dg.__path__, "duckgrad."):
+        if ">>> " in Path(found.module_finder.find_spec(found.name).origin).read_text():
+            yield found.name
+
+
+@pytest.mark.parametrize("name", modules_with_examples())
+def test_the_examples_in_docstrings_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(name)
+    # Public classes say that they come from `duckgrad`, so look at every docstring in the source.
+    source = Path(module.__file__).read_text()
+    for docstring in re.findall(r'"""(.*?)"""', source, re.DOTALL):
+        test = doctest.DocTestParser().get_doctest(docstring, {"np": np, "dg": dg}, name, name, 0)
+        assert not failures(test)
