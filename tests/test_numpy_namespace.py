@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+from collections import deque
 
 import numpy
 import pytest
@@ -36,6 +37,7 @@ np.vectorize(lambda v, w: v * a if v > 2 else w)(DATA, w=x)
 np.vectorize(lambda v, k: (v @ v * k, v), signature="(n)->(),(n)", excluded={1})(DATA * x, b)[0]
 np.lib.stride_tricks.sliding_window_view([a, b, a], 2)
 np.lib.stride_tricks.as_strided(np.r_[x, x][1:], (2, 2), (8, 8))
+np.mean(deque([a, b])) + np.cumsum(x.flat)
 sum(v * k[0] for k, v in np.ndenumerate(x)) + np.atleast_2d([a, b])
 x * isinstance(x, np.ndarray) + np.isscalar(a) + np.isscalar(x) + isinstance(a, np.ndarray)
 DATA[np.argsort([b, a])] * np.array(["u", "v"] == list(np.where(x < 1, "u", "v"))) * x
@@ -78,7 +80,7 @@ def check(program):
 @pytest.mark.filterwarnings("error::duckgrad.errors.JitWarning")
 @pytest.mark.parametrize("code", EXPRESSIONS)
 def test_lists_of_tensors_keep_their_gradient(code):
-    check(lambda np, x: eval(code, {"np": np, "x": x, "a": x[0], "b": x[1], "DATA": DATA}))
+    check(lambda np, x: eval(code, {**globals(), "np": np, "x": x, "a": x[0], "b": x[1]}))
 
 
 @pytest.mark.filterwarnings("error::duckgrad.errors.JitWarning")

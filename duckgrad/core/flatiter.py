@@ -49,7 +49,7 @@ class FlatIterator:
         if (line := self._line()) is None:
             return indexing.gather(self.base, self._addresses(key))
         chosen = line[key]
-        return chosen.copy() if chosen._cell is line._cell else chosen  # type: ignore[no-any-return]
+        return chosen.copy() if chosen._cell is line._cell else chosen
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """Too few values are repeated, and those left over are dropped."""

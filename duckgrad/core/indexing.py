@@ -65,12 +65,16 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, tensor.Tensor | np.ndarray)
 
 
+def _width(item: Any) -> int:
+    """How many axes an item of a key uses up."""
+    if _is_array(item):
+        return int(item.ndim) if item.dtype.kind == "b" else 1
+    return int(item is not None and item is not ...)
+
+
 def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
     """The address of each element that a key with arrays selects, in the shape of the result."""
-    widths = [
-        item.ndim if _is_array(item) and item.dtype.kind == "b" else item not in (None, ...)
-        for item in (item if not _is_array(item) or item.dtype.kind == "b" else 0 for item in items)
-    ]
+    widths = list(map(_width, items))
     spare = len(geometry.shape) - sum(widths)
     basic: list[Any] = []
     chosen: list[tuple[int, int, Any]] = []  # the axis in the window and in the array, the index
@@ -86,7 +90,8 @@ def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
         axis += spare if item is ... else width
     window = geometry.select(basic)
 
-    terms, taken = [], []
+    terms: list[Array] = []
+    taken: list[int] = []
     for place, axis, item in chosen:
         if _is_array(item) and item.dtype.kind == "b":
             axes = range(place, place + max(item.ndim, 1))
@@ -104,7 +109,7 @@ def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
         raise IndexError(
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
         ) from None
-    starts = sum(terms[1:], terms[0])
+    starts: Array = sum(terms[1:], terms[0])
 
     rest = window.transpose([k for k in range(len(window.shape)) if k not in taken])
     if not rest.shape:

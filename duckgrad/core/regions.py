@@ -148,7 +148,7 @@ def _update_vjp(
 def _scatter_vjp(
     g: Array, wanted: Flags, out: None, x: Spec, new: Spec, at: Array, *, add: bool, inplace: bool
 ) -> Any:
-    taken = gather(g, at) if wanted[1] else None
+    taken: Array = gather(g, at) if wanted[1] else None
     if wanted[1] and not add:
         taken = np.where(survives(at, axes=at.ndim), taken, 0)
     if wanted[0] and not add:

@@ -96,7 +96,7 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Tensor:
     letters = {name[0].upper() for name in requirements or ()}
     order = "F" if "F" in letters else "C" if "C" in letters else "A"
     made = array(a, dtype, copy=None, order=order)
-    return made if all(made.flags[flag] for flag in letters & {"W", "O"}) else made.copy(order)  # type: ignore[no-any-return]
+    return made if all(made.flags[flag] for flag in letters & {"W", "O"}) else made.copy(order)
 
 
 @composite(np.full, direct=False)
@@ -139,6 +139,7 @@ def _from_host(function: Any) -> Callable[..., Tensor]:
     return implementation
 
 
+_function: Any
 for _function in (np.eye, np.identity, np.tri, np.frombuffer, np.fromfile, np.fromstring):
     _from_host(_function)
 for _function in (np.loadtxt, np.genfromtxt):

@@ -104,6 +104,7 @@ def _on_elements(function: Any, keeps_values: bool) -> None:
         return function(*lowered(args, elements), **lowered(kwargs, elements))
 
 
+_function: Any
 for _function in (np.array2string, np.array_repr, np.array_str):
     _on_elements(_function, False)
 for _function in (np.save, np.savetxt, np.savez, np.savez_compressed):

@@ -159,7 +159,7 @@ def _positions(function: Any, obj: Any, size: int) -> Array:
 
 
 @composite(np.delete)
-def delete(arr: Array, obj: Any, axis: int | None = None) -> Tensor:
+def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     arr, axis = lined_up(arr, axis)
     kept = _positions(np.delete, obj, arr.shape[axis])
     if isinstance(obj, int | np.integer):
@@ -179,7 +179,7 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Tens
     size, values = arr.shape[axis], as_tensor(values, arr.dtype)
     if isinstance(obj, slice):
         obj = np.arange(size)[obj]
-    places = as_tensor(obj)
+    places: Array = as_tensor(obj)
     if places.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
     places = np.flatnonzero(places) if places.dtype.kind == "b" else indices_of(obj)
@@ -238,6 +238,8 @@ _splitting(np.dsplit, 2, 3)
 
 @composite(np.unstack, direct=False)
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Tensor, ...]:
-    if not (x := as_tensor(x)).ndim:
+    x = as_tensor(x)
+    if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")
-    return tuple(np.moveaxis(x, axis, 0))
+    axis = normalize_axis_index(axis, x.ndim)
+    return tuple(x[along(axis, k)] for k in range(x.shape[axis]))

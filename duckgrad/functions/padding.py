@@ -93,7 +93,7 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     return _lengths(pad_width, ndim)
 
 
-def _by_function(array: Tensor, widths: Any, function: Any, kwargs: dict[str, Any]) -> Tensor:
+def _by_function(array: Tensor, widths: Any, function: Any, kwargs: dict[str, Any]) -> Array:
     padded = pad(array, widths)
     for axis, pair in enumerate(widths):
         lanes: Array = np.moveaxis(padded, axis, -1)
@@ -104,7 +104,8 @@ def _by_function(array: Tensor, widths: Any, function: Any, kwargs: dict[str, An
 
 @composite(np.pad, direct=False)
 def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
-    padded = array = as_tensor(array)
+    array = as_tensor(array)
+    padded: Array = array
     widths = _widths(pad_width, array.ndim)
     if callable(mode):
         return _by_function(array, widths, mode, kwargs)
@@ -136,5 +137,5 @@ def _margin(
     margin: Callable[..., Array], lanes: Array, width: int, setting: Any, axis: int, step: int
 ) -> Array:
     """The margin at the start of `axis`, or with `step` -1 at its end."""
-    made = views.conformed(margin(lanes[::step], width, setting), (width, *lanes.shape[1:]))
+    made: Array = views.conformed(margin(lanes[::step], width, setting), (width, *lanes.shape[1:]))
     return np.moveaxis(made[::step], 0, axis)

@@ -23,6 +23,7 @@ def view(a: Tensor, dtype: Any = None, type: Any = None) -> Array:
     if dtype is None or (dtype := supported(dtype)) == a.dtype:
         return views.restride(a, views.geometry_of(a))
     last = np.empty(a.shape[-1:], a.dtype).view(dtype).shape  # NumPy checks that the sizes fit
+    made: Array
     if dtype == real_dtype(a.dtype):
         made = np.stack([a.real, a.imag], -1).reshape(a.shape[:-1] + last)
     elif a.dtype == real_dtype(dtype):

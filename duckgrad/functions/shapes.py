@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckgrad.core import operands, regions, views
+from duckgrad.core import operands, regions, residence, views
 from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor
 from duckgrad.core.overrides import composite
@@ -27,6 +27,7 @@ def _restriding(function: Any) -> None:
         return views.like_numpy(as_tensor(args[0]), lambda a: function(a, *args[1:], **kwargs))
 
 
+_function: Any
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.squeeze, np.expand_dims):
     _restriding(_function)
 for _function in (np.fliplr, np.flipud, np.rot90, np.diagonal, np.linalg.diagonal):
@@ -60,7 +61,7 @@ def atleast_3d(*arys: Array) -> Any:
 
 
 @composite(np.flip, direct=False)
-def flip(m: Array, axis: Any = None) -> Tensor:
+def flip(m: Array, axis: Any = None) -> Array:
     m = as_tensor(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if k in axes else 1) for k in range(m.ndim))]
@@ -166,7 +167,7 @@ def _astype_method(
         )
     if dtype != a.dtype:
         return views.in_order(operands.astype(a, dtype), axes)
-    return a if not copy and axes == axis_order(a, "K") else a.copy(order)  # type: ignore[no-any-return]
+    return a if not copy and axes == axis_order(a, "K") else a.copy(order)
 
 
 @composite(np.astype, direct=False)
@@ -179,4 +180,4 @@ def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = 
 def to_device(a: Tensor, device: str, *, stream: None = None) -> Tensor:
     if stream is not None:
         raise ValueError("to_device takes no stream: duckgrad has one for each device.")
-    return a if device == a.device else views.wrap(operands.residence.send(views.keep(a), device))
+    return a if device == a.device else views.wrap(residence.send(views.keep(a), device))

@@ -33,7 +33,7 @@ def tile(A: Array, reps: Any) -> Tensor:
 
 
 @composite(np.repeat)
-def repeat(a: Array, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
     a, axis = lined_up(with_rank(as_tensor(a), 1), axis)
     size, before, after = a.shape[axis], a.shape[:axis], a.shape[axis + 1 :]
     if not isinstance(repeats, int | np.integer):

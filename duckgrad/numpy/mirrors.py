@@ -5,6 +5,7 @@ import importlib
 import inspect
 import itertools
 import sys
+from collections import deque
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import libraries, operands, overrides
+from duckgrad.core.flatiter import FlatIterator
 from duckgrad.core.operands import as_tensor, holds_tensor
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.dtypes import SUPPORTED
@@ -29,7 +31,7 @@ _SHARED = ("dtypes", "exceptions", "ma", "polynomial", "random", "testing", "typ
 #: The function that these call may close over tensors, though no argument is one.
 _CALLERS = {np.apply_along_axis, np.apply_over_axes, np.piecewise, np.fromfunction}
 #: These make tensors from any data. NumPy's own would convert an argument, or exhaust it.
-_CONSTRUCTORS = {
+_CONSTRUCTORS: set[Any] = {
     *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require),
     *(np.zeros, np.ones, np.empty, np.full, np.fromiter),
 }
@@ -44,6 +46,7 @@ def adopted(result: Any, given: Any = ()) -> Any:
         if result.dtype not in SUPPORTED:
             return result
         shared = any(np.may_share_memory(result, array) for array in _arrays_in(given))
+        shared = shared or (result.base is not None and holds_tensor(given))
         return as_tensor(result) if shared else constructors.owning(result)
     if isinstance(result, list | tuple):
         items = [adopted(item, given) for item in result]
@@ -56,7 +59,7 @@ def _arrays_in(given: Any) -> Any:
     for item in given:
         if isinstance(item, list | tuple):
             yield from _arrays_in(item)
-        elif isinstance(item, np.ndarray) or libraries.is_pandas(type(item)):
+        elif isinstance(item, np.ndarray) or libraries.is_pandas(item.__class__):
             yield item
 
 
@@ -86,8 +89,8 @@ def _or_numpy(attempt: Callable[[], Any], function: Any, args: Any, kwargs: dict
 
 def _is_wrapper(item: Any) -> bool:
     if isinstance(item, list | tuple):
-        return any(libraries.is_wrapper(type(each)) for each in item[:1])
-    return libraries.is_wrapper(type(item))
+        return any(libraries.is_wrapper(each.__class__) for each in item[:1])
+    return libraries.is_wrapper(item.__class__)
 
 
 def _mirrored_function(function: Any) -> Callable[..., Any]:
@@ -98,6 +101,7 @@ def _mirrored_function(function: Any) -> Callable[..., Any]:
         if function is np.fromiter and args and not isinstance(args[0], list):
             count = args[2] if len(args) > 2 else kwargs.get("count", -1)
             args = (list(itertools.islice(args[0], None if count < 0 else count)), *args[1:])
+        args = tuple(map(_listed, args))
         given = (*args, *kwargs.values())
         if not (always or holds_tensor(given) or "device" in kwargs):
             return _by_numpy(function, args, kwargs)
@@ -113,8 +117,15 @@ def _mirrored_function(function: Any) -> Callable[..., Any]:
     return mirror
 
 
+def _listed(item: Any) -> Any:
+    """A sequence in which tensors would go unseen, in a form where they do not."""
+    if isinstance(item, FlatIterator):
+        return item.copy()
+    return list(item) if isinstance(item, deque) else item
+
+
 def _unwrapped(item: Any) -> Any:
-    inner = getattr(item, "data", None) if libraries.is_wrapper(type(item)) else None
+    inner = getattr(item, "data", None) if libraries.is_wrapper(item.__class__) else None
     return inner if isinstance(inner, Tensor) else item
 
 

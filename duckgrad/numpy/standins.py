@@ -86,9 +86,9 @@ class vectorize(np.vectorize):
     """`numpy.vectorize`, for a function that takes, returns or closes over tensors."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+        if not callable(self.pyfunc):
             return super().__call__(*args, **kwargs)  # used as a decorator with settings
-        given = {**dict(enumerate(args)), **kwargs}
+        given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
         mapped = {key: _array(item) for key, item in given.items() if key not in self.excluded}
         if not mapped:
             return self.pyfunc(*args, **kwargs)
