@@ -80,7 +80,11 @@ def check(program):
 @pytest.mark.filterwarnings("error::duckgrad.errors.JitWarning")
 @pytest.mark.parametrize("code", EXPRESSIONS)
 def test_lists_of_tensors_keep_their_gradient(code):
-    check(lambda np, x: eval(code, {**globals(), "np": np, "x": x, "a": x[0], "b": x[1]}))
+    check(
+        lambda np, x: eval(
+            code, {"DATA": DATA, "deque": deque, "np": np, "x": x, "a": x[0], "b": x[1]}
+        )
+    )
 
 
 @pytest.mark.filterwarnings("error::duckgrad.errors.JitWarning")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from duckgrad.core import elementwise, host, operands, regions, tensor, views, windows
 from duckgrad.core.levels import Array, Box, bind
 from duckgrad.core.modes import current
+from duckgrad.dtypes import Shape
 from duckgrad.geometry import Geometry
 
 if TYPE_CHECKING:
@@ -67,9 +69,21 @@ def _is_array(item: Any) -> bool:
 
 def _width(item: Any) -> int:
     """How many axes an item of a key uses up."""
-    if _is_array(item):
-        return int(item.ndim) if item.dtype.kind == "b" else 1
-    return int(item is not None and item is not ...)
+    return int(item.ndim if _is_mask(item) else item is not None and item is not ...)
+
+
+def _is_mask(item: Any) -> bool:
+    return _is_array(item) and item.dtype.kind == "b"
+
+
+def _common_shape(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise IndexError(
+            "shape mismatch: indexing arrays could not be broadcast together with shapes "
+            + " ".join(map(str, shapes))
+        ) from None
 
 
 def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
@@ -90,26 +104,24 @@ def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
         axis += spare if item is ... else width
     window = geometry.select(basic)
 
-    terms: list[Array] = []
+    terms: dict[int, Array] = {}  # by the axis in the window
     taken: list[int] = []
     for place, axis, item in chosen:
-        if _is_array(item) and item.dtype.kind == "b":
-            axes = range(place, place + max(item.ndim, 1))
-            terms.append(_mask_offsets(item, window.transpose(axes), axis))
+        axes = range(place, place + max(_width(item), 1))
+        if _is_mask(item):
+            terms[place] = _mask_offsets(item, window.transpose(axes), axis)
         else:
-            axes = range(place, place + 1)
-            index = item if _is_array(item) else np.asarray(item)
-            index = regions.wrap_index(index, size=window.shape[place], axis=axis)
-            terms.append(index if window.strides[place] == 1 else index * window.strides[place])
+            terms[place] = item if _is_array(item) else np.asarray(item)
         taken += axes
-    try:
-        np.broadcast_shapes(*(term.shape for term in terms))
-    except ValueError:
-        shapes = " ".join(str(term.shape) for term in terms)
-        raise IndexError(
-            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
-        ) from None
-    starts: Array = sum(terms[1:], terms[0])
+    common = _common_shape([term.shape for term in terms.values()])
+    for place, axis, item in chosen:
+        if not _is_mask(item):
+            index = terms[place]
+            if 0 in common and index.ndim:  # an index that selects nothing is not checked
+                index = np.broadcast_to(index, common)
+            index = regions.wrap_index(index, size=window.shape[place], axis=axis)
+            terms[place] = index if window.strides[place] == 1 else index * window.strides[place]
+    starts = functools.reduce(operator.add, terms.values())
 
     rest = window.transpose([k for k in range(len(window.shape)) if k not in taken])
     if not rest.shape:

@@ -180,3 +180,7 @@ def test_flat_reads_and_writes_as_numpys_does(layout, key):
 def test_an_unsigned_index_cannot_wrap_around():
     with pytest.raises(IndexError, match="out of bounds"):
         dg.tensor([1.0, 2.0])[np.array([2**64 - 1], np.uint64)]
+
+
+def test_an_index_that_selects_nothing_is_not_checked():
+    assert dg.tensor(np.ones((2, 2)))[[], [9]].shape == np.ones((2, 2))[[], [9]].shape
