@@ -90,13 +90,18 @@ def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Tensor:
 
 
 @composite(np.broadcast_arrays, direct=False)
-def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Tensor, ...]:
-    arrays = [as_tensor(a) for a in args]
-    common = np.broadcast_shapes(*(a.shape for a in arrays))
-    return tuple(
-        a if a.shape == common else views.restride(a, views.geometry_of(a).broadcast(common))
-        for a in arrays
-    )
+def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
+    """Text and objects stay ndarrays: matplotlib broadcasts its styles along with the data."""
+
+    def stretched(a: Array) -> Array:
+        if not operands.holds_tensor(a) and np.asarray(a).dtype.kind not in "biufc":
+            return np.broadcast_to(a, common)
+        a = as_tensor(a)
+        return a if a.shape == common else views.restride(a, views.geometry_of(a).broadcast(common))
+
+    args = tuple(as_tensor(a) if operands.holds_tensor(a) else a for a in args)
+    common = np.broadcast_shapes(*map(np.shape, args))
+    return tuple(map(stretched, args))
 
 
 def is_fortran(a: Tensor) -> bool:
