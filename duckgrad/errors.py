@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 
 import numpy as np
@@ -56,6 +57,16 @@ def _user_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
+
+
+def user_frames(limit: int = 3) -> Iterator[FrameType]:
+    """The innermost few frames of the user's code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and limit:
+        if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+            yield frame
+            limit -= 1
+        frame = frame.f_back
 
 
 def user_line() -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from duckgrad.core import views
 from duckgrad.core.levels import Box, Level, Params, Value, detached, example
+from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive
 from duckgrad.errors import UnsupportedError, user_line
 
@@ -44,7 +45,8 @@ class Batch(Level):
         if primitive.batch is None:
             raise UnsupportedError(f"{primitive.name} has no rule for vmap.")
         batched = [type(arg) is Batched and arg.level is self for arg in args]
-        inner = [views.expose(arg.inner if has else arg) for arg, has in zip(args, batched)]
+        expose = views.expose if current().observer is None else views.wrap  # tensors are logged
+        inner = [expose(arg.inner if has else arg) for arg, has in zip(args, batched)]
         out = primitive.batch(batched, *inner, **params)
         if primitive.multiple:
             return tuple(Batched(self, views.value_of(part)) for part in out)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +92,22 @@ def watched(value: Value, role: str) -> Value:
     return value
 
 
+def pull(seeds: Sequence[tuple[tape.Node, Array]], free: bool) -> dict[tape.Node, Array]:
+    """The backward pass, which `find_nans` runs itself when it is on."""
+    found: dict[tape.Node, Array] = (current().observer or tape).backward(seeds, free)
+    return found
+
+
+def reachable(roots: Iterable[tape.Node | None]) -> set[Any]:
+    """The nodes that `roots` depend on, themselves included."""
+    stack, seen = list(roots), set()
+    while stack:
+        if (node := stack.pop()) is not None and node not in seen:
+            seen.add(node)
+            stack += node.parents or ()
+    return seen
+
+
 def check_finite(value: Value) -> None:
     """Warn if a result that is about to be differentiated is not finite."""
     watched(value, "result")
@@ -138,7 +155,7 @@ def backward(t: Tensor, cotangent: Any, retain_graph: bool) -> None:
             "Reduce it first, with np.sum for one, or pass a cotangent."
         )
     check_finite(value.inner)
-    found = tape.backward([(value.node, start)], free=not retain_graph)
+    found = pull([(value.node, start)], free=not retain_graph)
     values = [watched(views.value_of(g), "gradient") for g in found.values()]
     for node, value in zip(found, values):
         leaf = node.saved

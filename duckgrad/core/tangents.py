@@ -57,13 +57,16 @@ class Forward(Level):
             inner.append(arg.inner if mine else arg)
             tangents.append(views.expose(arg.tangent) if mine else None)
         out = bind(primitive, inner, params)
-        if primitive.jvp is None or self.order <= current().floor:
+        rule, mode = primitive.jvp, current()
+        if rule is None or self.order <= mode.floor:
             return out
         if not primitive.multiple and not is_inexact(out.dtype):
             return out
         result = tuple(map(views.expose, out)) if primitive.multiple else views.expose(out)
+        if mode.observer is not None:
+            rule = mode.observer.watching(primitive, rule, "tangent pass")
         with np.errstate(all="ignore"):  # masked lanes hold anything
-            found = primitive.jvp(tangents, result, *map(views.expose, inner), **params)
+            found = rule(tangents, result, *map(views.expose, inner), **params)
             if primitive.multiple:
                 return tuple(map(self._pair, out, found))
             return self._pair(out, found)

@@ -63,6 +63,17 @@ def leaves_like(structure: Structure, tree: Any, name: str, model: str) -> list[
     return leaves
 
 
+def flatten_up_to(structure: Structure, tree: Any) -> list[Any]:
+    """What `tree` has in the place of each leaf of `structure`, even if that is None."""
+    leaves = []
+    for item, entry in zip(structure.spec.flatten_up_to(tree), structure.classes):
+        if entry is None:
+            leaves.append(item)
+        else:
+            leaves += flatten_up_to(entry[2], [getattr(item, name) for name in entry[1]])
+    return leaves
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, [function(leaf) for leaf in leaves])

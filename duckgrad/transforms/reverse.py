@@ -35,7 +35,7 @@ class Recording:
     def pull(self, cotangents: Sequence[Array], free: bool = False) -> list[Value]:
         """The cotangent of each leaf of the primals. A cotangent of None is zero."""
         seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
-        found = tape.backward(seeds, free)
+        found = leaves.pull(seeds, free)
         return [views.value_of(found.get(n, zero)) for n, zero in zip(self.sources, self.zeros)]
 
     def check_finite(self) -> None:
@@ -44,12 +44,7 @@ class Recording:
 
     def widest(self) -> int:
         """The most elements in any array on the tape."""
-        stack = [node for node in (*self.sources, *self.sinks) if node is not None]
-        seen = set(stack)
-        while stack:
-            fresh = set(stack.pop().parents or ()) - seen - {None}
-            seen.update(fresh)
-            stack += fresh
+        seen = leaves.reachable((*self.sources, *self.sinks))
         return max([1, *(math.prod(node.shape) for node in seen)])
 
 

@@ -1,0 +1,190 @@
+"""A Python function of ndarrays as one primitive, whose derivatives are such functions too.
+
+The function travels in the parameters of the call, so a compiled graph runs it again each time and
+can be differentiated or batched later. It meets tensors only when it has no rule of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from duckgrad.core import operands, regions, views
+from duckgrad.core.elementwise import chain
+from duckgrad.core.levels import Array, Box, concrete, records
+from duckgrad.core.modes import changed, current
+from duckgrad.core.primitive import Flags, Primitive, with_batch
+from duckgrad.core.tensor import Tensor
+from duckgrad.dtypes import is_inexact
+from duckgrad.errors import GradientLostError, UnsupportedError
+from duckgrad.transforms.batching import vmap
+from duckgrad.transforms.forward import push
+from duckgrad.transforms.reverse import Recording
+
+Arrays: TypeAlias = Sequence[Array]
+Flat: TypeAlias = Callable[[Arrays], Arrays]
+#: ``rule(wanted, args, out, directions)``. Only the wanted arguments have a tangent or a cotangent.
+Rule: TypeAlias = Callable[[Flags, Arrays, Arrays, Arrays], Arrays]
+
+
+def is_refusal(error: BaseException | None) -> bool:
+    """Whether code failed since it took a tensor for an ndarray. NumPy wraps some such errors."""
+    while error is not None and not isinstance(error, GradientLostError | UnsupportedError):
+        error = error.__cause__
+    return error is not None
+
+
+def merged(flags: Flags, chosen: Arrays, others: Arrays) -> list[Array]:
+    """`others`, with the items of `chosen` at the flagged places."""
+    items = iter(chosen)
+    return [next(items) if flag else other for flag, other in zip(flags, others)]
+
+
+def _pulled(function: Flat, at: Arrays, cotangents: Arrays) -> Arrays:
+    recording = Recording(lambda *args: list(function(args)), at, False, "vjp")
+    return list(map(views.expose, recording.pull(cotangents, free=True)))
+
+
+def pushed(function: Flat, at: Arrays, tangents: Arrays) -> Arrays:
+    return list(map(views.expose, push(lambda *args: list(function(args)), at, tangents).tangents))
+
+
+def transposed(linear: Flat, domain: Arrays, directions: Arrays) -> Arrays:
+    """The transpose of a linear function of arrays like `domain`, applied to `directions`."""
+    origin = [np.zeros(array.shape, array.dtype) for array in domain]
+    moving = [is_inexact(array.dtype) for array in domain]
+
+    def restricted(given: Arrays) -> Arrays:
+        return linear(merged(moving, given, origin))
+
+    try:
+        return merged(
+            moving, _pulled(restricted, list(compress(origin, moving)), directions), origin
+        )
+    except (TypeError, ValueError) as error:
+        if not is_refusal(error):
+            raise
+
+    def entry(k: int, position: int, unit: complex) -> Array:
+        probe = [array.copy() for array in origin]
+        probe[k].flat[position] = unit
+        pairs = zip(directions, linear(probe))
+        return unit * sum(np.sum(np.real(chain(d, np.conj(image)))) for d, image in pairs)
+
+    found = list(origin)  # the function takes only ndarrays, so it is called on each unit vector
+    for k, array in enumerate(origin):
+        if moving[k] and array.size:
+            units = (1, 1j) if array.dtype.kind == "c" else (1,)
+            entries = [sum(entry(k, n, unit) for unit in units) for n in range(array.size)]
+            found[k] = np.reshape(np.stack(entries), array.shape).astype(array.dtype)
+    return found
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step:
+    """A function from arrays to arrays, and its rules if they are not to be found by tracing it."""
+
+    name: str
+    function: Flat
+    forward: Rule | None = None
+    backward: Rule | None = None
+    ieee: bool = field(default_factory=lambda: current().ieee)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def derive(self, reverse: bool, wanted: Flags, *given: Arrays) -> Arrays:
+        """The tangents of the results, or the cotangents of the wanted arguments."""
+        if (rule := self.backward if reverse else self.forward) is not None:
+            return rule(wanted, *given)
+        args, _, directions = given
+        try:
+            return (_pulled if reverse else pushed)(
+                lambda moving: self.function(merged(wanted, moving, args)),
+                list(compress(args, wanted)),
+                directions,
+            )
+        except (TypeError, ValueError) as error:
+            if not is_refusal(error):
+                raise
+            raise UnsupportedError(
+                f"A higher derivative needs to trace {self.name}, which converts a tensor. Write "
+                "the rule with np.* functions, and let it call the custom function itself for "
+                "the part that cannot be traced."
+            ) from error
+
+
+def _plain(result: Array, name: str) -> Array:
+    if type(result) is Tensor:
+        value = views.keep(result)
+        if records(value) or (isinstance(value, Box) and not value.readable):
+            raise GradientLostError(
+                f"{name} closes over a tensor that is being differentiated or batched, and its "
+                "rule knows nothing of that. Pass the tensor as an argument, or call .detach()."
+            )
+        result = concrete(value)
+    return np.array(operands.host_array(result))
+
+
+def _value(*arrays: Array, step: Step) -> tuple[Array, ...]:
+    with changed(trace=None, observer=None, device="cpu", ieee=step.ieee):
+        results = step.function([np.array(array) for array in arrays])  # it may write to them
+        return tuple(_plain(result, step.name) for result in results)
+
+
+def _derivative(step: Step, reverse: bool, wanted: Flags, *given: Arrays) -> Arrays:
+    first, second = len(given[0]), len(given[0]) + len(given[1])
+
+    def function(flat: Arrays) -> Arrays:
+        with np.errstate(all="ignore"):  # masked lanes hold anything
+            return step.derive(reverse, wanted, flat[:first], flat[first:second], flat[second:])
+
+    flat = [array for arrays in given for array in arrays]
+    name = step.name if step.name.startswith("the rule") else f"the rule of {step.name}"
+    found: Arrays = opaque(*flat, step=Step(name, function))
+    return found
+
+
+def _jvp(tangents: Arrays, out: Arrays, *args: Array, step: Step) -> Arrays:
+    wanted = [tangent is not None for tangent in tangents]
+    return _derivative(step, False, wanted, args, out, list(compress(tangents, wanted)))
+
+
+def _vjp(g: Arrays, wanted: Flags, out: Arrays, *args: Array, step: Step) -> Arrays:
+    cotangents = [regions.zeros(y, y) if part is None else part for part, y in zip(g, out)]
+    found = _derivative(step, True, wanted, args, out, cotangents)
+    return merged(wanted, found, [None] * len(args))
+
+
+def _each(function: Callable[..., Arrays], *stacks: Arrays) -> Arrays:
+    """`function` on each member of a batch: all at once if it takes tensors, or else in a loop."""
+    try:
+        found = vmap(lambda *members: list(function(*members)))(*map(list, stacks))
+    except Exception:  # if the batch is not at fault, the loop meets the same error
+        if size := len(stacks[0][0]):
+            members = [function(*([a[k, ...] for a in s] for s in stacks)) for k in range(size)]
+            return [np.stack(parts) for parts in zip(*members)]
+        blanks = function(*([np.ones(a.shape[1:], a.dtype) for a in s] for s in stacks))
+        return [np.zeros((0, *blank.shape), blank.dtype) for blank in blanks]
+    return list(found)
+
+
+def _batch(batched: Flags, *args: Array, step: Step) -> Any:
+    def rule(reverse: bool) -> Rule:
+        return lambda wanted, *given: _each(lambda *m: step.derive(reverse, wanted, *m), *given)
+
+    mapped = replace(
+        step,
+        function=lambda stacks: _each(step.function, stacks),
+        forward=rule(False),
+        backward=rule(True),
+    )
+    return opaque(*with_batch(batched, args), step=mapped)
+
+
+#: ``opaque(*arrays, step=)``: the results of a `Step`.
+opaque: Primitive = Primitive("opaque", _value, None, _jvp, _vjp, _batch, multiple=True)
