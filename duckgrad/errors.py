@@ -35,6 +35,10 @@ class DeviceError(RuntimeError):
     """A device is missing, failed, or was mixed with another."""
 
 
+class FileFormatError(ValueError):
+    """A file is cut short, damaged, or not one that this version of `save` writes."""
+
+
 class NonFiniteError(FloatingPointError):
     """`find_nans` saw a NaN or an infinity reach a result."""
 
@@ -49,6 +53,11 @@ class DegenerateWarning(RuntimeWarning):
 
 class JitWarning(RuntimeWarning):
     """`jit` gave up compiling a function and runs it eagerly."""
+
+
+def missing_extra(job: str, package: str, extra: str) -> str:
+    """The remedy for an optional dependency that is not installed."""
+    return f"{job} needs {package}: run `pip install '.[{extra}]'` in duckgrad's source folder."
 
 
 def _user_frame() -> tuple[FrameType, int]:
