@@ -13,7 +13,7 @@ import numpy as np
 
 from duckgrad.core import operands, tensor, trees, views
 from duckgrad.core.elementwise import fitted
-from duckgrad.core.levels import Array, Box, concrete, payload, records
+from duckgrad.core.levels import Array, concrete, records
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Flags
 from duckgrad.core.tensor import Tensor
@@ -51,18 +51,16 @@ def _as_kind(array: Array, kind: int) -> Any:
     return array.item() if kind == tensor.WEAK else array[()] if kind == tensor.SCALAR else array
 
 
-def _holds_tracer(roots: Sequence[Any]) -> bool:
-    """Whether closures, containers or attributes lead from `roots` to a tensor of a trace."""
+def _holds_tensor(roots: Sequence[Any]) -> bool:
+    """Whether closures, containers or attributes lead from `roots` to a tensor."""
     stack, seen = list(roots), set()
     while stack:
         if id(item := stack.pop()) in seen or isinstance(item, type | types.ModuleType):
             continue
         seen.add(id(item))
         if type(item) is Tensor:
-            bottom = payload(item._cell.value)
-            if isinstance(bottom, Box) and bottom.level is current().trace:
-                return True
-        elif isinstance(item, types.FunctionType):
+            return True
+        if isinstance(item, types.FunctionType):
             stack += [item.__closure__, item.__defaults__, item.__kwdefaults__]
         elif isinstance(item, Wrapper):
             stack += [
@@ -111,8 +109,8 @@ class _Call:
         # The step outlives this call, and must not keep its tensors alive.
         self.leaves = merged(self.is_operand, [None] * len(given), self.leaves)
         self.trees = [([None] * len(found), structure) for found, structure in self.trees]
-        if (trace := current().trace) is not None and _holds_tracer([self.custom, self.leaves]):
-            trace.give_up(f"{self.name} closes over a traced tensor; pass that as an argument")
+        if (trace := current().trace) is not None and _holds_tensor([self.custom, self.leaves]):
+            trace.give_up(f"{self.name} closes over a tensor, which should be its argument")
         results = opaque(*given, step=Step(self.name, self.value, self.forward, self.backward))
         return trees.unflatten(self.structure, results)
 

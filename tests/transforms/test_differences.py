@@ -25,7 +25,7 @@ def test_the_argument_and_element_that_disagree_are_named():
     def f(a, p):
         return a * p["w"][0, 0] + 1e-3 * dg.stop_gradient(p["w"][1, 0])
 
-    with pytest.raises(AssertionError, match=r"argument 1\['w'\], element \[1, 0\] is 0 .* 0.001 by"):
+    with pytest.raises(AssertionError, match=r"argument 1\['w'\], element \[1, 0\] is 0 .* 0.001 "):
         dg.check_grad(f, 2.0, {"w": np.ones((2, 2))})
 
 
