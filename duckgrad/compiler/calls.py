@@ -38,7 +38,7 @@ def _value(*args: Value, graph: Graph, interpreted: bool) -> tuple[Value, ...]:
             ]
         else:
             compiled = program.compiled(graph)
-            outputs, fresh = compiled(args), compiled.fresh
+            outputs, fresh = compiled(args), list(compiled.fresh)
         return tuple(out if is_fresh else copied(out) for out, is_fresh in zip(outputs, fresh))
 
 

@@ -122,7 +122,7 @@ class Compiled(Wrapper):
                 if variant not in failed and variant.holds():
                     return variant, False
             if entry.variants and entry.variants[0].hits >= _PAID_OFF:
-                entry.traces -= 1
+                entry.traces, entry.variants[0].hits = entry.traces - 1, 0
             try:
                 if entry.traces >= MAX_TRACES:
                     raise UntraceableError(

@@ -7,7 +7,7 @@ keys, and the attributes of a dataclass that are not fields.
 from __future__ import annotations
 
 import dataclasses
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +18,13 @@ class Nest(NamedTuple):
     kind: type
     keys: tuple[Any, ...] | None  # None for a sequence
     children: tuple[Nest | None, ...]  # None for a leaf
+    setting: Any = None
+
+
+#: The containers that are made with more than their items, and the attribute that holds it.
+_SETTINGS: dict[type, str] = {deque: "maxlen", defaultdict: "default_factory"}
+_SEQUENCES = {tuple, list, deque}
+_MAPPINGS = {dict, OrderedDict, defaultdict}
 
 
 def _attributes(item: Any) -> dict[str, Any]:
@@ -37,14 +44,17 @@ def _instance(kind: type, attributes: dict[str, Any]) -> Any:
 def flatten(tree: Any, leaves: list[Any]) -> Nest | None:
     """The nest of `tree`. Its leaves are appended to `leaves`."""
     kind = type(tree)
-    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
-        return Nest(kind, None, tuple([flatten(item, leaves) for item in tree]))
-    if kind is not dict and kind is not OrderedDict:
+    setting = getattr(tree, _SETTINGS[kind]) if kind in _SETTINGS else None
+    if kind in _SEQUENCES or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+        return Nest(kind, None, tuple([flatten(item, leaves) for item in tree]), setting)
+    if kind not in _MAPPINGS:
         if not hasattr(kind, "__dataclass_fields__"):
             leaves.append(tree)
             return None
         tree = _attributes(tree)
-    return Nest(kind, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()]))
+    return Nest(
+        kind, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()]), setting
+    )
 
 
 def kinds(nest: Nest | None) -> set[type]:
@@ -57,6 +67,8 @@ def matched(source: Source, nest: Nest | None, tree: str) -> list[str]:
     if nest is None:
         return [tree]
     source.require(f"type({tree}) is {source.name(nest.kind)}")
+    if nest.kind in _SETTINGS:
+        source.require(f"{tree}.{_SETTINGS[nest.kind]} == {source.name(nest.setting)}")
     if nest.keys is None:
         source.require(f"len({tree}) == {len(nest.children)}")
         subscripts = [str(k) for k in range(len(nest.children))]
@@ -80,10 +92,14 @@ def packed(source: Source, nest: Nest | None, leaves: Iterator[str]) -> str:
             return f"{{{pairs}}}"
         if nest.kind is OrderedDict:
             return f"{source.name(OrderedDict)}({{{pairs}}})"
+        if nest.kind is defaultdict:
+            return f"{source.name(defaultdict)}({source.name(nest.setting)}, {{{pairs}}})"
         return f"{source.name(_instance)}({source.name(nest.kind)}, {{{pairs}}})"
     if nest.kind is list:
         return f"[{''.join(items)}]"
     row = f"({''.join(items)})"
+    if nest.kind is deque:
+        return f"{source.name(deque)}({row}, {source.name(nest.setting)})"
     return row if nest.kind is tuple else f"tuple.__new__({source.name(nest.kind)}, {row})"
 
 

@@ -141,3 +141,28 @@ def test_checkpoint_cuts_the_peak_memory_tenfold():
     (ours, small), (theirs, large) = peak(dg.checkpoint(steps)), peak(steps)
     assert_same(ours, theirs)
     assert 10 * small < large
+
+
+def doubled_slope(backward):
+    f = dg.custom_vjp(lambda x: np.sin(x))
+    f.defvjp(lambda x: (f(x), x), backward)
+    return f
+
+
+RULES = {
+    "traceable": lambda x, g: (2 * np.cos(x) * g,),
+    "on ndarrays": lambda x, g: (2 * np.cos(np.asarray(x)) * np.asarray(g),),
+}
+
+
+@wrappers
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_a_custom_rule_inside_is_used(wrap, rule):
+    f = doubled_slope(rule)
+
+    def loss(x):
+        return np.sum(dg.scan(lambda u, _: (f(u), None), f(x), length=2)[0])
+
+    gradient = dg.grad(wrap(loss))
+    for k in range(3):
+        assert_alike(gradient(ramp(2) + k), dg.grad(loss)(ramp(2) + k))

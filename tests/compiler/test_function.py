@@ -82,6 +82,23 @@ def test_nested_arguments_and_results_keep_their_types_and_order():
     f.check({"items": {"b": -ramp(2), "a": ramp(2)}}, extra=Pair(2.0, None))
 
 
+def test_deques_and_defaultdicts_are_containers():
+    f = Tracked(dg.grad(lambda tree: np.sum(tree["rows"][0] ** 2)))
+    tree = collections.defaultdict(list, rows=collections.deque([ramp(2)], 3))
+    f.check(tree)
+    tree["rows"][0] *= 2
+    f.check(tree)
+    assert f.traces == 1
+
+
+def test_state_that_changes_seldom_stays_compiled():
+    config = {"power": 0}
+    f = Tracked(lambda x: x ** config["power"])
+    for config["power"] in range(2 * function.MAX_TRACES):
+        assert {f(2.0) for _ in range(300)} == {2.0 ** config["power"]}
+    assert f.traces == 2 * function.MAX_TRACES
+
+
 def test_a_dataclass_is_traced_as_self():
     for rate in (0.5, 0.25, 2.0):
         model = Model(ramp(3), rate, 2)
