@@ -126,6 +126,8 @@ def seed(direction: Any, result: Tensor, name: str = "cotangent") -> Array:
         raise ValueError(
             f"A {name} of shape {given.shape} does not fit an array of shape {result.shape}."
         )
+    if given.dtype.kind == "c" and result.dtype.kind != "c":
+        raise TypeError(f"A complex {name} does not fit a real array. Pass its real part.")
     return views.expose(views.keep(operands.astype(given, result.dtype)))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from duckgrad.core import operands, trees, views
 from duckgrad.core.batching import Batch, Batched
+from duckgrad.core.levels import Array, Value
 from duckgrad.transforms import boundary
 from duckgrad.transforms.wrappers import Transformed
 
@@ -33,13 +34,24 @@ def _axes(prefix: Any, tree: Any, name: str) -> list[int | None]:
     return [axis for pair in pairs for axis in _axes(*pair, name)]
 
 
+def _leading(leaf: Any, axis: int) -> Value:
+    """The value of a mapped argument, with the batch axis first."""
+    t: Array = operands.as_tensor(leaf)
+    if not -t.ndim <= axis < t.ndim:
+        raise ValueError(
+            f"vmap cannot map axis {axis} of an argument of shape {t.shape}. "
+            "Give None in in_axes for an argument that is the same for the whole batch."
+        )
+    return views.keep(np.moveaxis(t, axis, 0))
+
+
 def _vmap(
     fun: Callable[..., Any], in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     given, structure = trees.flatten((args, kwargs))
     axes = _axes(in_axes, args, "in_axes") + _axes(0, kwargs, "in_axes")
     moved = {
-        k: views.keep(np.moveaxis(operands.as_tensor(leaf), axis, 0))  # type: ignore[arg-type]
+        k: _leading(leaf, axis)
         for k, (leaf, axis) in enumerate(zip(given, axes))
         if axis is not None
     }
