@@ -74,7 +74,6 @@ sinh = _unary("sinh")
 sqrt = _unary("sqrt")
 square = _unary("square")
 tan = _unary("tan")
-tanh = _unary("tanh")
 trunc = _unary("trunc")
 
 add = _binary("add")
@@ -130,6 +129,16 @@ def expm1(x: Array, /) -> Tensor:
     near = np.abs(x) < 1
     small = np.expm1(np.where(near, x, 0)) + complex(0.0, -0.0)  # only a real -0 becomes +0
     return forward(np.where, near, small, np.exp(x) - 1)[()]
+
+
+def tanh(x: Array, /) -> Tensor:
+    """The hyperbolic tangent. At a complex infinity, the sign of its 0j is the standard's."""
+    z: Array = as_tensor(x)
+    out = np.tanh(z)
+    if z.dtype.kind != "c":
+        return as_tensor(out)
+    turned = np.isinf(z.real) & (np.signbit(out.imag) != np.signbit(z.imag))
+    return forward(np.where, turned, np.conj(out), out)[()]
 
 
 def floor_divide(x1: Array, x2: Array, /) -> Tensor:

@@ -56,8 +56,6 @@ def test_a_gradient_summed_over_workers_is_the_gradient_of_one_process():
     gradient, w = dg.jit(dg.grad(loss)), np.array([0.5, -1.0, 2.0])
     want = gradient(w, X, GAPS)  # it has been compiled here before it is sent
     where = {"host": "127.0.0.1", "dashboard_address": None}
-    # With no dashboard, the scheduler still serves HTTP, by default on every interface.
-    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster,
         Client(cluster) as client,

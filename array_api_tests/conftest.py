@@ -1,0 +1,1 @@
+from tests.conftest import device as device
