@@ -47,9 +47,9 @@ if not TYPE_CHECKING:  # a type checker should still report a misspelt name
 
 __all__ = [  # noqa: RUF022
     # duckgrad's own
-    "Tensor", "__version__", "grad", "ieee_gradients", "jit", "jvp", "log_softmax", "logsumexp",
-    "nans_to", "no_grad", "relu", "softmax", "special", "stop_gradient", "tensor", "value_and_grad",
-    "vjp", "vmap",
+    "Tensor", "__version__", "checkpoint", "grad", "hessian", "hvp", "ieee_gradients", "jacobian",
+    "jit", "jvp", "log_softmax", "logsumexp", "nans_to", "no_grad", "relu", "scan", "softmax",
+    "special", "stop_gradient", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
     "DegenerateWarning", "DeviceError", "EscapedTensorError", "GradientLostError", "JitWarning",
     "NonFiniteError", "NonFiniteWarning", "TapeError", "UnsupportedError",

@@ -7,7 +7,7 @@ import numpy as np
 
 from duckgrad.array_api.forwarding import forward, published, tensors
 from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
+from duckgrad.core.operands import as_tensor, result_type
 from duckgrad.core.tensor import Tensor
 
 __all__ = [
@@ -148,7 +148,7 @@ def floor_divide(x1: Array, x2: Array, /) -> Tensor:
     (Tensor(-0.), Tensor(-1.))
     """
     x1, x2 = tensors(x1, x2)
-    if np.result_type(x1, x2).kind != "f":
+    if result_type(x1, x2).kind != "f":
         return forward(np.floor_divide, x1, x2)
     infinite = np.isinf(x1) | np.isinf(x2)
     limit = np.floor(x1 / x2)

@@ -1,4 +1,4 @@
-"""The standard's section of `all`, `any` and `diff`."""
+"""The standard's section of `all`, `any` and `diff`. xarray passes on NumPy's `out`."""
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from duckgrad.functions.arguments import Axis
 __all__ = ["all", "any", "diff"]
 
 
-def all(x: Array, /, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
+def all(x: Array, /, *, axis: Axis = None, keepdims: bool = False, out: Array = None) -> Tensor:
     """Whether no element is zero."""
-    return forward(np.all, x, axis=axis, keepdims=keepdims)
+    return forward(np.all, x, axis=axis, keepdims=keepdims, out=out)
 
 
-def any(x: Array, /, *, axis: Axis = None, keepdims: bool = False) -> Tensor:
+def any(x: Array, /, *, axis: Axis = None, keepdims: bool = False, out: Array = None) -> Tensor:
     """Whether some element is not zero."""
-    return forward(np.any, x, axis=axis, keepdims=keepdims)
+    return forward(np.any, x, axis=axis, keepdims=keepdims, out=out)
 
 
 def diff(

@@ -38,6 +38,7 @@ USES = {
     "cumulative": lambda a: gappy(a).cumsum("t") + a.cumprod("site", skipna=False),
     "quantile": lambda a: gappy(a).quantile([0.3, 0.6], "t") + a.quantile(0.4, "t", skipna=False),
     "count": lambda a: a * gappy(a).count("t") * a.argmax("t"),
+    "numpy reductions": lambda a: np.mean(a) * np.std(a, 0) + np.max(a) * np.any(a > 1),
     "where and fillna": lambda a: a.where(a > 1).fillna(a.mean("t")),
     "xr.where": lambda a: xr.where(labelled(Y) > 1, a, 0) + xr.where(a > 1, 2.0, a),
     "where with drop": lambda a: a.where(a.t > 2, drop=True),
