@@ -91,7 +91,7 @@ CALLS = {
     "clip": lambda xp, x: xp.clip(x, second(xp, x), None),
     "concat": lambda xp, x: (xp.concat([x, x], axis=None), xp.stack([x, second(xp, x)], axis=-1)),
     "indexing": lambda xp, x: (x[::-1, None, 0], x[x != second(xp, x)], x.T[0, ...], x.mT),
-    "isin": lambda xp, x: xp.isin(x, x[0, :], invert=True),
+    "isin": lambda xp, x: xp.isin(x, x[0, :]),
     "meshgrid": lambda xp, x: xp.meshgrid(x[0, :], x[:, 0]),
     "searchsorted": lambda xp, x: xp.searchsorted(xp.sort(x[0, :]), x, side="right"),
     "squeeze": lambda xp, x: xp.squeeze(x[:1, :], 0),

@@ -28,13 +28,16 @@ from duckgrad.errors import (
     DegenerateWarning,
     DeviceError,
     EscapedTensorError,
+    FileFormatError,
     GradientLostError,
     JitWarning,
     NonFiniteError,
     NonFiniteWarning,
     TapeError,
+    TraceTooLongError,
     UnsupportedError,
 )
+from duckgrad.files import load, save
 from duckgrad.functions.creation import tensor
 from duckgrad.functions.extras import *
 from duckgrad.transforms import *
@@ -47,12 +50,14 @@ if not TYPE_CHECKING:  # a type checker should still report a misspelt name
 
 __all__ = [  # noqa: RUF022
     # duckgrad's own
-    "Tensor", "__version__", "checkpoint", "grad", "hessian", "hvp", "ieee_gradients", "jacobian",
-    "jit", "jvp", "log_softmax", "logsumexp", "nans_to", "no_grad", "relu", "scan", "softmax",
-    "special", "stop_gradient", "tensor", "value_and_grad", "vjp", "vmap",
+    "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp", "find_nans",
+    "grad", "hessian", "hvp", "ieee_gradients", "jacobian", "jit", "jvp", "load", "log_softmax",
+    "logsumexp", "nans_to", "no_grad", "relu", "save", "scan", "softmax", "special",
+    "stop_gradient", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
-    "DegenerateWarning", "DeviceError", "EscapedTensorError", "GradientLostError", "JitWarning",
-    "NonFiniteError", "NonFiniteWarning", "TapeError", "UnsupportedError",
+    "DegenerateWarning", "DeviceError", "EscapedTensorError", "FileFormatError",
+    "GradientLostError", "JitWarning", "NonFiniteError", "NonFiniteWarning", "TapeError",
+    "TraceTooLongError", "UnsupportedError",
     # The Array API
     "__array_api_version__", "__array_namespace_info__", "abs", "acos", "acosh", "add", "all",
     "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan",

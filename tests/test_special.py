@@ -1,5 +1,6 @@
 """Special functions in the tails and at singular points. The samples cover the rest."""
 
+import itertools
 import math
 import pickle
 import subprocess
@@ -11,8 +12,9 @@ import scipy.special
 
 import duckgrad as dg
 from duckgrad.core.libraries import SCIPY_UFUNCS
+from duckgrad.kernels.expressions import constant
 from duckgrad.primitives.special import scipy_ufunc
-from tests.samples.special import SAMPLES
+from tests.samples.special import EDGES, SAMPLES
 
 sp = dg.special
 ROOT_PI = math.sqrt(math.pi)
@@ -75,6 +77,18 @@ def test_the_two_formulas_of_a_slope_meet(f, x):
     for order in (1, 2):
         left, right = (derivative(f, order)(x + step) for step in (-1e-12, 1e-12))
         assert left == pytest.approx(right, rel=1e-9)
+
+
+@pytest.mark.parametrize("dtype", map(np.dtype, "fd"))
+@pytest.mark.parametrize("name", [name for name, row in SCIPY_UFUNCS.items() if row.kernel])
+def test_a_kernel_is_scipys_function_to_a_few_ulps(name, dtype):
+    ufunc, limits = scipy_ufunc(name), np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        points = np.array([*EDGES, 0.5 + 1e-7, 1 - 1e-7, 1e-30, -40, 40]).astype(dtype)
+        for args in itertools.product(points, repeat=ufunc.nin):
+            got = SCIPY_UFUNCS[name].kernel(*(constant(x, dtype) for x in args)).data  # it folds
+            want = dtype.type(ufunc(*map(float, args)))
+            np.testing.assert_allclose(got, want, 8 * limits.eps, limits.tiny, err_msg=str(args))
 
 
 def test_xlogy_is_flat_in_y_at_zero_and_keeps_its_mixed_derivative():

@@ -8,7 +8,7 @@ from duckgrad.array_api import inspection
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.array_api.interchange import asarray
 from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor
+from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
 from duckgrad.functions.arguments import shape_of
 from duckgrad.functions.creation import filled
@@ -54,7 +54,7 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced numbers, which are differentiable in `start` and `stop`."""
     points = np.linspace(start, stop, num, endpoint=endpoint, dtype=dtype)
-    return asarray(points, dtype, device=device, copy=not holds_tensor(points) or None)
+    return asarray(points, dtype, device=device, copy=True)
 
 
 def eye(
@@ -121,7 +121,7 @@ def empty_like(x: Array, /, *, dtype: Any = None, device: Device = None) -> Tens
 
 def meshgrid(*arrays: Array, indexing: Any = "xy") -> tuple[Tensor, ...]:
     """Coordinate matrices from coordinate vectors."""
-    return tuple(np.meshgrid(*tensors(*arrays), indexing=indexing))
+    return tuple(map(as_tensor, np.meshgrid(*tensors(*arrays), indexing=indexing)))
 
 
 def tril(x: Array, /, *, k: int = 0) -> Tensor:

@@ -20,7 +20,7 @@ __all__ = [
 
 def broadcast_arrays(*arrays: Array) -> tuple[Tensor, ...]:
     """Views of the arrays in their common shape."""
-    return tuple(np.broadcast_arrays(*tensors(*arrays)))
+    return tuple(map(as_tensor, np.broadcast_arrays(*tensors(*arrays))))
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -49,7 +49,7 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Tensor:
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each position along `axis`."""
-    return tuple(np.unstack(*tensors(x), axis=axis))
+    return tuple(map(as_tensor, np.unstack(*tensors(x), axis=axis)))
 
 
 def expand_dims(x: Array, /, axis: int | Sequence[int] = 0) -> Tensor:

@@ -78,7 +78,7 @@ def export(t: Tensor) -> NDArray[Any]:
     array = memory.view() if t._view is None else regions.strided(memory, t._view)
     if t._kind == tensor.READ_ONLY:
         array.flags.writeable = False
-    return array  # type: ignore[no-any-return]
+    return array
 
 
 def capsule(t: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:

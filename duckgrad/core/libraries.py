@@ -26,6 +26,11 @@ DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "metal": 8}
 MASK_REMEDY = "Pass `a.filled(np.nan)` and use the nan* functions."
 
 
+def _by_type(test: Callable[[type], bool]) -> Callable[[type], bool]:
+    """Remember the answers of a test that runs for every operand."""
+    return lru_cache(maxsize=256)(test)
+
+
 def loaded(module: str, *names: str) -> tuple[Any, ...]:
     """Some classes of a module, or none if it was never imported and so has no instances."""
     found = sys.modules.get(module)
@@ -46,7 +51,7 @@ def caller_among(packages: Collection[str]) -> str | None:
     return None
 
 
-@lru_cache(maxsize=256)
+@_by_type
 def is_pandas(kind: type) -> bool:
     """Whether `kind` is a Series, DataFrame, Index or extension array, or the type of `pd.NA`."""
     if kind.__module__.startswith("pandas") and kind.__name__ == "NAType":
@@ -65,7 +70,7 @@ def pandas_values(data: Any) -> NDArray[Any]:
     return np.reshape([np.nan if x is missing else x for x in array.flat], array.shape)
 
 
-@lru_cache(maxsize=256)
+@_by_type
 def is_wrapper(kind: type) -> bool:
     """Whether `kind` should hold a tensor that it meets, as xarray's, pint's and dask's do."""
     if kind is tensor.Tensor or issubclass(kind, np.ndarray) or is_pandas(kind):

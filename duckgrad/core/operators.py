@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from duckgrad.core import libraries, operands, tensor, ufuncs
+from duckgrad.core import libraries, operands, shortcuts, tensor, ufuncs
 
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
@@ -26,12 +26,18 @@ def _apply(ufunc: np.ufunc, *args: Any) -> Any:
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
-    return lambda self: _apply(ufunc, self)
+    def unary(self: Tensor) -> Any:
+        quick = shortcuts.unary(ufunc, self)
+        return _apply(ufunc, self) if quick is None else quick
+
+    return unary
 
 
 def _binary(ufunc: np.ufunc) -> Binary:
     def forward(self: Tensor, other: Any) -> Any:
-        if type(other) is not tensor.Tensor and libraries.is_wrapper(type(other)):
+        if (quick := shortcuts.binary(ufunc, self, other)) is not None:
+            return quick
+        if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (self, other), {}, [type(other)])
         return _apply(ufunc, self, other)
 
@@ -50,19 +56,23 @@ def _equality(ufunc: np.ufunc) -> Binary:
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+    forward = _binary(ufunc)
+
     def reflected(self: Tensor, other: Any) -> Any:
+        if (quick := shortcuts.binary(ufunc, other, self)) is not None:
+            return quick
         if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (other, self), {}, [type(other)])
         return _apply(ufunc, other, self)
 
     def in_place(self: Tensor, other: Any) -> Any:
         if self._kind >= tensor.SCALAR:
-            return NotImplemented  # Python falls back on the plain operator
+            return forward(self, other)
         if libraries.is_wrapper(type(other)):
             return ufunc(self, other, out=(self,))
         return ufuncs.with_keywords(ufunc, (self, other), out=(self,))
 
-    return _binary(ufunc), reflected, in_place
+    return forward, reflected, in_place
 
 
 class Operators:

@@ -72,7 +72,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         raise unsupported(name_of(function))
     implementation = override.implementation
     if kwargs:
-        kwargs = {key: value for key, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
+        kwargs = {key: value for key, value in kwargs.items() if value is not np._NoValue}
     keywords, position = _parameters(implementation)
     if keywords is not None and not kwargs.keys() <= keywords:
         raise UnsupportedError(

@@ -19,6 +19,7 @@ from duckgrad.core import (
     libraries,
     overrides,
     regions,
+    shortcuts,
     ufuncs,
     views,
 )
@@ -187,6 +188,9 @@ class Tensor(Operators, Methods):
         indexing.setitem(self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        plain = method == "__call__" and not kwargs
+        if plain and (quick := shortcuts.call(ufunc, args)) is not None:
+            return quick
         for arg in args:
             if type(arg) is not Tensor and libraries.is_wrapper(type(arg)):
                 return libraries.defer(getattr(ufunc, method), args, kwargs, [type(arg)])

@@ -15,7 +15,7 @@ from duckgrad.core.elementwise import Elementwise, Partial, times
 from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Rule
 from duckgrad.errors import UnsupportedError
-from duckgrad.kernels.expressions import Expr, where
+from duckgrad.kernels.expressions import Expr, apply, constant, where
 
 _ROOT_2, _ROOT_2_PI, _ERF_SLOPE = math.sqrt(2), math.sqrt(2 * math.pi), 2 / math.sqrt(math.pi)
 
@@ -58,32 +58,32 @@ def _horner(coefficients: Sequence[float], x: Array) -> Array:
 
 # Kernels
 def _expit(x: Expr) -> Expr:
-    small = np.exp(-abs(x))
+    small = apply("exp", -abs(x))
     return where(x < 0, small, 1) / (1 + small)
 
 
 def _logit(x: Expr) -> Expr:
     """log(greater / lesser) of x and 1 - x, by their exact difference near one half."""
-    size = np.log1p(abs(2 * x - 1) / np.minimum(x, 1 - x))
+    size = apply("log1p", abs(2 * x - 1) / apply("minimum", x, 1 - x))
     lowest = x < float(np.finfo(x.dtype).smallest_normal)  # the ratio overflows
-    return where(lowest, np.log(x), np.copysign(size, x - 0.5))
+    return where(lowest, apply("log", x), apply("copysign", size, x - 0.5))
 
 
-def _times_log(x: Expr, y: Expr, logarithm: Any) -> Expr:
+def _times_log(x: Expr, y: Expr, logarithm: Expr) -> Expr:
     return where(x.eq(0) & y.eq(y), 0, x * logarithm)
 
 
 def _entr(x: Expr) -> Expr:
-    return where(x < 0, -math.inf, where(x.eq(0), 0, -x * np.log(x)))
+    return where(x < 0, -math.inf, where(x.eq(0), 0, -x * apply("log", x)))
 
 
 def _rel_entr(x: Expr, y: Expr) -> Expr:
     ratio = x / y
     normal = (ratio > float(np.finfo(x.dtype).smallest_normal)) & (ratio < math.inf)
-    far = np.log(where(normal, ratio, x)) - where(normal, 0, np.log(y))
-    inside = x * where((ratio > 0.5) & (ratio < 2), np.log1p((x - y) / y), far)
-    outside = where(x.eq(0) & (y >= 0), x * 0, math.inf)
-    return where(x.ne(x) | y.ne(y), x + y, where((x > 0) & (y > 0), inside, abs(outside)))
+    far = apply("log", where(normal, ratio, x)) - where(normal, 0, apply("log", y))
+    inside = x * where((ratio > 0.5) & (ratio < 2), apply("log1p", (x - y) / y), far)
+    outside = where(x.eq(0) & (y >= 0), constant(0, x.dtype), math.inf)
+    return where(x.ne(x) | y.ne(y), x + y, where((x > 0) & (y > 0), inside, outside))
 
 
 # Logistic functions and entropies. `times` keeps x / y at 0 where x is 0, and differentiable.

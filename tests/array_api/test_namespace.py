@@ -16,6 +16,7 @@ from tests.oracles import assert_same, numeric_gradient
         lambda xp, a: xp.where(True, 1.0, a),
         lambda xp, a: xp.concat([a, a]),
         lambda xp, a: xp.std(a, axis=0, ddof=1),
+        lambda xp, a: xp.isin(2, a, invert=True),
         lambda xp, a: xp.clip(a, 1, 2),
         lambda xp, a: xp.linalg.inv(a),
         lambda xp, a: xp.fft.fftn(a),
