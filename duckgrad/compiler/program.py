@@ -12,9 +12,10 @@ from duckgrad.compiler.factoring import factored
 from duckgrad.compiler.fusion import schedule
 from duckgrad.compiler.lowering import lower
 from duckgrad.compiler.simplification import simplified
-from duckgrad.core import host
+from duckgrad.core import host, residence
 from duckgrad.core.graph import Graph, GuardError, Var
-from duckgrad.core.levels import Value
+from duckgrad.core.levels import Params, Value
+from duckgrad.core.primitive import Primitive
 from duckgrad.core.tracing import guard
 from duckgrad.dtypes import DType
 
@@ -62,7 +63,20 @@ def announce(raised: Iterable[Var]) -> None:
 def compiled(graph: Graph) -> Program:
     program: Program | None = graph.derived.get(Program)
     if program is None:
-        # LLVM loads with this module, and so not before something is compiled.
-        native = importlib.import_module("duckgrad.compiler.native")
-        program = graph.derived[Program] = native.NativeProgram(graph)
+        variables = (*graph.inputs, *graph.steps, *graph.outputs)
+        # LLVM or a GPU's emitter loads with its module, and so not before something is compiled.
+        if (device := residence.common_device(var.device for var in variables)) == "cpu":
+            program = importlib.import_module("duckgrad.compiler.native").NativeProgram(graph)
+        else:
+            module = importlib.import_module("duckgrad.compiler.offloading")
+            program = module.DeviceProgram(graph, device)
+        graph.derived[Program] = program
     return program
+
+
+def _execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
+    residence.DEVICES.execute = importlib.import_module("duckgrad.compiler.eager").execute
+    return residence.DEVICES.execute(primitive, args, params)
+
+
+residence.DEVICES.execute = _execute

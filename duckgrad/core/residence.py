@@ -1,26 +1,186 @@
-"""Moving values between the host and devices."""
+"""Arrays on devices, moving values between devices, and which device an operation runs on."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from duckgrad.core.levels import Value, device_of
-from duckgrad.errors import DeviceError
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.backends import registry
+from duckgrad.core import elementwise, regions, tensor, views
+from duckgrad.core.levels import Array, Box, Level, Params, Value, bind, device_of
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Primitive, linear
+from duckgrad.dtypes import FLOAT32, DType, Shape, Spec
+from duckgrad.errors import DeviceError, UnsupportedError
+from duckgrad.geometry import Geometry, contiguous
+
+if TYPE_CHECKING:
+    from duckgrad.backends.device import Memory
+    from duckgrad.core.tensor import Tensor
+
+
+class Ground(Level):
+    """The level of arrays on devices, beneath every transform and trace."""
+
+    name = "device"
+    #: Runs a primitive on a device. The compiler, which is a layer above, puts it here.
+    execute: Callable[[Primitive, Sequence[Value], Params], Value]
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
+        return self.execute(primitive, args, params)
+
+
+DEVICES = Ground()
+DEVICES.order = -2
+
+
+class Resident(Box):
+    """A strided array in a device's memory. Its geometry counts elements from the first byte."""
+
+    __slots__ = ("device", "geometry", "memory")
+
+    def __init__(self, memory: Memory, geometry: Geometry, dtype: DType) -> None:
+        self.level, self.inner = DEVICES, None
+        self.shape, self.dtype = geometry.shape, dtype
+        self.memory, self.geometry, self.device = memory, geometry, memory.device.name
+
+    def split(self) -> tuple[int, Geometry]:
+        """The lowest byte that the array uses, and its geometry from there."""
+        shape, strides, offset = self.geometry
+        if 0 in shape:
+            return 0, contiguous(shape)
+        low = self.geometry.span[0]
+        return low * self.dtype.itemsize, Geometry(shape, strides, offset - low)
+
+    def peek(self) -> NDArray[Any]:
+        start, geometry = self.split()
+        stretch = self.memory.device.read(self.memory, start, geometry.span[1], self.dtype)
+        return regions.strided(stretch, geometry)
+
+
+def empty(shape: Shape, dtype: DType, device: str) -> Resident:
+    dense = contiguous(shape)
+    return Resident(registry.get(device).allocate(dense.size * dtype.itemsize), dense, dtype)
+
+
+def upload(data: Any, device: str) -> Resident:
+    """A copy of host data, in its own dtype. Axes that it is broadcast along take no memory."""
+    array = np.asarray(data)
+    distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    geometry = contiguous(distinct.shape).broadcast(array.shape)
+    return Resident(registry.get(device).upload(distinct), geometry, array.dtype)
+
+
+def held(dtype: DType, device: str) -> DType:
+    """`dtype`, or single precision in its place on a device that has no double."""
+    if dtype.char not in "dD" or dtype in registry.dtypes_on(device):
+        return dtype
+    return FLOAT32 if dtype.kind == "f" else np.dtype(np.complex64)
+
+
+def require(dtype: Any, device: str | None) -> None:
+    """Refuse a dtype that was asked for by name. Python's `float` means the device's default."""
+    if device is None or dtype is None or dtype is float or dtype is complex:
+        return
+    if (narrow := held(np.dtype(dtype), device)) != np.dtype(dtype):
+        raise UnsupportedError(
+            f"The device {device!r} has no {np.dtype(dtype)}. Use {narrow}, as in "
+            f".astype(np.{narrow}), or keep the tensor on device='cpu'."
+        )
+
+
+def narrowed(data: Any, device: str) -> Any:
+    """Host data in a dtype that `device` has."""
+    if (dtype := held(data.dtype, device)) == data.dtype:
+        return data
+    with np.errstate(over="ignore"):
+        return data.astype(dtype)
 
 
 def send(value: Value, device: str) -> Value:
-    """`value` on `device`."""
+    """`value` on `device`, with its derivative, and in single precision if it must be."""
     if device_of(value) == device:
         return value
-    raise DeviceError(f"There is no device {device!r}.")
+    if (dtype := held(value.dtype, device)) != value.dtype and isinstance(value, Box):
+        value = bind(elementwise.cast, (value,), {"dtype": dtype})
+    moved = bind(transfer, (value,), {"device": device, "source": device_of(value)})
+    trace = current().trace
+    return moved if trace is None or isinstance(value, Box) else trace.lift(moved)
 
 
-def common_device(values: Sequence[Value]) -> str:
-    """The one device of the values of some tensors."""
-    devices = {device_of(value) for value in values}
-    if len(devices) > 1:
-        raise DeviceError(
-            f"Tensors on {' and '.join(map(repr, sorted(devices)))} were mixed. "
-            "Move one of them with .to_device()."
-        )
-    return devices.pop() if devices else "cpu"
+def _carried(x: Any, *, device: str, source: str) -> Value:
+    x = x.peek() if type(x) is Resident else x
+    return np.array(x, order="C") if device == "cpu" else upload(narrowed(x, device), device)
+
+
+def _returned(g: Array, x: Spec, *, device: str, source: str) -> Array:
+    return views.expose(send(views.value_of(g), source))
+
+
+#: ``transfer(x, device=, source=)``: a copy on another device.
+transfer: Primitive = linear(
+    "to_device",
+    _carried,
+    transpose=_returned,
+    batch=lambda batched, x, **params: transfer(x, **params),
+    infer=lambda x, *, device, source: Spec(x.shape, held(x.dtype, device)),
+)
+
+
+def _mixed(devices: Iterable[str]) -> DeviceError:
+    return DeviceError(
+        f"Tensors on {' and '.join(map(repr, sorted(devices)))} were mixed. "
+        "Move one of them with .to_device()."
+    )
+
+
+def common_device(devices: Iterable[str]) -> str:
+    """Where an operation runs whose operands are on these devices. Host data follows the rest."""
+    found = set(devices) - {"cpu"}
+    if len(found) > 1:
+        raise _mixed(found)
+    return found.pop() if found else "cpu"
+
+
+def follow(t: Tensor, device: str) -> Tensor:
+    """`t` as an operand on `device`. Only what may stand for an ndarray or a number is moved."""
+    if t.device == device:
+        return t
+    value = views.cell_of(t).value
+    transformed = isinstance(value, Box) and value.level.order != 0
+    if t.device != "cpu" or not (transformed or t._kind == tensor.WEAK):
+        raise _mixed({t.device, device})
+    moved = views.wrap(send(views.keep(t), device))
+    moved._kind = t._kind
+    return moved
+
+
+def _off_host(args: Iterable[Any]) -> str | None:
+    for arg in args:
+        if type(arg) is tensor.Tensor:
+            if isinstance(value := arg._cell.value, Box) and (device := device_of(value)) != "cpu":
+                return device
+        elif type(arg) in (list, tuple) and (found := _off_host(arg)) is not None:
+            return found
+    return None
+
+
+def _following(arg: Any, device: str) -> Any:
+    if type(arg) in (list, tuple):
+        return type(arg)([_following(item, device) for item in arg])
+    return follow(arg, device) if type(arg) is tensor.Tensor else arg
+
+
+def together(args: Sequence[Any]) -> Sequence[Any]:
+    """The operands of one call, with all their tensors on one device."""
+    device = _off_host(args) if registry.opened else None
+    return args if device is None else [_following(arg, device) for arg in args]
+
+
+def in_precision(params: Params, device: str) -> Params:
+    """The parameters of a primitive, asking for no dtype that `device` lacks."""
+    dtype = params.get("dtype")
+    return params if dtype is None else {**params, "dtype": held(dtype, device)}

@@ -1,0 +1,79 @@
+"""The CUDA backend. All its work goes through one stream, and only a download waits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.dtypes import SUPPORTED
+from duckgrad.errors import DeviceError
+from duckgrad.kernels.dialects import CUDA
+
+_BLOCK = 256  # the launch bound that the dialect declares
+_MOST_BLOCKS = 1 << 16
+
+
+def translated(core: Any, source: str, arch: str, target: str = "cubin") -> Any:
+    """`source` through NVRTC, which needs no GPU. Products are rounded, as NumPy's are."""
+    options = core.ProgramOptions(arch=arch, std="c++17", fma=False)
+    return core.Program(source, "c++", options).compile(target)
+
+
+class Driver:
+    dialect = CUDA
+    dtypes = SUPPORTED
+    most_buffers = 256  # a kernel's arguments may take 4 KB
+
+    def __init__(self) -> None:
+        try:
+            import cuda.core as core
+            from cuda.bindings import driver
+        except ImportError as error:
+            raise DeviceError(
+                "it needs an NVIDIA GPU and `pip install 'duckgrad[cuda]'`. Or use device='cpu'."
+            ) from error
+        self._core, self._driver = core, driver
+        self._device = core.Device(0)
+        self._device.set_current()
+        self._stream = self._device.create_stream()
+        self.description = f"{self._device.name}, sm_{self._device.arch}"
+
+    def _current(self) -> Any:
+        """The stream. A context is current for one thread only, and any thread may call."""
+        self._device.set_current()
+        return self._stream
+
+    def _check(self, result: Sequence[Any]) -> None:
+        if result[0] != self._driver.CUresult.CUDA_SUCCESS:
+            raise DeviceError(result[0].name)
+
+    def allocate(self, nbytes: int) -> Any:
+        try:
+            return self._device.allocate(nbytes, stream=self._current())
+        except self._core.CUDAError as error:
+            if "OUT_OF_MEMORY" not in str(error):
+                raise
+            raise MemoryError(str(error)) from error
+
+    def upload(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
+        # Pageable memory is staged before the call returns, so `data` may then change.
+        ends = int(memory.handle) + start, data.ctypes.data
+        self._check(self._driver.cuMemcpyHtoDAsync(*ends, data.size, self._current().handle))
+
+    def download(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
+        ends = data.ctypes.data, int(memory.handle) + start
+        self._check(self._driver.cuMemcpyDtoHAsync(*ends, data.size, self._current().handle))
+        self._stream.sync()
+
+    def compile(self, source: str, name: str) -> Any:
+        self._current()
+        return translated(self._core, source, f"sm_{self._device.arch}").get_kernel(name)
+
+    def launch(self, function: Any, threads: int, memories: Sequence[Any]) -> None:
+        blocks = min(-(-threads // _BLOCK), _MOST_BLOCKS)
+        config = self._core.LaunchConfig(grid=blocks, block=_BLOCK)
+        self._core.launch(self._current(), config, function, *memories)
+
+    def wait(self) -> None:
+        self._current().sync()

@@ -1,0 +1,184 @@
+"""A program on a GPU: launches, with round trips to the host for the calls that have no kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.backends import registry
+from duckgrad.backends.device import Device, Memory
+from duckgrad.compiler import routines
+from duckgrad.compiler.elements import Place
+from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.plans import RESERVED, Bound, Home, Plan, write
+from duckgrad.compiler.program import Program, announce, can_continue
+from duckgrad.core import residence
+from duckgrad.core.graph import Graph, GuardError, Var
+from duckgrad.core.levels import Params, Value, bind
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.regions import copy
+from duckgrad.core.residence import Resident
+from duckgrad.dtypes import BOOL, DType
+from duckgrad.geometry import contiguous
+from duckgrad.kernels import ir, parallel
+from duckgrad.kernels.expressions import Expr, rewrite
+from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
+from duckgrad.kernels.stages import Stage
+
+
+def kernel_dtypes(device: Device) -> frozenset[DType]:
+    """Complex arithmetic stays with NumPy."""
+    return frozenset(dtype for dtype in device.backend.dtypes if dtype.kind != "c")
+
+
+def on_host(primitive: Primitive, args: Sequence[Value], params: Params, device: str) -> Value:
+    """The result of a primitive's value rule on copies of `args`, as `device` will hold it."""
+    arrays = [arg.peek() if type(arg) is Resident else arg for arg in args]
+    with np.errstate(all="ignore"):  # kernels raise no floating-point warnings either
+        found = primitive.value(*arrays, **params)
+    if primitive.multiple:
+        return tuple(residence.narrowed(out, device) for out in found)
+    return residence.narrowed(found, device)
+
+
+def _with_host_constants(graph: Graph) -> Graph:
+    """The graph with the constants that repeat one number on the host, where lowering sees them."""
+    new: dict[Var, Var] = {}
+
+    def renamed(var: Var) -> Var:
+        value = var.constant
+        if var not in new and type(value) is Resident and value.split()[1].span[1] <= 1:
+            new[var] = Var(var.shape, var.dtype, var.device, constant=value.peek())
+        return new.get(var, var)
+
+    for var in graph.steps:
+        args = [renamed(arg) for arg in var.args]
+        new[var] = Var(var.shape, var.dtype, var.device, var.primitive, args, var.params)
+    return Graph(graph.inputs, [new[v] for v in graph.steps], [renamed(v) for v in graph.outputs])
+
+
+def _within_limit(loop: Loop, apart: Container[Buffer], most: int) -> Iterator[Loop]:
+    """`loop`, after copies into the arena of the buffers that one launch has no room for."""
+    written = {store.buffer for store in loop.stores}
+    read = dict.fromkeys(load.data[0] for load in loop.loads)
+    used = [buffer for buffer in (*written, *(b for b in read if b not in written)) if buffer in apart]
+    copies = {buffer: Buffer(buffer.size, buffer.dtype) for buffer in used[most:]}
+    flat = Address(0, (1,))
+    for buffer, duplicate in copies.items():
+        yield Loop((buffer.size,), (Store(duplicate, flat, ir.load(buffer, flat)),))
+
+    def redirected(expr: Expr) -> Expr:
+        if expr.op == "load" and expr.data[0] in copies:
+            return ir.load(copies[expr.data[0]], expr.data[1], *expr.args)
+        return expr
+
+    def moved(expr: Any) -> Any:
+        return expr if expr is None or not copies else rewrite([expr], redirected)[0]
+
+    stores = (s._replace(value=moved(s.value), index=moved(s.index)) for s in loop.stores)
+    yield Loop(loop.shape, tuple(stores))
+
+
+class DeviceProgram(Program):
+    """Host inputs are copied to the device, and the outputs that belong on the host come back."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        self.device = device = registry.get(name)
+        most = device.backend.most_buffers - RESERVED
+        super().__init__(_with_host_constants(graph), kernel_dtypes(device), most, distinct=True)
+        self.graph, lowered = graph, self.lowered
+        self.fresh = [True] * len(lowered.outputs)
+        used = {buffer for each in self.steps for buffer in each.buffers}
+        self._inputs = [(k, b) for k, b in enumerate(lowered.inputs) if b in used]
+        self._constants = {b: self._home(v) for b, v in lowered.constants.items() if b in used}
+        apart = {*lowered.inputs, *lowered.constants, *(p.buffer for p in lowered.outputs)}
+        dialect, steps = device.backend.dialect, list[Stage | Opaque]()
+        for step, *_ in self.steps:
+            if isinstance(step, Kernel):
+                loops = (each for loop in step.loops for each in _within_limit(loop, apart, most))
+                steps += [stage for loop in loops for stage in parallel.stages(loop, dialect)]
+            else:
+                found = routines.stages(step, kernel_dtypes(device), dialect)
+                steps += [step] if found is None else found
+        self._plan = Plan(device, steps, apart, list(lowered.flags))
+
+    def _home(self, value: Value) -> Home:
+        if type(value) is not Resident:
+            return self.device.upload(np.asarray(value)), 0
+        if not value.geometry.is_contiguous:
+            value = bind(copy, (value,), {})
+        return value.memory, value.split()[0]
+
+    def __call__(self, inputs: Sequence[Value]) -> list[Value]:
+        outputs = self.run({buffer: self._home(inputs[k]) for k, buffer in self._inputs})
+        if outputs is None:
+            return [bind(copy, (out,), {}) for out in self.graph.run(inputs)]
+        return outputs
+
+    def run(self, homes: dict[Buffer, Home]) -> list[Value] | None:
+        """The outputs, given where the inputs are; or None if a check says that they are wrong."""
+        device, flags = self.device, self.lowered.flags
+        outputs = [Resident(device.allocate(b.nbytes), g, b.dtype) for b, g in self.lowered.outputs]
+        homes |= self._constants
+        homes |= {p.buffer: (out.memory, 0) for p, out in zip(self.lowered.outputs, outputs)}
+        scratch = device.allocate(self._plan.nbytes)
+        device.write(scratch, 0, np.zeros(len(flags), BOOL))
+
+        def raised() -> list[Var]:
+            states = device.read(scratch, 0, len(flags), BOOL)
+            return [var for var, state in zip(flags.values(), states) if state]
+
+        for step in self._plan.steps:
+            if isinstance(step, Bound):
+                step(scratch, homes)
+            elif can_continue(raised()):
+                self._call(step, scratch, homes)
+            else:
+                return None
+        if not can_continue(alerts := raised()):
+            return None
+        announce(alerts)
+        wanted = self.graph.outputs
+        return [out.peek() if var.device == "cpu" else out for out, var in zip(outputs, wanted)]
+
+    def _call(self, step: Opaque, scratch: Memory, homes: dict[Buffer, Home]) -> None:
+        def home(buffer: Buffer) -> Home:
+            return homes.get(buffer) or (scratch, self._plan.offsets[buffer])
+
+        def array(place: Place, var: Var) -> Value:
+            (memory, start), (buffer, geometry) = home(place.buffer), place
+            offset = geometry.offset + start // buffer.dtype.itemsize
+            found = Resident(memory, geometry._replace(offset=offset), buffer.dtype)
+            return found.peek() if var.device == "cpu" else found
+
+        var, args = step.var, list(map(array, step.args, step.var.args))
+        primitive: Any = var.primitive
+        if "graph" in var.params:  # its own calls run where they belong
+            found = primitive.value(*args, **var.params)
+        else:
+            device = "cpu" if primitive is residence.transfer else var.device
+            found = on_host(primitive, args, var.params, device)
+        for k, (buffer, geometry) in step.results.items():
+            out = found[k] if primitive.multiple else found
+            if out.shape != geometry.shape or out.dtype != buffer.dtype:
+                raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
+            if type(out) is Resident and out.dtype in kernel_dtypes(self.device):
+                memory, start = home(buffer)
+                region = contiguous(out.shape)._replace(offset=start // out.dtype.itemsize)
+                write(Resident(memory, region, out.dtype), out, add=False)
+            else:
+                self.device.write(*home(buffer), out.peek() if type(out) is Resident else out)
+
+    def explain(self) -> str:
+        steps = self._plan.steps
+        calls = [step.var for step in steps if isinstance(step, Opaque)]
+        names = dict.fromkeys(
+            str(var.params.get("function", var.primitive)) + " (loop only)" * ("graph" in var.params)
+            for var in calls
+        )
+        return (
+            f"{super().explain()}\nlaunches on {self.device.name!r}: {len(steps) - len(calls)}; "
+            f"on the host: {', '.join(names) or 'nothing'}"
+        )
