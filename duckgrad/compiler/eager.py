@@ -38,10 +38,10 @@ def execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Valu
     if primitive in _REPORTS:
         return on_host(primitive, args, params, device)
     known = kernel_dtypes(registry.get(device))
-    if primitive.infer is not None and not primitive.multiple:
-        if all(arg.dtype in known for arg in args):
-            if (found := _on_device(primitive, args, params, device)) is not None:
-                return found
+    is_plain = primitive.infer is not None and not primitive.multiple
+    may_stay = is_plain and all(arg.dtype in known for arg in args)
+    if may_stay and (found := _on_device(primitive, args, params, device)) is not None:
+        return found
     params = {**params, "inplace": False} if "inplace" in params else params
     found = on_host(primitive, args, params, device)
     if primitive.multiple:
@@ -55,11 +55,15 @@ def _placed(value: Value, device: str) -> Resident:
 
 def _view(x: Resident, region: Geometry) -> Resident:
     if not region.size or x.geometry.is_contiguous:
-        return Resident(x.memory, region._replace(offset=region.offset + x.geometry.offset), x.dtype)
+        return Resident(
+            x.memory, region._replace(offset=region.offset + x.geometry.offset), x.dtype
+        )
     if (found := coordinates(region, x.shape)) is None:
         return _view(execute(regions.copy, (x,), {}), region)
     offset, *strides = (int(np.dot(at, x.geometry.strides)) for at in (found.start, *found.steps))
-    return Resident(x.memory, Geometry(region.shape, tuple(strides), x.geometry.offset + offset), x.dtype)
+    return Resident(
+        x.memory, Geometry(region.shape, tuple(strides), x.geometry.offset + offset), x.dtype
+    )
 
 
 def _on_device(primitive: Primitive, args: Sequence[Value], params: Params, device: str) -> Value:

@@ -63,7 +63,9 @@ def _within_limit(loop: Loop, apart: Container[Buffer], most: int) -> Iterator[L
     """`loop`, after copies into the arena of the buffers that one launch has no room for."""
     written = {store.buffer for store in loop.stores}
     read = dict.fromkeys(load.data[0] for load in loop.loads)
-    used = [buffer for buffer in (*written, *(b for b in read if b not in written)) if buffer in apart]
+    used = [
+        buffer for buffer in (*written, *(b for b in read if b not in written)) if buffer in apart
+    ]
     copies = {buffer: Buffer(buffer.size, buffer.dtype) for buffer in used[most:]}
     flat = Address(0, (1,))
     for buffer, duplicate in copies.items():
@@ -175,7 +177,8 @@ class DeviceProgram(Program):
         steps = self._plan.steps
         calls = [step.var for step in steps if isinstance(step, Opaque)]
         names = dict.fromkeys(
-            str(var.params.get("function", var.primitive)) + " (loop only)" * ("graph" in var.params)
+            str(var.params.get("function", var.primitive))
+            + " (loop only)" * ("graph" in var.params)
             for var in calls
         )
         return (

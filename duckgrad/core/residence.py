@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckgrad.backends import registry
-from duckgrad.core import elementwise, regions, tensor, views
+from duckgrad.core import elementwise, regions, views
 from duckgrad.core.levels import Array, Box, Level, Params, Value, bind, device_of
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive, linear
@@ -19,7 +19,6 @@ from duckgrad.geometry import Geometry, contiguous
 
 if TYPE_CHECKING:
     from duckgrad.backends.device import Memory
-    from duckgrad.core.tensor import Tensor
 
 
 class Ground(Level):
@@ -130,7 +129,7 @@ transfer: Primitive = linear(
 )
 
 
-def _mixed(devices: Iterable[str]) -> DeviceError:
+def mixed(devices: Iterable[str]) -> DeviceError:
     return DeviceError(
         f"Tensors on {' and '.join(map(repr, sorted(devices)))} were mixed. "
         "Move one of them with .to_device()."
@@ -141,43 +140,8 @@ def common_device(devices: Iterable[str]) -> str:
     """Where an operation runs whose operands are on these devices. Host data follows the rest."""
     found = set(devices) - {"cpu"}
     if len(found) > 1:
-        raise _mixed(found)
+        raise mixed(found)
     return found.pop() if found else "cpu"
-
-
-def follow(t: Tensor, device: str) -> Tensor:
-    """`t` as an operand on `device`. Only what may stand for an ndarray or a number is moved."""
-    if t.device == device:
-        return t
-    value = views.cell_of(t).value
-    transformed = isinstance(value, Box) and value.level.order != 0
-    if t.device != "cpu" or not (transformed or t._kind == tensor.WEAK):
-        raise _mixed({t.device, device})
-    moved = views.wrap(send(views.keep(t), device))
-    moved._kind = t._kind
-    return moved
-
-
-def _off_host(args: Iterable[Any]) -> str | None:
-    for arg in args:
-        if type(arg) is tensor.Tensor:
-            if isinstance(value := arg._cell.value, Box) and (device := device_of(value)) != "cpu":
-                return device
-        elif type(arg) in (list, tuple) and (found := _off_host(arg)) is not None:
-            return found
-    return None
-
-
-def _following(arg: Any, device: str) -> Any:
-    if type(arg) in (list, tuple):
-        return type(arg)([_following(item, device) for item in arg])
-    return follow(arg, device) if type(arg) is tensor.Tensor else arg
-
-
-def together(args: Sequence[Any]) -> Sequence[Any]:
-    """The operands of one call, with all their tensors on one device."""
-    device = _off_host(args) if registry.opened else None
-    return args if device is None else [_following(arg, device) for arg in args]
 
 
 def in_precision(params: Params, device: str) -> Params:

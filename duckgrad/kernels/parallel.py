@@ -153,7 +153,9 @@ def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store],
     """
     dense, dtype = contiguous(shape), store.buffer.dtype
     if dense.size >= 2**31:
-        raise DeviceError("A GPU writes fewer than 2**31 elements by index at once. Split the write.")
+        raise DeviceError(
+            "A GPU writes fewer than 2**31 elements by index at once. Split the write."
+        )
     heads, links = Buffer(store.buffer.size, _INT32), Buffer(dense.size, _INT32)
     places, values = Buffer(dense.size, INT64), Buffer(dense.size, dtype)
     at, own = position(store.address) + store.index, Address(0, dense.strides)
@@ -168,10 +170,14 @@ def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store],
         return Stage(text, buffers, [dense.size], dense.size, dense.size <= _SMALL)
 
     if store.combine is None:
-        walk_list = "i32 last = 0; for (i32 k = item; k >= 0; k = b1[k]) last = k > last ? k : last;"
+        walk_list = (
+            "i32 last = 0; for (i32 k = item; k >= 0; k = b1[k]) last = k > last ? k : last;"
+        )
         result = "b3[last]"
     else:
-        step = scalars.operation(store.combine, ("t", scalars.loaded("b3[k]", dtype)), dtype, dialect)
+        step = scalars.operation(
+            store.combine, ("t", scalars.loaded("b3[k]", dtype)), dtype, dialect
+        )
         walk_list = (
             f"{scalars.value_type(dtype)} t = {scalars.loaded('b4[b2[item]]', dtype)};\n"
             f"for (i32 k = item; k >= 0; k = b1[k]) t = {step};"

@@ -19,7 +19,9 @@ CACHE = Path(tempfile.gettempdir(), f"duckgrad-standins-{os.getuid()}")
 #: The most bytes in one buffer.
 CAPACITY = 1 << 31
 _GUARD, _JUNK = 256, 0xA5
-_HEADERS = "".join(p.read_text() for p in sorted(HERE.iterdir()) if p.suffix in (".h", "") and p.is_file())
+_HEADERS = "".join(
+    p.read_text() for p in sorted(HERE.iterdir()) if p.suffix in (".h", "") and p.is_file()
+)
 # Without -nostdlib, a library built with fast math makes the whole process flush subnormals.
 _KERNEL = ["-O1", "-std=c++14", "-nostdlib", "-fno-strict-aliasing", "-fsigned-char", "-pipe"]
 _lock = threading.Lock()
