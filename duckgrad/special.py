@@ -171,7 +171,7 @@ def logsumexp(
     Tensor(1000.)
     """
     if b is None and not return_sign:
-        return extras.logsumexp(a, axis=axis, keepdims=keepdims)
+        return forward(extras.logsumexp, a, axis=axis, keepdims=keepdims)
     a, b = np.broadcast_arrays(*map(inexact, promote(a, 1 if b is None else b)))
     peak = np.where(b == 0, -np.inf, np.real(a)).max(axis, keepdims=True).detach()
     peak = np.where(np.isfinite(peak), peak, 0)
