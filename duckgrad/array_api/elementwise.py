@@ -67,7 +67,6 @@ negative = _unary("negative")
 positive = _unary("positive")
 real = _unary("real")
 reciprocal = _unary("reciprocal")
-sign = _unary("sign")
 signbit = _unary("signbit")
 sin = _unary("sin")
 sinh = _unary("sinh")
@@ -129,6 +128,13 @@ def expm1(x: Array, /) -> Tensor:
     near = np.abs(x) < 1
     small = np.expm1(np.where(near, x, 0)) + complex(0.0, -0.0)  # only a real -0 becomes +0
     return forward(np.where, near, small, np.exp(x) - 1)[()]
+
+
+def sign(x: Array, /) -> Tensor:
+    """``x / abs(x)``, which is +0 at every zero."""
+    z: Array = as_tensor(x)
+    out = forward(np.sign, z)
+    return forward(np.where, z == 0, 0, out)[()] if z.dtype.kind == "c" else out
 
 
 def tanh(x: Array, /) -> Tensor:

@@ -43,8 +43,9 @@ def test_floor_divide_follows_the_standard_at_infinities():
     assert (got.tolist(), np.signbit(got[2])) == ([np.inf, -np.inf, 0, -4], True)
 
 
-def test_complex_functions_follow_the_standard_at_infinities():
+def test_complex_functions_follow_the_standard_at_zeros_and_infinities():
     assert dg.expm1([complex(np.inf, 0), complex(-np.inf, np.nan)]).tolist() == [np.inf, -1]
+    assert not np.signbit(dg.sign(complex(-0.0, -0.0)).real)
     assert not np.signbit(dg.tanh(complex(np.inf, 2)).imag)
 
 
