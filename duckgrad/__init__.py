@@ -21,6 +21,7 @@ from duckgrad.array_api.sets import *
 from duckgrad.array_api.sorting import *
 from duckgrad.array_api.statistics import *
 from duckgrad.array_api.utility import *
+from duckgrad.backends.registry import register_backend, synchronize
 from duckgrad.compiler import *
 from duckgrad.core.modes import ieee_gradients, no_grad
 from duckgrad.core.tensor import Tensor
@@ -52,8 +53,8 @@ __all__ = [  # noqa: RUF022
     # duckgrad's own
     "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp", "find_nans",
     "grad", "hessian", "hvp", "ieee_gradients", "jacobian", "jit", "jvp", "load", "log_softmax",
-    "logsumexp", "nans_to", "no_grad", "relu", "save", "scan", "softmax", "special",
-    "stop_gradient", "tensor", "value_and_grad", "vjp", "vmap",
+    "logsumexp", "nans_to", "no_grad", "register_backend", "relu", "save", "scan", "softmax",
+    "special", "stop_gradient", "synchronize", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
     "DegenerateWarning", "DeviceError", "EscapedTensorError", "FileFormatError",
     "GradientLostError", "JitWarning", "NonFiniteError", "NonFiniteWarning", "TapeError",

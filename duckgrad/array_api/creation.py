@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.array_api import inspection
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.array_api.interchange import asarray
+from duckgrad.backends import registry
 from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
@@ -22,7 +22,7 @@ Device = str | None
 
 
 def _float(dtype: Any, device: Device) -> Any:
-    return inspection.default_float(device) if dtype is None else dtype
+    return registry.default_float(device) if dtype is None else dtype
 
 
 def arange(

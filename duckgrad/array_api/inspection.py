@@ -1,11 +1,11 @@
-"""Devices, the dtypes that each holds, and the standard's inspection object."""
+"""The standard's inspection object, which tells of devices and their dtypes."""
 
 from typing import Any
 
 import numpy as np
 
-from duckgrad.dtypes import FLOAT64, INT64, SUPPORTED, DType
-from duckgrad.errors import DeviceError, UnsupportedError
+from duckgrad.backends.registry import available, default_float, dtypes_on
+from duckgrad.dtypes import INT64, SUPPORTED, DType
 
 __all__ = ["__array_namespace_info__"]
 
@@ -13,29 +13,6 @@ __all__ = ["__array_namespace_info__"]
 _STANDARD = sorted(
     SUPPORTED - {np.dtype(np.float16)}, key=lambda d: ("biufc".index(d.kind), d.itemsize)
 )
-
-
-def available() -> list[str]:
-    return ["cpu"]
-
-
-def dtypes_on(device: str | None) -> frozenset[DType]:
-    if device not in (None, "cpu"):
-        raise DeviceError(f"There is no device {device!r}.")
-    return SUPPORTED
-
-
-def default_float(device: str | None) -> DType:
-    dtypes_on(device)
-    return FLOAT64
-
-
-def check_dtype(dtype: DType, device: str | None) -> None:
-    if dtype not in dtypes_on(device):
-        raise UnsupportedError(
-            f"The device {device!r} cannot hold dtype {dtype}. "
-            f"Use a narrower one, such as {default_float(device)}, or device='cpu'."
-        )
 
 
 class Info:

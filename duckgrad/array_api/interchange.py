@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.array_api import inspection
-from duckgrad.core import libraries, operands, views
-from duckgrad.core.modes import changed
+from duckgrad.backends import registry
+from duckgrad.core import libraries, operands, residence, views
+from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.dtypes import is_inexact, supported
 from duckgrad.errors import GradientLostError, UnsupportedError, user_line
@@ -28,19 +28,24 @@ def asarray(
     >>> dg.asarray(np.ma.array([1.0, 2.0], mask=[False, True]))
     Tensor([ 1., nan])
     """
-    dtype = None if dtype is None else supported(dtype)
     if isinstance(obj, libraries.loaded("xarray", "DataArray", "Variable")):
         obj = obj.data
+    first = next(operands.tensors_in(obj), None)
+    if device is None:
+        device = current().device if first is None else first.device
+    residence.require(dtype, device)
+    dtype = None if dtype is None else residence.held(supported(dtype), device)
     if not isinstance(obj, Tensor):
-        if copy is False:
-            obj = _shared(obj, dtype, device)
-        obj = _gathered(obj, dtype, device)
-    device = obj.device if device is None else device
+        obj = _shared(obj, dtype, device) if copy is False else _plain(obj, dtype)
+        with changed(device=device if first is None else first.device):
+            obj = operands.as_tensor(
+                obj, dtype if first is None or first.device == device else None
+            )
     if copy is False:
         if device != obj.device or (dtype is not None and dtype != obj.dtype):
             raise ValueError(_NEEDS_COPY.format("the dtype or the device differs"))
         return obj  # type: ignore[no-any-return]
-    made = moved(obj, dtype, device)
+    made = _moved(obj, dtype, device)
     if copy and made is obj:
         return made.copy("K")  # type: ignore[no-any-return]
     return views.restride(made, views.geometry_of(made)) if made._kind >= SCALAR else made
@@ -61,37 +66,25 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     return asarray(x, device=device, copy=copy)
 
 
-def moved(t: Tensor, dtype: Any, device: str) -> Tensor:
+def _moved(t: Tensor, dtype: Any, device: str) -> Tensor:
     """`t` with a dtype and on a device, converted on whichever side can hold that dtype."""
-    if dtype is None:
-        return t if device == t.device else t.to_device(device)
-    inspection.check_dtype(dtype, device)
-    if dtype in inspection.dtypes_on(t.device):
-        return moved(operands.astype(t, dtype), None, device)
-    return operands.astype(t.to_device(device), dtype)
+    if dtype is not None and dtype in registry.dtypes_on(t.device):
+        t = operands.astype(t, dtype)
+    return operands.as_tensor(t if device == t.device else t.to_device(device), dtype)
 
 
-def _gathered(obj: Any, dtype: Any, device: str | None) -> Tensor:
-    """Anything but a tensor as one. Host data go straight to their device."""
+def _plain(obj: Any, dtype: Any) -> Any:
+    """`obj` in a form that NumPy converts without loss."""
     if isinstance(obj, libraries.loaded("numpy.ma", "MaskedArray")):
-        obj = _unmasked(obj, dtype)
-    elif hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
-        obj = _imported(obj, None)
-    elif isinstance(obj, bytes):  # NumPy would take it for text
-        obj = memoryview(obj)
-    if (first := next(operands.tensors_in(obj), None)) is not None:
-        device = first.device
-    elif device is None:
-        return operands.as_tensor(obj, dtype)
-    elif dtype is not None:
-        inspection.check_dtype(dtype, device)
-    with changed(device=device):
-        return operands.as_tensor(obj, dtype)
+        return _unmasked(obj, dtype)
+    if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
+        return _imported(obj, None)
+    return memoryview(obj) if isinstance(obj, bytes) else obj  # NumPy takes bytes for text
 
 
-def _shared(obj: Any, dtype: Any, device: str | None) -> NDArray[Any]:
+def _shared(obj: Any, dtype: Any, device: str) -> NDArray[Any]:
     """An ndarray on the memory of `obj` that a tensor can use as it is, or an error."""
-    if device not in (None, "cpu"):
+    if device != "cpu":
         raise ValueError(_NEEDS_COPY.format(f"the data are not on {device!r}"))
     if isinstance(obj, libraries.loaded("numpy.ma", "MaskedArray")) and obj.mask.any():
         raise ValueError(_NEEDS_COPY.format("masked elements must become NaN"))
