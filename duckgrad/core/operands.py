@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from duckgrad.core import elementwise, libraries, residence, tensor, views
+from duckgrad.core import elementwise, libraries, placement, residence, tensor, views
 from duckgrad.core.levels import Array, Value
-from duckgrad.core.modes import current
+from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.dtypes import SUPPORTED, DType, is_inexact, supported
 from duckgrad.errors import UnsupportedError, warn
@@ -62,7 +62,8 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     if isinstance(data, tensor.Tensor):
         return data if dtype is None else astype(data, supported(dtype))
     if holds_tensor(data):
-        stacked: Any = np.stack([as_tensor(item, dtype) for item in data])
+        with changed(device=placement.off_host(data) or current().device):
+            stacked: Any = np.stack([as_tensor(item, dtype) for item in data])
         return stacked  # type: ignore[no-any-return]
     array, mode = host_array(data, dtype), current()
     if mode.device != "cpu":

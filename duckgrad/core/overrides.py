@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from duckgrad.core import conversions, libraries, operands, tensor, views
-from duckgrad.core.levels import Array, Box, device_of
-from duckgrad.core.modes import changed, current
+from duckgrad.core import conversions, libraries, operands, placement, tensor, views
+from duckgrad.core.levels import Array, Box
+from duckgrad.core.modes import current
 from duckgrad.core.storage import OWNED, Cell
 from duckgrad.dtypes import supported
 from duckgrad.errors import UnsupportedError
@@ -85,14 +85,13 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             out, args = args[position], (*args[:position], None, *args[position + 1 :])
         elif "out" in kwargs:
             out, kwargs = kwargs["out"], {**kwargs, "out": None}
-    device = _boxed_device((*args, *kwargs.values()) if kwargs else args)
-    if device is None and override.direct and out is None and _is_eager():
+    given = (*args, *kwargs.values()) if kwargs else args
+    if placement.opened and (device := placement.off_host(given)):
+        result = placement.call(implementation, args, kwargs, device)
+    elif override.direct and out is None and not _is_boxed(given) and _is_eager():
         return _directly(function, args, kwargs)
-    if device is None or device == "cpu":
-        result = implementation(*args, **kwargs)
     else:
-        with changed(device=device):  # plain operands follow the tensors
-            result = implementation(*args, **kwargs)
+        result = implementation(*args, **kwargs)
     return result if out is None else store(out, result)
 
 
@@ -127,15 +126,15 @@ def store(out: Array, result: Tensor, casting: Any = "same_kind") -> Array:
     return out
 
 
-def _boxed_device(args: Sequence[Any]) -> str | None:
-    """The device of the first tensor that holds more than an ndarray, if there is one."""
+def _is_boxed(args: Sequence[Any]) -> bool:
+    """Whether some tensor holds more than an ndarray."""
     for arg in args:
         if type(arg) is tensor.Tensor:
-            if isinstance(value := arg._cell.value, Box):
-                return device_of(value)
-        elif isinstance(arg, (list, tuple)) and (device := _boxed_device(arg)) is not None:
-            return device
-    return None
+            if isinstance(arg._cell.value, Box):
+                return True
+        elif isinstance(arg, (list, tuple)) and _is_boxed(arg):
+            return True
+    return False
 
 
 def _is_eager() -> bool:

@@ -18,6 +18,7 @@ from duckgrad.core import (
     leaves,
     libraries,
     overrides,
+    placement,
     regions,
     shortcuts,
     ufuncs,
@@ -198,6 +199,8 @@ class Tensor(Operators, Methods):
             libraries.recognise(ufunc)
         if method != "__call__":
             return overrides.call(getattr(np.ufunc, method), (ufunc, *args), kwargs)
+        if kwargs and placement.opened and (device := placement.off_host((args, *kwargs.values()))):
+            return placement.call(ufuncs.with_keywords, (ufunc, args), kwargs, device)
         return ufuncs.with_keywords(ufunc, args, **kwargs) if kwargs else ufuncs.plain(ufunc, args)
 
     def __array_function__(
