@@ -9,6 +9,10 @@ from duckgrad.kernels import interpreter, ir, launches, parallel
 from duckgrad.kernels.expressions import Expr, apply, cast, where
 
 
+class SelfTestError(DeviceError):
+    """A device is present, but its kernels get special values wrong."""
+
+
 def _cases(x: Expr, y: Expr) -> dict[str, Expr]:
     binary = ("multiply", "times", "divide", "less", "less_equal", "equal", "maximum", "minimum")
     return {op: apply(op, x, y) for op in binary} | {
@@ -46,7 +50,7 @@ def check(device: Device) -> None:
     got = device.read(memory[out], 0, out.size, FLOAT32)
     right = np.isclose(got, want, equal_nan=True).reshape(len(cases), -1).all(axis=1)
     if wrong := [name for name, is_right in zip(cases, right) if not is_right]:
-        raise DeviceError(
+        raise SelfTestError(
             f"it fails the NaN self-test ({', '.join(wrong)}), so its gradients could be wrong. "
             "Use device='cpu'."
         )

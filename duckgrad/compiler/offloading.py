@@ -13,7 +13,7 @@ from duckgrad.compiler import routines
 from duckgrad.compiler.elements import Place
 from duckgrad.compiler.lowering import Opaque
 from duckgrad.compiler.plans import RESERVED, Bound, Home, Plan, write
-from duckgrad.compiler.program import Program, announce, can_continue
+from duckgrad.compiler.program import Program, announce, can_continue, with_compiled_graph
 from duckgrad.core import residence
 from duckgrad.core.graph import Graph, GuardError, Var
 from duckgrad.core.levels import Params, Value, bind
@@ -158,7 +158,7 @@ class DeviceProgram(Program):
         var, args = step.var, list(map(array, step.args, step.var.args))
         primitive: Any = var.primitive
         if "graph" in var.params:  # its own calls run where they belong
-            found = primitive.value(*args, **var.params)
+            found = primitive.value(*args, **with_compiled_graph(var.params))
         else:
             device = "cpu" if primitive is residence.transfer else var.device
             found = on_host(primitive, args, var.params, device)

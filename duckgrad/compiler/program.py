@@ -74,6 +74,18 @@ def compiled(graph: Graph) -> Program:
     return program
 
 
+class _Compiled(Graph):
+    def run(self, inputs: Sequence[Value]) -> list[Value]:
+        return compiled(self.derived[Graph])(inputs)
+
+
+def with_compiled_graph(params: Params) -> Params:
+    """The parameters of a call. A graph among them runs compiled when the value rule runs it."""
+    if (inner := params.get("graph")) is None:
+        return params
+    return {**params, "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner})}
+
+
 def _execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
     residence.DEVICES.execute = importlib.import_module("duckgrad.compiler.eager").execute
     return residence.DEVICES.execute(primitive, args, params)

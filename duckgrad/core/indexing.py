@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckgrad.core import elementwise, host, operands, regions, tensor, views, windows
+from duckgrad.core import elementwise, host, operands, placement, regions, tensor, views, windows
 from duckgrad.core.levels import Array, Box, bind
 from duckgrad.core.modes import current
 from duckgrad.dtypes import Shape
@@ -150,6 +150,8 @@ def _mask_offsets(mask: Array, window: Geometry, axis: int) -> Array:
 
 
 def getitem(t: Tensor, key: Any) -> Tensor:
+    if placement.opened:
+        key = placement.following(key, t.device)
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
     if advanced and all(_is_scalar_index(item) for item in items if _is_array(item)):
@@ -186,6 +188,8 @@ def _address_value(where: Array) -> Any:
 
 
 def setitem(t: Tensor, key: Any, new: Any) -> None:
+    if placement.opened:
+        key, new = placement.following(key, t.device), placement.assigned(new, t)
     items, advanced = _parse(key)
     new = operands.as_tensor(new, t.dtype)
     geometry = views.geometry_of(t)

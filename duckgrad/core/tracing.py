@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from duckgrad.core import elementwise, graph
+from duckgrad.core import elementwise, graph, residence
 from duckgrad.core.graph import TUPLE, Graph, GuardError, Var
 from duckgrad.core.levels import (
     Box,
@@ -191,8 +191,10 @@ class Trace(Level):
                 out = bind(primitive, [var.constant for var in variables], params)
             return tuple(map(self._constant, out)) if primitive.multiple else self._constant(out)
 
-        device = next(var.device for var in variables if var.constant is None)
-        var = Var((), TUPLE, params.get("device", device), primitive, variables, params)
+        device = params.get("device") or residence.common_device(var.device for var in variables)
+        if device != "cpu":
+            params = residence.in_precision(params, device)
+        var = Var((), TUPLE, device, primitive, variables, params)
         if primitive.infer is not None:
             specs = primitive.infer(*variables, **params)
         else:
@@ -203,7 +205,7 @@ class Trace(Level):
         stopped = mode.floor > self.began
         recording = primitive.vjp is not None and not stopped and any(t.recording for t in tracers)
         if not primitive.multiple:
-            var.shape, var.dtype = specs.shape, specs.dtype
+            var.shape, var.dtype = specs.shape, residence.held(specs.dtype, device)
             return self._result(var, recording, stopped)
         parts = [
             Var(spec.shape, spec.dtype, var.device, graph.part, (var,), {"index": k})

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import regions, views
+from duckgrad.core import regions, residence, views
 from duckgrad.core.levels import Array, Box
-from duckgrad.core.operands import as_tensor
+from duckgrad.core.modes import changed, current
+from duckgrad.core.operands import as_tensor, holds_tensor
 from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import Shape, supported
@@ -25,7 +26,10 @@ def tensor(
     >>> dg.tensor([1, 2], dtype=np.float32, requires_grad=True)
     Tensor([1., 2.], dtype=float32, requires_grad=True)
     """
-    source = as_tensor(data, dtype)
+    residence.require(dtype, device)
+    is_host_data = device is not None and not holds_tensor(data)
+    with changed(device=device if is_host_data else current().device):
+        source = as_tensor(data, dtype)
     made = shapes.copy(source.detach() if requires_grad and source.requires_grad else source)
     if device is not None:
         made = made.to_device(device)

@@ -185,4 +185,7 @@ def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = 
 def to_device(a: Tensor, device: str, *, stream: None = None) -> Tensor:
     if stream is not None:
         raise ValueError("to_device takes no stream: duckgrad has one for each device.")
-    return a if device == a.device else views.wrap(residence.send(views.keep(a), device))
+    if device == a.device:
+        return a
+    residence.require(a.dtype, device)
+    return views.wrap(residence.send(views.keep(a), device))
