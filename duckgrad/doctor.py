@@ -66,5 +66,5 @@ def main() -> int:
         **{name: line for name, (line, _) in devices.items()},
     }
     for name, value in rows.items():
-        print(f"{name:<18}{value}")
+        print(f"{name:<18} {value}")
     return int(not all(is_sound for _, is_sound in devices.values()))

@@ -14,10 +14,10 @@ _BLOCK = 256  # the launch bound that the dialect declares
 _MOST_BLOCKS = 1 << 16
 
 
-def translated(core: Any, source: str, arch: str, target: str = "cubin") -> Any:
+def translated(core: Any, source: str, arch: str) -> Any:
     """`source` through NVRTC, which needs no GPU. Products are rounded, as NumPy's are."""
     options = core.ProgramOptions(arch=arch, std="c++17", fma=False)
-    return core.Program(source, "c++", options).compile(target)
+    return core.Program(source, "c++", options).compile("cubin")
 
 
 class Driver:
