@@ -235,7 +235,9 @@ class Guards:
             for thing in things
             if isinstance(thing, kinds)
         ]
-        self._streams = [places.Stream(None, each) for each in (np.random, random, *generators)]
+        # Libraries draw from Python's generator in threads of their own, so it counts if reached.
+        generators += [random] * self.reaches(random)
+        self._streams = [places.Stream(None, each) for each in (np.random, *generators)]
         #: Whether the code may advance an iterator, which nothing could check or undo.
         self.iterates = "next" in usage.globals and any(isinstance(t, Iterator) for t in things)
 
