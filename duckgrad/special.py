@@ -17,7 +17,8 @@ from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.core import host
 from duckgrad.core.elementwise import times
 from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact, promote
+from duckgrad.core.operands import inexact, promote
+from duckgrad.core.placement import assigned
 from duckgrad.core.tensor import Tensor
 from duckgrad.functions import extras
 from duckgrad.functions.arguments import Axis
@@ -125,7 +126,7 @@ def polygamma(n: Array, x: Array) -> Tensor:
     Tensor(1.)
     """
     x = inexact(x)
-    n = as_tensor(n, x.dtype)
+    n = assigned(n, x)
     order = np.where(n == 0, 1, n) + 1
     higher = (-1.0) ** order * gamma(order) * zeta(order, x)
     return forward(np.where, n == 0, psi(x), higher)

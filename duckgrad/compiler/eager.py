@@ -26,7 +26,8 @@ _REPORTS = (guard, host.alert)
 
 def execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
     """Apply a primitive to host data and arrays on one device."""
-    if primitive is regions.view:
+    observer = current().observer
+    if primitive is regions.view and observer is None:
         return _view(args[0], params["region"])
     if primitive is elementwise.constant:
         return args[0]
@@ -39,14 +40,22 @@ def execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Valu
         return on_host(primitive, args, params, device)
     known = kernel_dtypes(registry.get(device))
     is_plain = primitive.infer is not None and not primitive.multiple
-    may_stay = is_plain and all(arg.dtype in known for arg in args)
+    may_stay = is_plain and observer is None and all(arg.dtype in known for arg in args)
     if may_stay and (found := _on_device(primitive, args, params, device)) is not None:
         return found
     params = {**params, "inplace": False} if "inplace" in params else params
     found = on_host(primitive, args, params, device)
     if primitive.multiple:
-        return tuple(_placed(np.array(out), device) for out in found)
-    return _placed(np.array(found), device)
+        return tuple(_returned(out, device) for out in found)
+    return _returned(found, device)
+
+
+def _returned(out: Value, device: str) -> Resident:
+    """A result of the host's on the device, with memory for every element: it may be written."""
+    placed = residence.upload(np.array(out), device)
+    if (observer := current().observer) is not None:
+        residence.twins(observer)[placed] = out
+    return placed
 
 
 def _placed(value: Value, device: str) -> Resident:
@@ -114,7 +123,7 @@ def _written(
     x: Resident, *operands: Resident, add: bool, inplace: bool, region: Geometry | None = None
 ) -> Resident:
     """`update` or `scatter`. In place, it costs only what it writes."""
-    if not (inplace and x.geometry.is_contiguous and current().observer is None):
+    if not (inplace and x.geometry.is_contiguous):
         x = execute(regions.copy, (x,), {})
     new, *addresses = (
         execute(regions.copy, (each,), {}) if each.memory is x.memory else each for each in operands

@@ -175,7 +175,7 @@ def _batch(loop: Loop, batched: Flags, *args: Array) -> list[Array]:
 
 def _value(loop: Loop, *args: Value) -> tuple[Value, ...]:
     with changed(trace=None):
-        return tuple(loop.unrolled(loop.graph.run, args))
+        return tuple(values_of(loop.unrolled(loop.graph.run, list(map(views.expose, args)))))
 
 
 def _infer(loop: Loop, *args: Any) -> list[Spec]:

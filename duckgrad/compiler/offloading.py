@@ -37,7 +37,7 @@ def on_host(primitive: Primitive, args: Sequence[Value], params: Params, device:
     """The result of a primitive's value rule on copies of `args`, as `device` will hold it."""
     arrays = [arg.peek() if type(arg) is Resident else arg for arg in args]
     with np.errstate(all="ignore"):  # kernels raise no floating-point warnings either
-        found = primitive.value(*arrays, **params)
+        found = bind(primitive, arrays, params)
     if primitive.multiple:
         return tuple(residence.narrowed(out, device) for out in found)
     return residence.narrowed(found, device)
@@ -159,9 +159,10 @@ class DeviceProgram(Program):
         primitive: Any = var.primitive
         if "graph" in var.params:  # its own calls run where they belong
             found = primitive.value(*args, **with_compiled_graph(var.params))
+        elif primitive is residence.transfer:
+            found = args[0]
         else:
-            device = "cpu" if primitive is residence.transfer else var.device
-            found = on_host(primitive, args, var.params, device)
+            found = on_host(primitive, args, var.params, var.device)
         for k, (buffer, geometry) in step.results.items():
             out = found[k] if primitive.multiple else found
             if out.shape != geometry.shape or out.dtype != buffer.dtype:

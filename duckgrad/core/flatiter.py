@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import indexing, operands, views
+from duckgrad.core import indexing, placement, views
 from duckgrad.core.levels import Array
 from duckgrad.dtypes import Shape
 from duckgrad.geometry import contiguous
@@ -53,7 +53,7 @@ class FlatIterator:
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """Too few values are repeated, and those left over are dropped."""
-        new = operands.as_tensor(values, self.base.dtype)
+        new = placement.assigned(values, self.base)
         line = self._line()
         if line is not None and type(key) in (int, slice):
             target = line[key, ...]

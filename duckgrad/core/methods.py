@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import conversions, flatiter, operands, overrides, tensor, views
+from duckgrad.core import conversions, flatiter, operands, overrides, placement, tensor, views
 from duckgrad.core.levels import Box
 from duckgrad.core.modes import current
 from duckgrad.errors import UnsupportedError
@@ -159,7 +159,7 @@ class Methods:
         return made if self._kind < tensor.SCALAR else made[()]
 
     def fill(self: Any, value: Any) -> None:
-        if (value := operands.as_tensor(value, self.dtype)).ndim:
+        if (value := placement.assigned(value, self)).ndim:
             raise ValueError("setting an array element with a sequence: fill takes one number")
         self[...] = value
 

@@ -143,4 +143,7 @@ def result_type(*operands: Any) -> DType:
 def promote(*operands: Any) -> Sequence[Tensor]:
     """The operands as tensors of their common dtype."""
     dtype = result_type(*operands)
+    if placement.opened and (device := placement.off_host(operands)):
+        with changed(device=device):
+            return [as_tensor(operand, dtype) for operand in operands]
     return [as_tensor(operand, dtype) for operand in operands]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from duckgrad.backends.registry import opened as opened  # while it is empty, all is on the CPU
 from duckgrad.core import operands, residence, tensor, views
 from duckgrad.core.levels import Box, device_of
@@ -15,6 +17,8 @@ from duckgrad.dtypes import DType
 
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
+
+_DOUBLES = ("float64", "double", "d", "f8", "<f8", "complex128", "cdouble", "D", "c16", "<c16")
 
 
 def off_host(args: Iterable[Any]) -> str | None:
@@ -65,10 +69,12 @@ def assigned(new: Any, target: Tensor) -> Tensor:
 
 
 @cache
-def _dtype_position(function: Callable[..., Any]) -> int | None:
-    parameters = inspect.signature(function).parameters.values()
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return names.index("dtype") if "dtype" in names else None
+def _dtype_places(function: Callable[..., Any]) -> slice:
+    """The positional arguments that may be a result's dtype: any, if `function` only wraps."""
+    names = list(inspect.signature(function).parameters)
+    if names == ["args", "kwargs"]:
+        return slice(None)
+    return slice(k := names.index("dtype"), k + 1) if "dtype" in names else slice(0)
 
 
 def call(
@@ -76,10 +82,9 @@ def call(
 ) -> Any:
     """Call a composite whose tensors are on `device`, to which its plain operands then go."""
     if current().device != device:  # the user's own call: one inside a composite may be narrowed
-        position = _dtype_position(function)
-        is_positional = position is not None and position < len(args)
-        dtype = args[position or 0] if is_positional else kwargs.get("dtype")
-        residence.require(dtype, kwargs.get("device") or device)
+        for dtype in (kwargs.get("dtype"), *args[_dtype_places(function)]):
+            if isinstance(dtype, type | np.dtype) or (type(dtype) is str and dtype in _DOUBLES):
+                residence.require(dtype, kwargs.get("device") or device)
     kwargs = {key: following(value, device) for key, value in kwargs.items()}
     with changed(device=device):
         return function(*following(tuple(args), device), **kwargs)

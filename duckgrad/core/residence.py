@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from duckgrad.backends import registry
 from duckgrad.core import elementwise, regions, views
 from duckgrad.core.levels import Array, Box, Level, Params, Value, bind, device_of
-from duckgrad.core.modes import current
+from duckgrad.core.modes import changed, current
 from duckgrad.core.primitive import Primitive, linear
-from duckgrad.dtypes import FLOAT32, DType, Shape, Spec
+from duckgrad.dtypes import FLOAT32, DType, Spec
 from duckgrad.errors import DeviceError, UnsupportedError
 from duckgrad.geometry import Geometry, contiguous
 
@@ -39,7 +40,7 @@ DEVICES.order = -2
 class Resident(Box):
     """A strided array in a device's memory. Its geometry counts elements from the first byte."""
 
-    __slots__ = ("device", "geometry", "memory")
+    __slots__ = ("__weakref__", "device", "geometry", "memory")
 
     def __init__(self, memory: Memory, geometry: Geometry, dtype: DType) -> None:
         self.level, self.inner = DEVICES, None
@@ -54,15 +55,25 @@ class Resident(Box):
         low = self.geometry.span[0]
         return low * self.dtype.itemsize, Geometry(shape, strides, offset - low)
 
-    def peek(self) -> NDArray[Any]:
+    def peek(self) -> Value:
+        if (observer := current().observer) is None:
+            return self._downloaded()
+        if (found := twins(observer).get(self)) is None:
+            found = twins(observer)[self] = self._downloaded()
+        return found
+
+    def _downloaded(self) -> NDArray[Any]:
         start, geometry = self.split()
         stretch = self.memory.device.read(self.memory, start, geometry.span[1], self.dtype)
         return regions.strided(stretch, geometry)
 
 
-def empty(shape: Shape, dtype: DType, device: str) -> Resident:
-    dense = contiguous(shape)
-    return Resident(registry.get(device).allocate(dense.size * dtype.itemsize), dense, dtype)
+_TWINS: WeakKeyDictionary[Any, WeakKeyDictionary[Resident, Value]] = WeakKeyDictionary()
+
+
+def twins(observer: Any) -> WeakKeyDictionary[Resident, Value]:
+    """The one host copy of each array, since an observer knows an array by its identity."""
+    return _TWINS.setdefault(observer, WeakKeyDictionary())
 
 
 def upload(data: Any, device: str) -> Resident:
@@ -105,7 +116,8 @@ def send(value: Value, device: str) -> Value:
         return value
     if (dtype := held(value.dtype, device)) != value.dtype and isinstance(value, Box):
         value = bind(elementwise.cast, (value,), {"dtype": dtype})
-    moved = bind(transfer, (value,), {"device": device, "source": device_of(value)})
+    with changed(observer=None):
+        moved = bind(transfer, (value,), {"device": device, "source": device_of(value)})
     trace = current().trace
     return moved if trace is None or isinstance(value, Box) else trace.lift(moved)
 

@@ -207,8 +207,9 @@ class Trace(Level):
         if not primitive.multiple:
             var.shape, var.dtype = specs.shape, residence.held(specs.dtype, device)
             return self._result(var, recording, stopped)
+        homes = params["graph"].outputs if "graph" in params else [var] * len(specs)
         parts = [
-            Var(spec.shape, spec.dtype, var.device, graph.part, (var,), {"index": k})
+            Var(spec.shape, spec.dtype, homes[k].device, graph.part, (var,), {"index": k})
             for k, spec in enumerate(specs)
         ]
         self.steps += parts
