@@ -95,9 +95,7 @@ def _jacobian(
     for out, row in zip(outputs, blocks):
         found = []
         for value, block in zip(inputs, row):
-            dtype = (
-                np.promote_types(out.dtype, value.dtype) if out.dtype.kind in "fc" else value.dtype
-            )
+            dtype = np.result_type(value.dtype, 1j) if out.dtype.kind == "c" else value.dtype
             block = operands.astype(np.reshape(block, (*out.shape, *value.shape)), dtype)
             found.append(deliver(leaves.watched(views.keep(block), "Jacobian")))
         nested = trees.unflatten(recording.in_structure, found)
@@ -115,9 +113,10 @@ def jacobian(
     """The derivative of each element of the result by each element of the arguments in `argnums`.
 
     It is nested like the result, and within that like the arguments. Each array has the shape
-    ``(*result.shape, *argument.shape)``. Forward mode is used if there are fewer elements in the
-    arguments than in the result, and `fun` is then called more than once. A complex function of
-    complex arguments needs the promise that it is `holomorphic`.
+    ``(*result.shape, *argument.shape)`` and, like a gradient, the argument's precision. Forward
+    mode is used if there are fewer elements in the arguments than in the result, and `fun` is then
+    called more than once. A complex function of complex arguments needs the promise that it is
+    `holomorphic`.
 
     >>> dg.jacobian(lambda x: x[0] * x)(np.array([2.0, 3.0]))
     array([[4., 0.],

@@ -123,3 +123,12 @@ def test_hvp_takes_nested_arguments_and_passes_on_the_rest():
 
     found = dg.hvp(f)({"a": 2.0, "b": 3.0}, {"a": 1.0, "b": 0.0}, 10, power=2)
     assert found == {"a": 60.0, "b": 40.0}
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, dg.jit], ids=["eager", "jit"])
+def test_float64_data_does_not_widen_the_derivatives_by_a_float32_argument(wrap):
+    x, data = np.ones(2, np.float32), np.array([[1.0, 0.0], [0.0, 2.0], [0.0, 0.0]])
+    hessian = wrap(dg.hessian(lambda x: np.sum((data @ x) ** 2)))(x)
+    assert_same(hessian, np.float32([[2, 0], [0, 8]]))
+    assert_same(wrap(dg.jacobian(lambda x: data @ x))(x), data.astype(np.float32))
+    assert_same(wrap(dg.jacobian(lambda x: 1j * data @ x))(x), (1j * data).astype(np.complex64))
