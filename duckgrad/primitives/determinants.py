@@ -111,13 +111,14 @@ det = stackwise(
 
 def _slogdet_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array) -> Any:
     change = np.sum(chain(tangents[0], inverse(a, strict=False).mT), (-2, -1))  # of log(det(a))
-    return chain(1j * change.imag, out[0]) if a.dtype.kind == "c" else None, change.real
+    return chain(change.imag * 1j, out[0]) if a.dtype.kind == "c" else None, change.real
 
 
 def _slogdet_vjp(gs: Sequence[Array], wanted: Flags, out: Sequence[Array], a: Array) -> Any:
     g_sign, g = gs
     if g_sign is not None and a.dtype.kind == "c":
-        g = total(g, 1j * chain(g_sign, np.conj(out[0])).imag)
+        # With 1j on the left, the product with an np.float64 would be a Python number.
+        g = total(g, chain(g_sign, np.conj(out[0])).imag * 1j)
     return (None if g is None else chain(g[..., None, None], adjoint(inverse(a, strict=False))),)
 
 

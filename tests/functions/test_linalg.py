@@ -177,3 +177,10 @@ def test_expm_keeps_its_curvature_at_an_exact_fit():
     a, direction = signed(2, 2), signed(2, 2, seed=1)
     gradient = dg.grad(lambda x: np.sum((expm(x) - expm(a)) ** 2))
     assert_same(dg.jvp(gradient, [a], [direction])[1], slope(gradient, [a], [direction]), 1e-6)
+
+
+def test_the_sign_of_one_complex_determinant_has_a_gradient():
+    def sine(x):  # -x[1] / hypot(*x)
+        return np.linalg.slogdet(np.diag(x * [1, 1j]) + np.diag(x[::-1] * [1j, 0])).sign.real
+
+    np.testing.assert_allclose(dg.grad(sine)(np.array([3.0, 4.0])), [12 / 125, -9 / 125])
