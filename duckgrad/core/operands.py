@@ -47,6 +47,11 @@ def host_array(data: Any, dtype: Any = None) -> NDArray[Any]:
                 "A masked array cannot be an operand: its mask would be dropped. "
                 + libraries.MASK_REMEDY
             )
+        elif isinstance(data, np.matrix):
+            raise UnsupportedError(
+                "A numpy.matrix cannot be an operand: its `*` and `**` are matrix products, and a "
+                "tensor's are not. Pass its `.A`, and use `@`."
+            )
     array = np.asarray(data, dtype)
     return array if array.dtype in SUPPORTED else array.astype(supported(array.dtype))
 

@@ -73,3 +73,14 @@ def test_a_tensor_can_be_made_read_only():
     t.setflags(write=False)
     with pytest.raises(ValueError, match="read-only"):
         t[0][0] = 1
+
+
+@pytest.mark.parametrize("expression", ["m * t", "t * m", "t @ m", "np.dot(m, t)", "t + m"])
+def test_a_numpy_matrix_is_refused_rather_than_multiplied_by_elements(expression):
+    names = {
+        "np": np,
+        "m": np.eye(2).view(np.matrix),
+        "t": dg.tensor(A[:2, :2], requires_grad=True),
+    }
+    with pytest.raises(dg.errors.UnsupportedError, match=r"numpy\.matrix"):
+        eval(expression, names)
