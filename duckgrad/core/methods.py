@@ -240,3 +240,15 @@ class Methods:
         if self.ndim:
             raise TypeError("round() takes a scalar; use np.round for an array")
         return int(np.round(self)) if ndigits is None else np.round(self, ndigits)
+
+    def __floor__(self: Any) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self: Any) -> int:
+        return int(np.ceil(self))
+
+    def __trunc__(self: Any) -> int:
+        return int(self)
+
+    def is_integer(self: Any) -> bool:
+        return bool(np.isfinite(self) & (np.trunc(self) == self))

@@ -1,5 +1,7 @@
 """A tensor's methods and attributes, against an ndarray's."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -84,3 +86,11 @@ def test_a_numpy_matrix_is_refused_rather_than_multiplied_by_elements(expression
     }
     with pytest.raises(dg.errors.UnsupportedError, match=r"numpy\.matrix"):
         eval(expression, names)
+
+
+@pytest.mark.parametrize("step", [math.floor, math.ceil, math.trunc, lambda x: x.is_integer()])
+def test_python_rounds_a_recording_scalar_as_it_does_a_float(step):
+    slope = dg.grad(lambda x: step(x) * x)
+    compiled = dg.jit(slope)
+    for x in (-2.5, 2.0, 2.5):
+        assert slope(x) == compiled(x) == step(x)
