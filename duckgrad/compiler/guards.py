@@ -45,6 +45,8 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     np.vectorize: ("pyfunc",),
 }
+#: Where a library's object, such as one of SciPy's distributions, keeps its random generator.
+_GENERATORS = ("random_state", "rng")
 #: Special methods that a computation does not call on an object that it finds ready-made.
 _UNCALLED = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__eq__", "__hash__"}
 _UNCALLED |= {"__getstate__", "__setstate__", "__reduce__", "__replace__", "__del__"}
@@ -192,6 +194,9 @@ class _Walk:
                 if not name.startswith("_"):
                     self._watch(places.Item(None, namespace, name))
             return
+        if not self._is_users(kind):
+            held = (name for name in _GENERATORS if name in namespace or hasattr(kind, name))
+            self._follow(getattr(thing, name, None) for name in held)
         names = self._class(kind, constructs=False)
         if is_record := hasattr(kind, "__dataclass_fields__"):  # transforms take one apart unasked
             names |= {n for n, part in namespace.items() if isinstance(part, np.ndarray | Tensor)}

@@ -370,3 +370,12 @@ def test_a_captured_tensor_that_starts_to_record_gets_its_gradient():
     w.requires_grad = True
     f(dg.tensor([3.0, 4.0])).backward()
     assert w.grad.tolist() == [3, 4]
+
+
+def test_a_generator_inside_a_scipy_distribution_is_reached():
+    distribution = pytest.importorskip("scipy.stats").norm()
+    distribution.random_state = np.random.default_rng(3)
+    f = dg.jit(lambda x: x + distribution.rvs())
+    with pytest.warns(dg.errors.JitWarning, match="random"):
+        found = [f(0.0) for _ in range(3)]
+    np.testing.assert_allclose(found, np.random.default_rng(3).standard_normal(3))
