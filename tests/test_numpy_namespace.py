@@ -157,3 +157,35 @@ def test_plain_numpy_points_to_the_swap():
 def test_as_strided_stays_within_the_storage():
     with pytest.raises(ValueError, match="outside"):
         np.lib.stride_tricks.as_strided(np.ones(4)[1:], (4,), (8,))
+
+
+SERIES = {"polynomial": "poly", "chebyshev": "cheb", "legendre": "leg", "laguerre": "lag"}
+SERIES |= {"hermite": "herm", "hermite_e": "herme"}
+
+
+@pytest.mark.parametrize("basis", SERIES)
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("val(t, x)", "val(x, [x[0], 2, 0])", "val2d(t, x, x.reshape(2, 2))", "der(x)"),
+        *("grid2d(x, t, [[1, 2], [3, 4]])", "vander(x, 3)", "fit(x, t, 2, w=x + 2)"),
+    ],
+)
+def test_series_are_differentiated_at_a_last_coefficient_of_zero(basis, call):
+    x, t = numpy.array([0.7, -0.4, 0.3, 0.0]), numpy.linspace(-1, 1, 4)
+
+    def loss(x, np=np):
+        names = {"module": getattr(np.polynomial, basis), "x": x, "t": t}
+        return np.sum(np.sin(eval(f"module.{SERIES[basis]}{call}", names)))
+
+    value, gradient = dg.value_and_grad(loss)(x)
+    numpy.testing.assert_allclose(value, loss(x, numpy))
+    expected = [(loss(x + h, numpy) - loss(x - h, numpy)) / 2e-6 for h in 1e-6 * numpy.eye(4)]
+    numpy.testing.assert_allclose(gradient, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_arithmetic_that_trims_a_series_refuses_a_recording_tensor():
+    from duckgrad.numpy.polynomial.polynomial import polymul
+
+    with pytest.raises(GradientLostError):
+        polymul(dg.tensor([1.0, 0.0], requires_grad=True), [1, 1])

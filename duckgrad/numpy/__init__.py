@@ -12,7 +12,7 @@ builds arrays from differentiated values needs one changed line:
 Tensor([0.6])
 
 A result that a tensor cannot hold, such as an array of strings, is NumPy's. So are the dtypes,
-constants and classes, and `random`, `errstate`, `polynomial`, `ma` and `testing`.
+constants and classes, and `random`, `errstate`, `ma` and `testing`.
 """
 
 import sys as _sys
@@ -21,6 +21,7 @@ from typing import Any
 import numpy as _numpy
 
 from duckgrad.numpy import mirrors as _mirrors
+from duckgrad.numpy import polynomials as _polynomials
 from duckgrad.numpy import standins as _standins
 from duckgrad.numpy.builders import c_, mgrid, ogrid, r_  # noqa: F401
 from duckgrad.numpy.standins import asarray_chkfinite, isscalar, ndarray, ndenumerate, vectorize  # noqa: F401
@@ -28,6 +29,7 @@ from duckgrad.numpy.standins import asarray_chkfinite, isscalar, ndarray, ndenum
 __all__ = list(_numpy.__all__)
 
 _mirrors.populate(_sys.modules[__name__], _numpy)
+polynomial = _polynomials.mirrored()
 vars(_sys.modules[f"{__name__}.lib.stride_tricks"]).update(as_strided=_standins.as_strided)
 
 

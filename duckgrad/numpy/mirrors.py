@@ -26,7 +26,7 @@ _MIRRORED = {
     "numpy.lib": ("stride_tricks", "scimath"),
 }
 #: These are NumPy's own, and listed so that ``import duckgrad.numpy.random`` finds them.
-_SHARED = ("dtypes", "exceptions", "ma", "polynomial", "random", "testing", "typing")
+_SHARED = ("dtypes", "exceptions", "ma", "random", "testing", "typing")
 
 #: The function that these call may close over tensors, though no argument is one.
 _CALLERS = {np.apply_along_axis, np.apply_over_axes, np.piecewise, np.fromfunction}
