@@ -16,7 +16,7 @@ from duckgrad.errors import GradientLostError, user_line
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
 
-_REMEDY = "Use np.* functions and `import duckgrad.numpy as np` to keep it"
+_REMEDY = "Use np.* functions, `a @ t` for `a.dot(t)`, and `import duckgrad.numpy as np` to keep it"
 #: Libraries that convert an operand whatever its type, and the way round each.
 _REMEDIES = {
     "numpy.ma": f"A masked array cannot be an operand. {libraries.MASK_REMEDY[:-1]} to keep it",

@@ -94,3 +94,8 @@ def test_python_rounds_a_recording_scalar_as_it_does_a_float(step):
     compiled = dg.jit(slope)
     for x in (-2.5, 2.0, 2.5):
         assert slope(x) == compiled(x) == step(x)
+
+
+def test_the_dot_method_of_an_ndarray_is_refused_with_its_remedy():
+    with pytest.raises(GradientLostError, match="`a @ t`"):
+        A.dot(dg.tensor(A[0], requires_grad=True))
