@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from duckgrad.core import elementwise as elementwise_
-from duckgrad.core import operands, regions, tensor, views
+from duckgrad.core import operands, placement, regions, tensor, views
 from duckgrad.core.levels import Array, Box, Params, Value, bind, records
 from duckgrad.core.modes import current
 from duckgrad.core.storage import OWNED, SHARED
@@ -55,6 +55,8 @@ def apply(primitive: Primitive, args: Sequence[Any], params: Params) -> Array:
             break
     else:
         return bind(primitive, args, params)
+    if placement.opened:
+        args = placement.together(args)
     out = bind(primitive, _values(primitive, args), params)
     if primitive.multiple:
         return tuple(views.wrap(value) for value in out)
@@ -73,6 +75,8 @@ def elementwise(
     ]
     if dtypes is None:
         dtypes = primitive.resolve(tuple([operands.promotion_type(arg) for arg in args]))
+    if placement.opened:
+        args, dtypes = placement.promoted(args, dtypes)
     order = _order(args)
     values = _values(primitive, [_converted(arg, dtype) for arg, dtype in zip(args, dtypes)])
     out = _result(primitive, bind(primitive, values, {}))
