@@ -170,9 +170,8 @@ class Inlining:
             form, transparent = forms[var], forms[var] is Form.VIEW and var not in stored
             for arg in set(var.args):
                 uses[arg] += uses[var] if transparent else 1
-                if form is Form.PIECES and arg.shape != var.shape:
-                    moved.add(arg)
-                elif transparent and (var in moved or var.size < arg.size):
+                shifted = transparent and (var in moved or var.size < arg.size)
+                if shifted or (form is Form.PIECES and arg.shape != var.shape):
                     moved.add(arg)
                 domain = var.size
                 if var.primitive is products.matmul:

@@ -120,8 +120,9 @@ class Expr:
 def make(op: str, args: tuple[Expr, ...], dtype: DType, data: Any = None) -> Expr:
     key = (op, args, dtype.char, data.tobytes() if op == "constant" else data)
     if (expr := _interned.get(key)) is None:
-        expr = _interned[key] = Expr()
+        expr = Expr()
         expr.op, expr.args, expr.dtype, expr.data = op, args, dtype, data
+        expr = _interned.setdefault(key, expr)  # only once it is whole: other threads may see it
     return expr
 
 

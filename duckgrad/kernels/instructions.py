@@ -30,10 +30,8 @@ def type_of(dtype: DType, lanes: int = 1) -> str:
 
 
 def literal(value: Any, dtype: DType, lanes: int = 1) -> Operand:
-    if dtype.kind == "f":  # LLVM spells every float as the bits of a double
-        text = f"0x{struct.pack('>d', float(value)).hex()}"
-    else:
-        text = str(int(value))
+    # LLVM spells every float as the bits of a double.
+    text = f"0x{struct.pack('>d', float(value)).hex()}" if dtype.kind == "f" else str(int(value))
     return Operand(text if lanes == 1 else f"splat ({type_of(dtype)} {text})", dtype, lanes)
 
 
@@ -94,7 +92,7 @@ class Function:
         initial: Sequence[Operand],
         body: Callable[[Any, Sequence[Operand]], Sequence[Operand]],
     ) -> Sequence[Operand]:
-        """``for i in range(low, high, step): values = body(i, values)``. Bounds are numbers or names."""
+        """``for i in range(low, high, step): values = body(i, values)``, on numbers or names."""
         if isinstance(low, int) and isinstance(high, int) and high - low <= step:
             return body(low, initial) if low < high else initial
         before, head, after, i = self.block, self.fresh(), self.fresh(), f"%{self.fresh()}"

@@ -5,6 +5,7 @@ words: for each buffer an index into `bases` and a byte offset, then the bits of
 The text is already vectorised and hoisted, so it needs LLVM's code generator but no optimiser.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from duckgrad.kernels.tiling import Nest, Tiling
 #: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
 _BLOCK = 32
 _BYTE = np.dtype(np.uint8)
+#: The results so far of reductions, by the position of their stores.
+_Totals = dict[int, Operand]
 
 
 def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
@@ -37,6 +40,11 @@ def _in_memory(dtype: DType) -> DType:
     return _BYTE if dtype == BOOL else dtype
 
 
+def _is_sum(store: Store) -> bool:
+    """Whether a store is a reduction whose rounding grows with its length."""
+    return store.combine == "add" and store.index is None and store.value.dtype.kind == "f"
+
+
 class _Emitter(Function):
     def __init__(self, plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
         super().__init__()
@@ -48,9 +56,8 @@ class _Emitter(Function):
     # Integers are Python's where they are known, and otherwise names.
     def integer(self, op: str, x: Any, y: Any) -> Any:
         if isinstance(x, int) and isinstance(y, int):
-            return {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}[
-                op
-            ]
+            known = {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}
+            return known[op]
         if op in ("smin", "smax"):
             return self.call(
                 f"llvm.{op}.i64", [Operand(str(v), np.dtype(np.int64)) for v in (x, y)]
@@ -122,15 +129,44 @@ class _Emitter(Function):
         touched = [s.buffer for s in loop.stores] + [load.data[0] for load in loop.loads]
         bases = {buffer: self.base(buffer) for buffer in dict.fromkeys(touched)}
 
-        def outer(indices: tuple[Any, ...]) -> Sequence[Operand]:
+        sums = [k for k, store in enumerate(loop.stores) if _is_sum(store)]
+
+        def finish(totals: _Totals, indices: tuple[Any, ...]) -> None:
+            for k, total in totals.items():
+                store = loop.stores[k]
+                _Row(self, bases, indices).write(
+                    store, total, 0, store.buffer in self.plan.accumulated
+                )
+
+        def outer(indices: tuple[Any, ...]) -> _Totals:
+            """Run the remaining axes, and return the totals over all of them."""
             axis = len(indices)
             if axis == len(loop.shape) - 1:
-                _Row(self, bases, indices).run(stretches, (low, high) if axis == split else None)
-                return ()
-            bounds = (low, high) if axis == split else (0, loop.shape[axis])
-            return self.loop(*bounds, 1, (), lambda i, _: outer((*indices, i)))
+                tile = (low, high) if axis == split else None
+                return _Row(self, bases, indices).run(stretches, tile)
+            carried = [k for k in sums if not any(loop.stores[k].address.strides[axis:])]
+            zeros = [literal(0, FLOAT64)] * len(carried)
 
-        outer(())
+            def added(totals: Sequence[Operand], parts: Sequence[Operand]) -> list[Operand]:
+                wide = [self.cast(part, FLOAT64) for part in parts]
+                return [self.operation("add", *pair) for pair in zip(totals, wide)]
+
+            def step(i: Any, totals: Sequence[Operand]) -> list[Operand]:
+                inner = outer((*indices, i))
+                parts = [inner.pop(k) for k in carried]
+                finish(inner, (*indices, i))
+                return added(totals, parts)
+
+            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+                last = self.integer("smin", self.integer("add", first, rows), bounds[1])
+                return added(totals, self.loop(first, last, 1, zeros, step))
+
+            bounds = (low, high) if axis == split else (0, loop.shape[axis])
+            rows = math.isqrt(self.plan.tile if axis == split else loop.shape[axis])
+            pace, body = (rows, block) if carried and rows > 8 else (1, step)
+            return dict(zip(carried, self.loop(*bounds, pace, zeros, body)))
+
+        finish(outer(()), ())
 
 
 class _Row:
@@ -141,8 +177,8 @@ class _Row:
         self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
         self.pointers: dict[tuple[Buffer, Address], str] = {}
 
-    def run(self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None) -> None:
-        code, totals = self.code, dict[int, Operand]()
+    def run(self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None) -> _Totals:
+        code, totals = self.code, _Totals()
         for start, stop, loop in stretches:
             varying = self.hoist(loop)
             lanes = self.lanes(loop, varying, stop - start, tile is not None)
@@ -168,9 +204,7 @@ class _Row:
                             if k in totals
                             else found
                         )
-        for k, total in totals.items():
-            store = stretches[0][2].stores[k]
-            self.write(store, total, 0, store.buffer in code.plan.accumulated)
+        return totals
 
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
         if any(store.index is not None for store in loop.stores):
@@ -202,7 +236,7 @@ class _Row:
 
     def stretch(
         self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int
-    ) -> dict[int, Operand]:
+    ) -> _Totals:
         """Run the stores on part of the row, and return the total of each reduction along it."""
         code = self.code
         used = (*(arg for expr in varying for arg in expr.args), *loop.roots)
@@ -227,7 +261,7 @@ class _Row:
             return literal(ir.identity(store.combine, dtype).data, dtype, lanes)  # type: ignore[arg-type]
 
         empty = [start(s, s.value.dtype) for s in along.values()]
-        sums = [s.combine == "add" and s.value.dtype.kind == "f" for s in along.values()]
+        sums = list(map(_is_sum, along.values()))
         known = isinstance(low, int) and isinstance(high, int)
         longest = high - low if known else min(code.plan.tile, loop.shape[-1])
         if not any(sums) or longest <= 2 * _BLOCK * lanes:

@@ -25,7 +25,7 @@ def main():
     options = parser.parse_args()
     campaign = Campaign(options.compile_every, options.large_every, options.device)
     seeds = range(options.seed, options.seed + options.count)
-    size = min(1000, 5 * options.large_every, -(-options.count // options.jobs))
+    size = min(1000, 50 * options.large_every, -(-options.count // options.jobs))
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     counts, faults = Counter(), 0
     with ProcessPoolExecutor(options.jobs, get_context("spawn"), faulthandler.enable) as pool:

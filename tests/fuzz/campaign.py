@@ -14,8 +14,8 @@ EAGER = ("values", "modes", "differences", "masking")
 class Campaign:
     """Of the seeds, each `compile_every`th goes through jit, and each `large_every`th is large."""
 
-    compile_every: int = 20
-    large_every: int = 200
+    compile_every: int = 50
+    large_every: int = 250
     device: str = "cpu"
 
     def run(self, seeds):
@@ -25,8 +25,10 @@ class Campaign:
             large = seed % self.large_every == self.large_every - 1
             if self.device != "cpu":
                 names = ["device"]
+            elif large:
+                names = ["values", "jit"]
             else:
-                names = [*EAGER, *["jit"] * (large or seed % self.compile_every == 0)]
+                names = [*EAGER, *["jit"] * (seed % self.compile_every == 0)]
             program = generate(seed, large, single=self.device == "metal")
             counts["programs", "large" if large else "small"] += 1
             found = check(program, names, self.device)

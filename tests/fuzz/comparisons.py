@@ -16,6 +16,7 @@ class Outcome(enum.Enum):
     UNSTABLE = "agreed to within their sensitivity to rounding"
     SINGULAR = "left out at a kink or an infinite partial derivative"
     INAPPLICABLE = "did not apply"
+    REFUSED = "refused by name, as unsupported"
     FAILED = "failed"
 
 
@@ -100,6 +101,8 @@ class Case:
         for k, (a, b) in enumerate(zip(got, want, strict=True)):
             assert a.dtype == b.dtype, f"result {k} is {a.dtype}, not {b.dtype}"
             if a.shape == b.shape:
+                if a.tobytes() == b.tobytes():
+                    continue
                 scale = np.abs(b[np.isfinite(b)]).max(initial=1) if _is_float(b) else 0
                 allowed = float(scale) * (1e-4 if self.single else 1e-10)
                 if ((gap := _gap(a, b)) <= allowed).all():
@@ -241,7 +244,7 @@ def device(case):
         return Outcome.INAPPLICABLE
     try:
         eager = case.eagerly(case.values, device=case.device)
-    except (dg.UnsupportedError, dg.DeviceError) as refusal:
+    except dg.DeviceError as refusal:
         if "float64" not in str(refusal):
             raise
         return Outcome.INAPPLICABLE
@@ -283,6 +286,8 @@ def check(program, names, device="cpu"):
             for name in names:
                 try:
                     found[name] = COMPARISONS[name](case)
+                except dg.UnsupportedError:
+                    found[name] = Outcome.REFUSED
                 except Exception as error:
                     found[name] = error
     return found

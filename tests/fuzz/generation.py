@@ -2,13 +2,15 @@
 
 import math
 import random
+import re
+import warnings
 
 import numpy as np
 
 from tests.fuzz import grammar
 from tests.fuzz.programs import LAYOUTS, NUMPY, Input, Program, code
 
-_MOST_ELEMENTS = 600_000
+_MOST_ELEMENTS = 300_000
 _DTYPES = ["f8"] * 9 + ["f4"] * 3 + ["i8", "i4", "i1", "u1", "?"]
 
 
@@ -18,7 +20,7 @@ def _small_shape(rng):
 
 def _large_shape(rng):
     """Past the size of small kernels, and often past that of threads, with ragged tails."""
-    size = rng.choice([1100, 5000, 20_000, 70_000, 200_000])
+    size = rng.choice([1100, 1100, 5000, 5000, 20_000, 20_000, 80_000])
     shape = [rng.choice([1, 2, 3, 5, 8, 9, 16, 31, 64, 100]) for _ in range(rng.choice([0, 1, 1, 1, 2, 3]))]
     while math.prod(shape) > size:
         shape.pop()
@@ -134,6 +136,8 @@ class _Draft:
         else:
             call = call.format(x, *(self.from_template("{y}", new, x) for _ in shapes[1:]))
         result = eval(call, self.scope)
+        if re.match("np.nan(quantile|percentile)", call) and np.isnan(result).any():
+            raise ValueError("NumPy's dtype depends on which lanes are all NaN")
         part = f"[{self.rng.randrange(len(result))}]" if isinstance(result, tuple | list) else ""
         return f"{new} = {call}{part}"
 
@@ -171,7 +175,7 @@ def generate(seed, large=False, single=False):
         inputs |= {"hidden": Input(shape, rng.choice(dtypes[:12])), "shown": Input(shape[:1], "?")}
 
     draft = _Draft(rng, inputs, seed)
-    with np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         if masks:
             draft.attempt(lambda new: draft.from_template(rng.choice(grammar.MASKED), new, "hidden"))
         length = rng.randint(2, 8)

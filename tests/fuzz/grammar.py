@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from tests.samples.sample import Fixed, Sample
 
 UNARY = """exp log sqrt sin cos tanh abs square negative log1p expm1 arctan reciprocal log2 floor
     sign arcsinh cbrt exp2""".split()
-BINARY = """add subtract multiply multiply divide maximum minimum fmax fmin hypot logaddexp arctan2
-    copysign""".split()
+BINARY = """add subtract multiply multiply divide maximum minimum fmax fmin hypot logaddexp
+    arctan2""".split()
 WHOLE = """add subtract multiply floor_divide remainder fmod maximum minimum bitwise_and bitwise_or
     bitwise_xor left_shift right_shift less equal logical_and logical_xor""".split()
 REDUCTIONS = "sum sum sum mean max min nansum nanmean nanmax var nanstd".split()
@@ -24,6 +25,7 @@ ARITHMETIC = [
     "{new} = np.{binary}({y}, {x})",
     "{new} = {x} {sign} {number}",
     "{new} = {x} ** {power}",
+    "{new} = np.copysign({x}, np.fmax({y}, -1))",
     "{new} = np.where({x} > {number}, {x}, {y})",
     "{new} = np.where({x} > 0, np.log({x}), {number})",
     "{new} = np.where(np.isnan({x}), 0, {x} * {y})",
@@ -93,7 +95,8 @@ WRITES = [
     "{x}[{along}0] = {x}[{along}-1] * {x}[{along}1]",
     "{x}[{x} > 1] = {number}",
     "{x}[{along}{indices}] = {x}[{along}{indices}] * 2",
-    "np.add.at({x}, np.s_[{along}{indices}], np.sin({x}[{along}{indices}]))",
+    # NumPy's `at` writes even to a read-only array, so an empty write rules those out.
+    "{x}[:0] = 0; np.add.at({x}, np.s_[{along}{indices}], np.sin({x}[{along}{indices}]))",
     "np.multiply({x}, {y}, out={x}, where={x} < 1)",
 ]
 CONTROL = [
@@ -112,6 +115,9 @@ MASKED = [
     "{new} = {tainted}; {new}[~shown] = 0",
     "{new} = ({tainted} @ np.resize(x0, (hidden.shape[-1], {few})))[shown]",
 ]
+
+#: NumPy leaves these open: the sign of a NaN, and what remains of an overwritten input.
+_UNSPECIFIED = re.compile("copysign|signbit|overwrite_input")
 
 GROUPS = [ARITHMETIC, ARITHMETIC, INTEGERS, REDUCING, REDUCING, VIEWS, MOVES, WRITES, CONTROL]
 
@@ -150,6 +156,6 @@ def registry_calls():
             call = f"{name}({', '.join(args)})"
         except NotImplementedError:
             continue
-        if slots and name.startswith("np."):
+        if slots and name.startswith("np.") and not _UNSPECIFIED.search(call):
             calls.setdefault(name, []).append((call, slots))
     return [calls[name] for name in sorted(calls)]

@@ -21,9 +21,8 @@ llvm.initialize_native_asmprinter()
 
 #: Held around every use of LLVM, and across a fork, so that a child never inherits half a compile.
 lock = threading.RLock()
-os.register_at_fork(
-    before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
-)  # type: ignore[attr-defined]
+_renew = lock._at_fork_reinit  # type: ignore[attr-defined]
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_renew)
 
 
 @cache
@@ -75,9 +74,9 @@ def _object_code(source: str) -> bytes:
 
 def _store(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".o", delete=False) as file:
-        file.write(content)
-    os.replace(file.name, path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        (draft := Path(folder, path.name)).write_bytes(content)
+        draft.replace(path)
     if path.name.startswith("00"):  # one write in 256 looks at the size of the cache
         files = sorted(path.parent.glob("*.o"), key=lambda file: file.stat().st_mtime)
         for old in files[:-_MOST_FILES]:

@@ -25,7 +25,7 @@ class Routine(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A kernel, ready to run on `buffers` from `offsets`, in elements, with the bits of `numbers`."""
+    """A kernel, ready to run on `buffers` from element `offsets`, with the bits of `numbers`."""
 
     stages: Sequence[Stage]
     buffers: Sequence[Buffer | None]  # None where no memory is needed
