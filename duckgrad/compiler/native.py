@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from duckgrad.kernels.ir import Buffer, Kernel
 
 #: Half precision and complex arithmetic stay with NumPy.
 KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
+_as_array: Callable[..., Any] = np.asarray
 
 
 class _Run(NamedTuple):
@@ -177,7 +178,7 @@ class NativeProgram(Program):
         allocate = self._allocate
         arrays = [
             allocate((self._arena,), BOOL),
-            *map(np.asarray, inputs, self._dtypes, itertools.repeat("C")),
+            *map(_as_array, inputs, self._dtypes, itertools.repeat("C")),
             *itertools.starmap(allocate, self._made),
             *self._fixed,
         ]

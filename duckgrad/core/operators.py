@@ -75,6 +75,16 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
     return forward, reflected, in_place
 
 
+_any_power = _binary(np.power)
+
+
+def _power(self: Tensor, other: Any) -> Tensor:
+    """An ndarray's ``** 2`` is `np.square`, whose dtype for booleans is not `np.power`'s."""
+    if type(other) is int and other == 2 and self.dtype.kind == "b" and self._kind < tensor.SCALAR:
+        return self.astype(np.int8)
+    return _any_power(self, other)
+
+
 class Operators:
     __slots__ = ()
 
@@ -84,7 +94,7 @@ class Operators:
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
     __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __pow__, (__rpow__, __ipow__) = _power, _arithmetic(np.power)[1:]
     __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)

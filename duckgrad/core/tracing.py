@@ -187,7 +187,7 @@ class Trace(Level):
         if params.get("inplace"):
             params = {**params, "inplace": False}
         if all(var.constant is not None for var in variables):
-            with changed(trace=None):
+            with changed(trace=None), np.errstate(all="ignore"):  # as in compiled code
                 out = bind(primitive, [var.constant for var in variables], params)
             return tuple(map(self._constant, out)) if primitive.multiple else self._constant(out)
 

@@ -142,7 +142,7 @@ def histogramdd(
     if density:
         mass = np.sum(totals)
         for after, bounds in enumerate(reversed(edges)):
-            totals = totals / np.reshape(bounds[1:] - bounds[:-1], (-1, *(1,) * after))
+            totals = totals / np.reshape(np.diff(bounds), (-1, *(1,) * after))
         totals = totals / mass
     return totals, edges
 

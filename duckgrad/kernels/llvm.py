@@ -177,7 +177,9 @@ class _Row:
         self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
         self.pointers: dict[tuple[Buffer, Address], str] = {}
 
-    def run(self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None) -> _Totals:
+    def run(
+        self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None
+    ) -> _Totals:
         code, totals = self.code, _Totals()
         for start, stop, loop in stretches:
             varying = self.hoist(loop)

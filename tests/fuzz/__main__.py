@@ -21,7 +21,9 @@ def main():
         ("--large-every", Campaign.large_every, "one in this many is large, and meets jit"),
         ("--jobs", threads.count(), "how many processes"),
     ):
-        parser.add_argument(flag, type=type(default), default=default, help=f"{meaning} ({default})")
+        parser.add_argument(
+            flag, type=type(default), default=default, help=f"{meaning} ({default})"
+        )
     options = parser.parse_args()
     campaign = Campaign(options.compile_every, options.large_every, options.device)
     seeds = range(options.seed, options.seed + options.count)

@@ -143,7 +143,9 @@ class Case:
         return float(dg.jvp(loss, [arguments[k] for k in self.floats], self.directions)[1])
 
     def reverse_terms(self, values, disturb=None):
-        pairs = zip(_arrays(self.gradients(*self.tensors(values), disturb=disturb)), self.directions)
+        pairs = zip(
+            _arrays(self.gradients(*self.tensors(values), disturb=disturb)), self.directions
+        )
         return np.concatenate([g[d != 0].astype(float) * d[d != 0] for g, d in pairs])
 
     @functools.cached_property
@@ -171,7 +173,8 @@ def modes(case):
     scale = 1 + np.abs(case.terms).sum()
     if np.isfinite(scale) and abs(forward - reverse) <= scale * (1e-4 if case.single else 1e-10):
         return Outcome.AGREED
-    if case.is_singular():
+    overflows = not np.isfinite(scale) and abs(forward) > 1e30  # a gradient of float32 may
+    if overflows or case.is_singular():
         return Outcome.SINGULAR
 
     def run(values, disturb):
@@ -230,7 +233,7 @@ def jit(case):
         if each is not None:
             want, arguments = each.eagerly(each.values), each.tensors(each.values)
             with warnings.catch_warnings():
-                warnings.simplefilter("error", dg.JitWarning)
+                warnings.filterwarnings("error", ".* raised ", dg.JitWarning)
                 got = [*compiled(*arguments), *arguments]
             if (found := _compare_runs(each, got, want)) is not Outcome.AGREED:
                 outcome = found

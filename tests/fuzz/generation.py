@@ -15,17 +15,24 @@ _DTYPES = ["f8"] * 9 + ["f4"] * 3 + ["i8", "i4", "i1", "u1", "?"]
 
 
 def _small_shape(rng):
-    return tuple(rng.choice([0, 1, 1, *[2, 3, 4, 5] * 4]) for _ in range(rng.choice([0, 1, 1, 2, 2, 2, 3])))
+    return tuple(
+        rng.choice([0, 1, 1, *[2, 3, 4, 5] * 4]) for _ in range(rng.choice([0, 1, 1, 2, 2, 2, 3]))
+    )
 
 
 def _large_shape(rng):
     """Past the size of small kernels, and often past that of threads, with ragged tails."""
     size = rng.choice([1100, 1100, 5000, 5000, 20_000, 20_000, 80_000])
-    shape = [rng.choice([1, 2, 3, 5, 8, 9, 16, 31, 64, 100]) for _ in range(rng.choice([0, 1, 1, 1, 2, 3]))]
+    shape = [
+        rng.choice([1, 2, 3, 5, 8, 9, 16, 31, 64, 100])
+        for _ in range(rng.choice([0, 1, 1, 1, 2, 3]))
+    ]
     while math.prod(shape) > size:
         shape.pop()
     longest = size // math.prod(shape) + rng.randrange(1, 9)
-    shape.insert(rng.choice([0, rng.randint(0, len(shape))]), rng.choice([longest, longest | 31]) + 1)
+    shape.insert(
+        rng.choice([0, rng.randint(0, len(shape))]), rng.choice([longest, longest | 31]) + 1
+    )
     return tuple(shape)
 
 
@@ -89,7 +96,9 @@ class Fields(dict):
         return self.rng.sample(range(len(self.shape)), len(self.shape))
 
     def _reshape(self):
-        return self.rng.choice([(-1,), self.shape[::-1], (-1, *self.shape[-1:]), (*self.shape[:1], -1)])
+        return self.rng.choice(
+            [(-1,), self.shape[::-1], (-1, *self.shape[-1:]), (*self.shape[:1], -1)]
+        )
 
     def _key(self):
         def item(n):
@@ -97,7 +106,9 @@ class Fields(dict):
             slices = [":", ":", "1:", ":-1", "::-1", "::2", "-2::-3", f"{low}:{high}", "None, :"]
             return self.rng.choice([*slices, str(low - n)])
 
-        return ", ".join([*map(item, self.shape), "..."][: self.rng.randint(1, len(self.shape) + 1)])
+        return ", ".join(
+            [*map(item, self.shape), "..."][: self.rng.randint(1, len(self.shape) + 1)]
+        )
 
     def _indices(self):
         n = self.shape[self["axis"]]
@@ -177,13 +188,17 @@ def generate(seed, large=False, single=False):
     draft = _Draft(rng, inputs, seed)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         if masks:
-            draft.attempt(lambda new: draft.from_template(rng.choice(grammar.MASKED), new, "hidden"))
+            draft.attempt(
+                lambda new: draft.from_template(rng.choice(grammar.MASKED), new, "hidden")
+            )
         length = rng.randint(2, 8)
         while len(draft.lines) < length:
             if not large and rng.random() < 0.3:
                 draft.attempt(draft.from_registry)
             else:
-                draft.attempt(lambda new: draft.from_template(rng.choice(rng.choice(grammar.GROUPS)), new))
+                draft.attempt(
+                    lambda new: draft.from_template(rng.choice(rng.choice(grammar.GROUPS)), new)
+                )
     # Whatever no later line uses is an output, so that no line is dead.
     text = " ".join(line.partition(" = ")[2] for line in draft.lines)
     unused = [name for name in draft.names if name[0] == "v" and name not in text]

@@ -10,13 +10,22 @@ from duckgrad.core.overrides import name_of
 from tests.samples import collect
 from tests.samples.sample import Fixed, Sample
 
-UNARY = """exp log sqrt sin cos tanh abs square negative log1p expm1 arctan reciprocal log2 floor
-    sign arcsinh cbrt exp2""".split()
-BINARY = """add subtract multiply multiply divide maximum minimum fmax fmin hypot logaddexp
-    arctan2""".split()
-WHOLE = """add subtract multiply floor_divide remainder fmod maximum minimum bitwise_and bitwise_or
-    bitwise_xor left_shift right_shift less equal logical_and logical_xor""".split()
-REDUCTIONS = "sum sum sum mean max min nansum nanmean nanmax var nanstd".split()
+UNARY = [
+    "exp", "log", "sqrt", "sin", "cos", "tanh", "abs", "square", "negative", "log1p", "expm1",
+    "arctan", "reciprocal", "log2", "floor", "sign", "arcsinh", "cbrt", "exp2",
+]  # fmt: skip
+BINARY = [
+    "add", "subtract", "multiply", "multiply", "divide", "maximum", "minimum", "fmax", "fmin",
+    "hypot", "logaddexp", "arctan2",
+]  # fmt: skip
+WHOLE = [
+    "add", "subtract", "multiply", "floor_divide", "remainder", "fmod", "maximum", "minimum",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "less", "equal",
+    "logical_and", "logical_xor",
+]  # fmt: skip
+REDUCTIONS = [
+    "sum", "sum", "sum", "mean", "max", "min", "nansum", "nanmean", "nanmax", "var", "nanstd",
+]  # fmt: skip
 
 ARITHMETIC = [
     "{new} = np.{unary}({x})",
@@ -103,8 +112,10 @@ CONTROL = [
     "{new} = {x} * 2 if np.nansum({y} > 0) % 2 else np.sin({x})",
     "{new} = checkpoint(lambda a, b: np.{unary}(a * b) + a)({x}, {y})",
     "{new} = checkpoint(lambda a: np.sum(a * a, {axes}))({x})",
-    "{new} = scan(lambda c, r: (np.sin(c) / 2 + r, c * r), {x}[0] / 2, {x}[:40] / 2, {reverse})[{bit}]",
-    "{new} = scan(lambda c, r: (c / 2 + np.mean(r), c), {x} / 2, {x}[:{few}] / 2, {reverse})[{bit}]",
+    "{new} = scan(lambda c, r: (np.sin(c) / 2 + r, c * r), {x}[0] / 2, "
+    "{x}[:40] / 2, {reverse})[{bit}]",
+    "{new} = scan(lambda c, r: (c / 2 + np.mean(r), c), {x} / 2, "
+    "{x}[:{few}] / 2, {reverse})[{bit}]",
 ]
 #: `hidden` is masked where `shown` is false, along its first axis.
 MASKED = [

@@ -96,4 +96,5 @@ class Program:
     def __repr__(self):
         inputs = ", ".join(f"{name!r}: Input{tuple(spec)}" for name, spec in self.inputs.items())
         lines = "".join(f"        {line!r},\n" for line in self.lines)
-        return f"Program(\n    {{{inputs}}},\n    (\n{lines}    ),\n    {self.outputs}, {self.seed},\n)"
+        last = f"{self.outputs}, {self.seed}"
+        return f"Program(\n    {{{inputs}}},\n    (\n{lines}    ),\n    {last},\n)"
