@@ -4,6 +4,8 @@ import doctest
 import importlib
 import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +26,12 @@ def failures(test):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    """In a process of their own, as a reader would run them."""
+    subprocess.run([sys.executable, __file__, page], cwd=tmp_path, check=True)
+
+
+def run_page(page):
     names = {"__name__": "example"}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
@@ -51,3 +57,7 @@ def test_the_examples_in_docstrings_run(name, tmp_path, monkeypatch):
     for docstring in re.findall(r'"""(.*?)"""', source, re.DOTALL):
         test = doctest.DocTestParser().get_doctest(docstring, {"np": np, "dg": dg}, name, name, 0)
         assert not failures(test)
+
+
+if __name__ == "__main__":
+    run_page(Path(sys.argv[1]))

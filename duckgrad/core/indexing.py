@@ -138,7 +138,7 @@ def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
 
 def _mask_offsets(mask: Array, window: Geometry, axis: int) -> Array:
     for k, (have, want) in enumerate(zip(mask.shape, window.shape)):
-        if have != want:
+        if have not in (want, 0):  # NumPy lets an empty mask fit any axis
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis + k}; "
                 f"size of axis is {want} but size of corresponding boolean axis is {have}"

@@ -184,3 +184,9 @@ def test_an_unsigned_index_cannot_wrap_around():
 
 def test_an_index_that_selects_nothing_is_not_checked():
     assert dg.tensor(np.ones((2, 2)))[[], [9]].shape == np.ones((2, 2))[[], [9]].shape
+
+
+def test_an_empty_mask_fits_any_axis_as_in_numpy():
+    x, mask = np.ones((2, 3)), np.zeros((2, 0), bool)
+    assert dg.tensor(x)[mask].shape == x[mask].shape
+    assert dg.tensor(x)[mask[0]].shape == x[mask[0]].shape
