@@ -96,7 +96,7 @@ def _record(node: dict[str, Any], fields: dict[str, Any], cls: Any) -> Any:
     if cls is None:
         if node["type"] == "dataclass":
             return types.SimpleNamespace(**fields)
-        return namedtuple(node["name"], fields, rename=True)(*fields.values())  # type: ignore[misc]
+        return namedtuple(node["name"], fields, rename=True)(*fields.values())
     names = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
     if set(names) != set(fields):
         raise FileFormatError(

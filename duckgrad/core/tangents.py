@@ -42,7 +42,7 @@ class Deferred(Dual):
         self.shape, self.dtype = inner.shape, inner.dtype
 
     @property
-    def tangent(self) -> Value:  # type: ignore[override]
+    def tangent(self) -> Value:
         return views.value_of(self.fetch())
 
 

@@ -48,7 +48,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
             items.append(next(leaves))
             continue
         cls, names, inner = entry
-        item = object.__new__(cls)  # __post_init__ has run once, and may not suit a gradient
+        item: Any = object.__new__(cls)  # __post_init__ has run once, and may not suit a gradient
         for name, value in zip(names, _build(inner, leaves)):
             object.__setattr__(item, name, value)
         items.append(item)

@@ -66,6 +66,7 @@ class Aux:
     """The extra results of a function, taken out of `level`."""
 
     def __init__(self, tree: Any, level: Level) -> None:
+        self.structure: trees.Structure | None
         found, self.structure = ([], None) if tree is None else trees.flatten(tree)
         self.leaves = [
             (True, unboxed(views.keep(leaf), level)) if type(leaf) is Tensor else (False, leaf)

@@ -161,11 +161,11 @@ class _Call:
         """The user's rule at one point, as a function of its directions."""
         raise NotImplementedError
 
-    def forward(self, wanted: Flags, args: Arrays, out: Arrays, tangents: Arrays) -> Arrays:
-        return transposed(self.linear(wanted, args, out), out, tangents)
+    def forward(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+        return transposed(self.linear(wanted, args, out), out, directions)
 
-    def backward(self, wanted: Flags, args: Arrays, out: Arrays, cotangents: Arrays) -> Arrays:
-        return transposed(self.linear(wanted, args, out), list(compress(args, wanted)), cotangents)
+    def backward(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+        return transposed(self.linear(wanted, args, out), list(compress(args, wanted)), directions)
 
     def direct(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
         return _zero_wins(self.linear(wanted, args, out), directions)

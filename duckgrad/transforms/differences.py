@@ -67,11 +67,11 @@ def check_grad(
     if not varied:
         raise TypeError("check_grad found no float to vary in the arguments. Pass 2.0 for 2.")
     names = ["argument " + path[1:].replace("]", "", 1) for path in trees.paths(structure)]
-    points = [_host(leaves[k]) for k in varied]
+    points: list[Array] = [_host(leaves[k]) for k in varied]
 
     def placed(values: Sequence[Array]) -> list[Any]:
         """Copies of `values` as the kinds of array that the caller gave."""
-        found = []
+        found: list[Any] = []
         for k, value in zip(varied, values):
             leaf, value = leaves[k], np.array(value)
             if type(leaf) is Tensor:
@@ -85,7 +85,7 @@ def check_grad(
         return f(*trees.unflatten(structure, [replaced.get(*item) for item in enumerate(leaves)]))
 
     recording = Recording(call, placed(points), False, "check_grad")
-    outputs = list(map(views.wrap, recording.values))
+    outputs: list[Array] = list(map(views.wrap, recording.values))
     centre, rows = _reals(outputs), list(_coordinates(outputs))
     reverse = np.zeros((len(rows), _reals(points).size))
     for n, row in enumerate(rows):

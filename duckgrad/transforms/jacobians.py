@@ -96,7 +96,7 @@ def _jacobian(
         found = []
         for value, block in zip(inputs, row):
             dtype = np.result_type(value.dtype, 1j) if out.dtype.kind == "c" else value.dtype
-            block = operands.astype(np.reshape(block, (*out.shape, *value.shape)), dtype)
+            block = operands.as_tensor(np.reshape(block, (*out.shape, *value.shape)), dtype)
             found.append(deliver(leaves.watched(views.keep(block), "Jacobian")))
         nested = trees.unflatten(recording.in_structure, found)
         rows.append(nested[0] if isinstance(argnums, int | np.integer) else nested)

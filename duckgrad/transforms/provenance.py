@@ -74,7 +74,9 @@ def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] 
         return None if k is None else (k, _at(args[k], index))
 
     # Any other primitive is asked: suspects are let in one by one, until the element goes bad.
-    places = [np.flatnonzero(~np.isfinite(a)) if s else [] for a, s in zip(args, made.sources)]
+    places: list[Any] = [
+        np.flatnonzero(~np.isfinite(a)) if s else [] for a, s in zip(args, made.sources)
+    ]
     starts = np.cumsum([0, *map(len, places)]).tolist()
 
     def is_bad(count: int) -> bool:

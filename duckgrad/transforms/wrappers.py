@@ -17,6 +17,9 @@ class Wrapper:
             raise TypeError(f"A transform takes a function, not a {type(function).__name__}.")
         functools.update_wrapper(self, function, updated=())
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
