@@ -36,6 +36,12 @@ def _demo(options: argparse.Namespace) -> int:
     return 0
 
 
+def _doctor(_: argparse.Namespace) -> int:
+    from duckgrad import doctor
+
+    return doctor.main()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="duckgrad", description="NaN-safe, compiled gradients of plain NumPy code."
@@ -47,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--plot", metavar="FILE", help="draw the fit to a .png, .svg or .pdf file")
     demo.add_argument("--device", metavar="NAME", default="cpu", help="cpu (default), metal, cuda")
     demo.set_defaults(run=_demo)
+
+    doctor = commands.add_parser("doctor", help="list devices and versions, and test each device")
+    doctor.set_defaults(run=_doctor)
     return parser
 
 
