@@ -42,6 +42,13 @@ def run_page(page):
             assert not failures(test)
 
 
+def test_the_table_of_functions_lists_every_function():
+    from tests.function_table import PAGE, functions
+
+    listed = set(re.findall(r"^\| `(.*?)`", PAGE.read_text(), re.MULTILINE))
+    assert {name for _, name in functions()} - {"in1d"} <= listed  # NumPy 2.4 dropped in1d
+
+
 def modules_with_examples():
     for found in pkgutil.walk_packages(dg.__path__, "duckgrad."):
         if ">>> " in Path(found.module_finder.find_spec(found.name).origin).read_text():

@@ -1,0 +1,94 @@
+"""Writes docs/functions.md from the registry, by tracing and lowering each function's samples."""
+
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import duckgrad as dg
+from duckgrad.compiler import routines
+from duckgrad.compiler.lowering import Opaque, lower
+from duckgrad.compiler.native import KERNEL_DTYPES
+from duckgrad.compiler.simplification import simplified
+from duckgrad.core import views
+from duckgrad.core.tracing import Trace
+from duckgrad.kernels import dialects
+from tests.samples import collect
+
+PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
+HEAD = """\
+# Functions
+
+Every function that takes tensors, as its sample calls on real numbers find it. Any other raises
+`UnsupportedError`. `python -m tests.function_table` writes this page.
+
+| Column | Meaning |
+|---|---|
+| Value | Whose value it has |
+| Gradient | *yes*: in both modes, at every order, under `vmap`. *none*: its results are integers, booleans or constants |
+| Compiled | *fused*: all in kernels under `jit`. *call*: some step is an opaque call between kernels. *guarded*: Python reads a value, which [`jit` guards](jit.md#guards) |
+| GPU | *device*: nothing leaves it. *host*: some step runs on the host and returns |
+
+Complex arithmetic is always a call, and on the host. A large matrix product is a step of its own.
+"""
+
+
+def label(function):
+    """Its module and its name."""
+    name = function.__name__
+    if getattr(function, "__objclass__", None) is np.ufunc:
+        return "numpy", f"ufunc.{name}"
+    homes = (np, np.linalg, np.fft, np.emath, np.lib.stride_tricks, np.polynomial.polynomial)
+    for module in (*homes, dg, dg.linalg):
+        if vars(module).get(name) is function:
+            return module.__name__, name
+    is_special = isinstance(function, np.ufunc) or name in dg.special.__all__
+    return ("duckgrad.special" if is_special else function.__module__), name.lstrip("_")
+
+
+def examine(sample):
+    """Whether it passes a gradient, reads a value, has an opaque call, and has one on the host."""
+    leaves = [dg.tensor(x, requires_grad=x.dtype.kind in "fc") for x in sample.inputs]
+    passes = any(getattr(out, "requires_grad", False) for out in sample.run(leaves))
+    with Trace("table") as trace:
+        inputs = [views.wrap(trace.input(x))[...] for x in sample.inputs]
+        results = [views.keep(out) for out in sample.run(inputs) if isinstance(out, dg.Tensor)]
+        graph = simplified(trace.finish(results))
+    calls = [step for step in lower(graph, KERNEL_DTYPES).steps if isinstance(step, Opaque)]
+    on_host = any(routines.stages(call, KERNEL_DTYPES, dialects.CUDA) is None for call in calls)
+    return passes, trace.guards > 0, bool(calls), on_host
+
+
+def functions():
+    """The samples of each function, with NumPy's first."""
+    samples = defaultdict(list)
+    for sample in collect():
+        samples[label(sample.function)].append(sample)
+    labels = [each for each in sorted(samples) if not each[0].startswith("tests")]
+    return {each: samples[each] for each in sorted(labels, key=lambda each: each[0][0] != "n")}
+
+
+def page():
+    lines, last = [HEAD.rstrip()], None
+    for (module, name), group in functions().items():
+        if module != last:
+            lines += ["", f"## `{module}`", "", "| Function | Value | Gradient | Compiled | GPU |"]
+            lines.append("|---|---|---|---|---|")
+        group.sort(key=lambda sample: any(x.dtype.kind == "c" for x in sample.inputs))
+        found = list(map(examine, group))
+        _, reads, calls, on_host = found[0]  # the first sample is the plainest call
+        row = (
+            "NumPy" if module.startswith("numpy") else "SciPy" if "." in module else "its own",
+            "yes" if any(each[0] for each in found) else "none",
+            "guarded" if reads else "call" if calls else "fused",
+            "host" if reads or on_host else "device",
+        )
+        lines.append(f"| `{name}` | {' | '.join(row)} |")
+        last = module
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    PAGE.write_text(page())
