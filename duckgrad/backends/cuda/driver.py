@@ -14,10 +14,10 @@ _BLOCK = 256  # the launch bound that the dialect declares
 _MOST_BLOCKS = 1 << 16
 
 
-def translated(core: Any, source: str, arch: str) -> Any:
+def translated(core: Any, source: str, arch: str, **options: Any) -> Any:
     """`source` through NVRTC, which needs no GPU. Products are rounded, as NumPy's are."""
-    options = core.ProgramOptions(arch=arch, std="c++17", fma=False)
-    return core.Program(source, "c++", options).compile("cubin")
+    chosen = core.ProgramOptions(arch=arch, std="c++17", fma=False, **options)
+    return core.Program(source, "c++", chosen).compile("cubin")
 
 
 class Driver:
@@ -31,7 +31,8 @@ class Driver:
             from cuda.bindings import driver
         except ImportError as error:
             raise DeviceError(
-                "it needs an NVIDIA GPU and `pip install 'duckgrad[cuda]'`. Or use device='cpu'."
+                "it needs an NVIDIA GPU, and `pip install '.[cuda]'` in a clone of duckgrad. "
+                "Or use device='cpu'."
             ) from error
         self._core, self._driver = core, driver
         self._device = core.Device(0)
