@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad.backends.products import Product
 from duckgrad.backends.registry import Backend
 from duckgrad.dtypes import DType
 from duckgrad.errors import DeviceError
@@ -106,6 +107,18 @@ class Device:
     def run(self, launch: Launch, memories: Sequence[Memory]) -> None:
         function, handles = self.function(launch.source), [memory.handle for memory in memories]
         self._call("run a kernel", self.backend.launch, function, launch.threads, handles)
+        self.launches += 1
+
+    def has_blas(self) -> bool:
+        """Whether the backend offers `multiply`, which is optional."""
+        offer = getattr(self.backend, "has_blas", None)
+        return offer is not None and bool(self._call("load its BLAS", offer))
+
+    def multiply(self, product: Product, homes: Sequence[tuple[Memory, int]]) -> None:
+        """`homes` are the memory and the first byte of each factor, and of the result."""
+        backend: Any = self.backend
+        handles = [(memory.handle, start) for memory, start in homes]
+        self._call("multiply matrices", backend.multiply, product, handles)
         self.launches += 1
 
     def wait(self) -> None:

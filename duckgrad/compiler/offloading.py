@@ -9,6 +9,7 @@ import numpy as np
 
 from duckgrad.backends import registry
 from duckgrad.backends.device import Device, Memory
+from duckgrad.backends.products import Product, described
 from duckgrad.compiler import routines
 from duckgrad.compiler.elements import Place
 from duckgrad.compiler.lowering import Opaque
@@ -21,11 +22,11 @@ from duckgrad.core.primitive import Primitive
 from duckgrad.core.regions import copy
 from duckgrad.core.residence import Resident
 from duckgrad.dtypes import BOOL, DType
-from duckgrad.geometry import contiguous
 from duckgrad.kernels import ir, parallel
 from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
 from duckgrad.kernels.stages import Stage
+from duckgrad.primitives.products import matmul
 
 
 def kernel_dtypes(device: Device) -> frozenset[DType]:
@@ -95,6 +96,7 @@ class DeviceProgram(Program):
         used = {buffer for each in self.steps for buffer in each.buffers}
         self._inputs = [(k, b) for k, b in enumerate(lowered.inputs) if b in used]
         self._constants = {b: self._home(v) for b, v in lowered.constants.items() if b in used}
+        self._products: dict[Var, Product] = {}  # the calls that the backend's BLAS takes
         apart = {*lowered.inputs, *lowered.constants, *(p.buffer for p in lowered.outputs)}
         dialect, steps = device.backend.dialect, list[Stage | Opaque]()
         for step, *_ in self.steps:
@@ -102,9 +104,19 @@ class DeviceProgram(Program):
                 loops = (each for loop in step.loops for each in _within_limit(loop, apart, most))
                 steps += [stage for loop in loops for stage in parallel.stages(loop, dialect)]
             else:
-                found = routines.stages(step, kernel_dtypes(device), dialect)
-                steps += [step] if found is None else found
+                steps += self._routine(step)
         self._plan = Plan(device, steps, apart, list(lowered.flags))
+
+    def _routine(self, call: Opaque) -> Sequence[Stage | Opaque]:
+        var, dialect = call.var, self.device.backend.dialect
+        if var.primitive is matmul and self.device.has_blas():
+            a, b = (place.geometry for place in call.args)
+            if (product := described(a, b, var.shape, var.dtype)) is not None:
+                self._products[var] = product
+                # The zero rule changes only those results that a plain product makes NaN.
+                return [call, *[routines.matmul(call, dialect, True)] * var.params["zero_wins"]]
+        found = routines.stages(call, kernel_dtypes(self.device), dialect)
+        return [call] if found is None else found
 
     def _home(self, value: Value) -> Home:
         if type(value) is not Resident:
@@ -135,6 +147,9 @@ class DeviceProgram(Program):
         for step in self._plan.steps:
             if isinstance(step, Bound):
                 step(scratch, homes)
+            elif (product := self._products.get(step.var)) is not None:
+                places = (*step.args, step.results[0])
+                device.multiply(product, [self._start(p, scratch, homes) for p in places])
             elif can_continue(raised()):
                 self._call(step, scratch, homes)
             else:
@@ -145,17 +160,21 @@ class DeviceProgram(Program):
         wanted = self.graph.outputs
         return [out.peek() if var.device == "cpu" else out for out, var in zip(outputs, wanted)]
 
+    def _start(self, place: Place, scratch: Memory, homes: dict[Buffer, Home]) -> Home:
+        """Where the first element of `place` is."""
+        memory, start = homes.get(place.buffer) or (scratch, self._plan.offsets[place.buffer])
+        return memory, start + place.geometry.offset * place.buffer.dtype.itemsize
+
     def _call(self, step: Opaque, scratch: Memory, homes: dict[Buffer, Home]) -> None:
-        def home(buffer: Buffer) -> Home:
-            return homes.get(buffer) or (scratch, self._plan.offsets[buffer])
+        def array(place: Place) -> Resident:
+            (memory, start), dtype = self._start(place, scratch, homes), place.buffer.dtype
+            return Resident(memory, place.geometry._replace(offset=start // dtype.itemsize), dtype)
 
-        def array(place: Place, var: Var) -> Value:
-            (memory, start), (buffer, geometry) = home(place.buffer), place
-            offset = geometry.offset + start // buffer.dtype.itemsize
-            found = Resident(memory, geometry._replace(offset=offset), buffer.dtype)
-            return found.peek() if var.device == "cpu" else found
-
-        var, args = step.var, list(map(array, step.args, step.var.args))
+        var = step.var
+        args = [
+            array(place).peek() if arg.device == "cpu" else array(place)
+            for place, arg in zip(step.args, var.args)
+        ]
         primitive: Any = var.primitive
         if "graph" in var.params:  # its own calls run where they belong
             found = primitive.value(*args, **with_compiled_graph(var.params))
@@ -163,20 +182,19 @@ class DeviceProgram(Program):
             found = args[0]
         else:
             found = on_host(primitive, args, var.params, var.device)
-        for k, (buffer, geometry) in step.results.items():
+        for k, place in step.results.items():
             out = found[k] if primitive.multiple else found
-            if out.shape != geometry.shape or out.dtype != buffer.dtype:
+            if out.shape != place.geometry.shape or out.dtype != place.buffer.dtype:
                 raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
             if type(out) is Resident and out.dtype in kernel_dtypes(self.device):
-                memory, start = home(buffer)
-                region = contiguous(out.shape)._replace(offset=start // out.dtype.itemsize)
-                write(Resident(memory, region, out.dtype), out, add=False)
+                write(array(place), out, add=False)
             else:
-                self.device.write(*home(buffer), out.peek() if type(out) is Resident else out)
+                data = out.peek() if type(out) is Resident else out
+                self.device.write(*self._start(place, scratch, homes), data)
 
     def explain(self) -> str:
         steps = self._plan.steps
-        calls = [step.var for step in steps if isinstance(step, Opaque)]
+        calls = [s.var for s in steps if isinstance(s, Opaque) and s.var not in self._products]
         names = dict.fromkeys(
             str(var.params.get("function", var.primitive))
             + " (loop only)" * ("graph" in var.params)

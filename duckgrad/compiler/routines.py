@@ -116,7 +116,8 @@ _LOOPS: dict[Primitive | None, Callable[..., list[Loop]]] = {
 }
 
 
-def _matmul(call: Opaque, dialect: Dialect) -> Stage:
+def matmul(call: Opaque, dialect: Dialect, repairs: bool = False) -> Stage:
+    """The tiled product; see `parallel.product`."""
     (a, b), out = call.args, call.results[0]
     shape = (*call.var.shape, a.geometry.shape[-1])
     factors = (
@@ -127,7 +128,7 @@ def _matmul(call: Opaque, dialect: Dialect) -> Stage:
     loads = _load(factors[0]), _load(Place(b.buffer, right))
     term = make("times" if call.var.params["zero_wins"] else "multiply", loads, call.var.dtype)
     address = Address(0, (*contiguous(call.var.shape).strides, 0))
-    return parallel.product(shape, Store(out.buffer, address, term, "add"), dialect)
+    return parallel.product(shape, Store(out.buffer, address, term, "add"), dialect, repairs)
 
 
 def stages(call: Opaque, dtypes: frozenset[np.dtype[Any]], dialect: Dialect) -> list[Stage] | None:
@@ -139,6 +140,6 @@ def stages(call: Opaque, dtypes: frozenset[np.dtype[Any]], dialect: Dialect) -> 
     if not var.size:
         return []
     if var.primitive is products.matmul:
-        return [_matmul(call, dialect)]
+        return [matmul(call, dialect)]
     loops = _LOOPS[var.primitive](call.results[0], *call.args, **var.params)
     return [stage for loop in loops for stage in parallel.stages(loop, dialect)]

@@ -197,6 +197,7 @@ SHARED {kind}* left = (SHARED {kind}*)shared; SHARED {kind}* right = left + 1024
 for (i64 tile = group; tile < stack * down * across; tile += groups) {{
 const i64 top = tile / across % down * 64, side = tile % across * 64;
 {locate}
+{skip}
 for (i32 pass = 0; pass < 256; pass += lanes) {{
   const i32 y = (pass + lane) / 16, x = (pass + lane) % 16;
   const bool active = y < 16 && top + y < rows && side + x < columns;
@@ -223,10 +224,21 @@ for (i32 pass = 0; pass < 256; pass += lanes) {{
 }} }}"""
 
 
-def product(shape: Shape, store: Store, dialect: Dialect) -> Stage:
+_SKIP_UNLESS_NAN = """if (lane == 0) shared[0] = 0;
+BARRIER;
+for (i32 k = lane; k < 4096; k += lanes) {{
+  const i64 row = top + k / 64, column = side + k % 64;
+  if (row < rows && column < columns && dg_isnan({out})) shared[0] = 1;
+}}
+BARRIER; const bool is_clean = shared[0] == 0; BARRIER;
+if (is_clean) continue;"""
+
+
+def product(shape: Shape, store: Store, dialect: Dialect, repairs: bool = False) -> Stage:
     """A tiled matrix product: the sum, along the last axis, of a product of two loads.
 
-    `shape` ends with the rows, the columns and the terms.
+    `shape` ends with the rows, the columns and the terms. One that `repairs` finds a result
+    in place, and computes only the tiles of it that hold a NaN.
     """
     w, dtype, (*stack, rows, columns, terms) = Writer(shape, dialect), store.buffer.dtype, shape
 
@@ -237,11 +249,13 @@ def product(shape: Shape, store: Store, dialect: Dialect) -> Stage:
     a, b = store.value.args
     term = scalars.operation(store.value.op, ("u", "v"), dtype, dialect)
     count = w.extent(range(len(stack)))
+    out = element(store.buffer, store.address, "row", "column")
     text = _PRODUCT.format(
         kind=scalars.value_type(dtype),
         a=scalars.loaded(element(a.data[0], a.data[1], "row", "", "term"), dtype),
         b=scalars.loaded(element(b.data[0], b.data[1], "", "column", "term"), dtype),
-        out=element(store.buffer, store.address, "row", "column"),
+        out=out,
+        skip=_SKIP_UNLESS_NAN.format(out=out) * repairs,
         step=scalars.operation("add", ("t[k]", term), dtype, dialect),
         result=scalars.stored("t[k]", dtype),
         locate=w.starts() + w.moves(range(len(stack)), "tile / (down * across)"),

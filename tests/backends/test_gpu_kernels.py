@@ -1,5 +1,7 @@
 """The GPU emitter against NumPy: special values, every dtype, and sizes that need many groups."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -109,8 +111,31 @@ def test_matrix_products_are_numpys(gpu, left, right, dtype):
     assert_same(ta @ tb.T, a @ b.T, 1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
+@pytest.mark.parametrize(
+    ("view", "fits"),
+    [
+        (lambda x: x, True),
+        (lambda x: x.mT, True),
+        (lambda x: x[1:, 3:60, 3:60], True),
+        (lambda x: x[0], True),
+        (lambda x: x[:, ::2, ::2], False),
+        (lambda x: x[::-1], False),
+    ],
+)
+def test_cublas_takes_the_layouts_that_fit(gpu, dtype, view, fits):
+    x = random(3, 70, 70, dtype=dtype)
+    y = random(view(x).shape[-1], 31, dtype=dtype)
+    (tx, ty), calls = on(gpu, x, y), getattr(sys.modules.get("emulator.cuda"), "PRODUCTS", [])
+    calls.clear()
+    assert_same(matmul(view(tx), ty, zero_wins=False), view(x) @ y, 1e-5)
+    assert_same(matmul(ty.T, view(tx), zero_wins=True), y.T @ view(x), 1e-5)
+    assert gpu == "cuda" or len(calls) == 2 * fits
+
+
 def test_zero_wins_inside_a_tiled_product(gpu):
-    a, b = random(20, 30), random(30, 25)
+    a, b = random(70, 30), random(30, 140)
     a[:, 3], b[3, :4], b[5, 7] = 0, [np.nan, np.inf, -np.inf, 1], np.nan
     for zero_wins in (True, False):
         want = matmul(a, b, zero_wins=zero_wins)

@@ -1,11 +1,14 @@
 """The CUDA backend. All its work goes through one stream, and only a download waits."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad.backends.cuda import cublas
+from duckgrad.backends.products import Product
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import DeviceError
 from duckgrad.kernels.dialects import CUDA
@@ -50,12 +53,8 @@ class Driver:
             raise DeviceError(result[0].name)
 
     def allocate(self, nbytes: int) -> Any:
-        try:
-            return self._device.allocate(nbytes, stream=self._current())
-        except self._core.CUDAError as error:
-            if "OUT_OF_MEMORY" not in str(error):
-                raise
-            raise MemoryError(str(error)) from error
+        # cuda.core's error for a lack of memory is a MemoryError already.
+        return self._device.allocate(nbytes, stream=self._current())
 
     def upload(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
         # Pageable memory is staged before the call returns, so `data` may then change.
@@ -75,6 +74,19 @@ class Driver:
         blocks = min(-(-threads // _BLOCK), _MOST_BLOCKS)
         config = self._core.LaunchConfig(grid=blocks, block=_BLOCK)
         self._core.launch(self._current(), config, function, *memories)
+
+    @cached_property
+    def _cublas(self) -> cublas.Cublas | None:
+        library = cublas.library()
+        return None if library is None else cublas.Cublas(library, int(self._current().handle))
+
+    def has_blas(self) -> bool:
+        return self._cublas is not None
+
+    def multiply(self, product: Product, homes: Sequence[tuple[Any, int]]) -> None:
+        self._current()
+        addresses = (int(memory.handle) + start for memory, start in homes)
+        self._cublas.multiply(product, *addresses)  # type: ignore[union-attr]
 
     def wait(self) -> None:
         self._current().sync()

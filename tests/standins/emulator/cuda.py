@@ -1,4 +1,4 @@
-"""Stand-ins for cuda.core and the CUDA driver, on which the CUDA backend's own code runs."""
+"""Stand-ins for cuda.core, the CUDA driver and cuBLAS, under the CUDA backend's own code."""
 
 import ctypes
 import enum
@@ -6,8 +6,11 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
+import numpy as np
+
 import emulator
 from duckgrad.backends import registry
+from duckgrad.backends.cuda import cublas
 from duckgrad.backends.cuda.driver import Driver
 
 #: The text of every kernel that has been compiled, for a test to hand to NVRTC.
@@ -15,10 +18,6 @@ SOURCES = {}
 
 CUresult = enum.IntEnum("CUresult", {"CUDA_SUCCESS": 0})
 _STREAM = SimpleNamespace(handle=1, sync=lambda: None)
-
-
-class CUDAError(Exception):
-    pass
 
 
 class Device:
@@ -35,7 +34,7 @@ class Device:
 
     def allocate(self, size, *, stream):
         if size > emulator.CAPACITY:
-            raise CUDAError("CUDA_ERROR_OUT_OF_MEMORY")
+            raise MemoryError("CUDA_ERROR_OUT_OF_MEMORY")
         block = emulator.Block(size)
         block.handle = block.address
         return block
@@ -66,9 +65,41 @@ def _copy(target, source, count, stream):
     return (CUresult.CUDA_SUCCESS,)
 
 
+#: The sizes of each product that cuBLAS was asked for.
+PRODUCTS = []
+
+
+def _gemm(handle, transa, transb, m, n, k, alpha, *rest):
+    """C = alpha op(A) op(B) on column-major matrices, by the rules of cuBLAS's manual."""
+    m, n, k, count, number = m.value, n.value, k.value, rest[-1].value, type(alpha._obj)
+    size = ctypes.sizeof(number)
+
+    def stack(pointer, leading, step, rows, columns, transposed=False):
+        if transposed:
+            return stack(pointer, leading, step, columns, rows).mT
+        assert leading.value >= rows
+        first = np.ctypeslib.as_array((number * 1).from_address(pointer.value))
+        strides = step.value * size, size, leading.value * size
+        return np.lib.stride_tricks.as_strided(first, (count, rows, columns), strides)
+
+    a, b = stack(*rest[:3], m, k, transa.value), stack(*rest[3:6], k, n, transb.value)
+    assert rest[6]._obj.value == 0
+    with np.errstate(all="ignore"):
+        stack(*rest[7:10], m, n)[...] = alpha._obj.value * (a @ b)
+    PRODUCTS.append((m, n, k))
+    return 0
+
+
+_CUBLAS = SimpleNamespace(
+    cublasCreate_v2=lambda handle: 0,
+    cublasSetStream_v2=lambda handle, stream: 0,
+    cublasSgemmStridedBatched=_gemm,
+    cublasDgemmStridedBatched=_gemm,
+)
+
+
 def _open():
     core = SimpleNamespace(
-        CUDAError=CUDAError,
         Device=Device,
         LaunchConfig=SimpleNamespace,
         Program=Program,
@@ -82,7 +113,10 @@ def _open():
         "cuda.bindings": SimpleNamespace(driver=driver),
     }
     with mock.patch.dict(sys.modules, modules):
-        return Driver()
+        backend = Driver()
+    with mock.patch.object(cublas, "library", lambda: _CUBLAS):
+        assert backend.has_blas()
+    return backend
 
 
 def register(name):
