@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckgrad.core import host, operands, regions, tape, tensor, views
+from duckgrad.core import host, operands, placement, regions, tape, tensor, views
 from duckgrad.core.levels import Array, Box, Value, detached, payload, records
 from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import SHARED, Cell
@@ -80,7 +80,7 @@ def set_gradient(t: Tensor, value: Any) -> None:
         if value is not None:
             raise TapeError("Only a leaf has a grad. Make one with requires_grad=True.")
         return
-    if value is not None and (value := operands.as_tensor(value, t.dtype)).shape != t.shape:
+    if value is not None and (value := placement.assigned(value, t)).shape != t.shape:
         raise ValueError(f"A grad of shape {value.shape} does not fit a leaf of shape {t.shape}.")
     leaf.grad = value
 

@@ -88,6 +88,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given = (*args, *kwargs.values()) if kwargs else args
     if placement.opened and (device := placement.off_host(given)):
         result = placement.call(implementation, args, kwargs, device)
+    elif (named := kwargs.get("device")) not in (None, "cpu") and not operands.holds_tensor(given):
+        result = placement.call(implementation, args, kwargs, named)
     elif override.direct and out is None and not _is_boxed(given) and _is_eager():
         return _directly(function, args, kwargs)
     else:

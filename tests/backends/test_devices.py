@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+import duckgrad.numpy as dnp
 from duckgrad import doctor
 from duckgrad.backends import registry
 from duckgrad.backends.metal.driver import Driver
@@ -45,6 +46,7 @@ def test_moves_are_differentiable(gpu, transform):
 
 def test_a_gradient_lives_on_the_device_of_its_tensor(gpu):
     x = dg.tensor(X, device=gpu, requires_grad=True)
+    x.grad = np.zeros(3)
     np.sum(x.to_device("cpu") ** 2).backward()
     assert x.grad.device == gpu
     assert_same(x.grad, 2 * X)
@@ -85,6 +87,7 @@ def test_host_arguments_of_a_transform_follow_the_tensors(gpu, transform):
 def test_metal_computes_in_single_precision_what_numpy_would_widen():
     x, n = dg.asarray(X.astype(np.float64), device="metal"), dg.asarray([1, 2, 4], device="metal")
     results = [x, x + np.ones(3), x * n, n / n, np.mean(n), np.sqrt(n), x.astype(float)]
+    results += [dnp.linspace(0, 1, device="metal"), dnp.zeros(3, device="metal")]
     results += dg.jit(lambda x, n: [x * n, np.mean(n), np.float_power(x, x)])(x, n)
     assert {(out.dtype.name, out.device) for out in results} == {("float32", "metal")}
 
@@ -96,6 +99,8 @@ def test_metal_computes_in_single_precision_what_numpy_would_widen():
         lambda x: dg.asarray(X, dtype=np.float64, device="metal"),
         lambda x: dg.zeros(3, dtype=dg.float64, device="metal"),
         lambda x: dg.tensor([1.0]).to_device("metal"),
+        lambda x: dnp.linspace(0, 1, dtype=np.float64, device="metal"),
+        lambda x: dnp.mean(x, dtype=np.float64),
         lambda x: x.astype(np.float64),
         lambda x: dg.astype(x, dg.float64),
         lambda x: np.sum(x, 0, np.float64),
