@@ -85,6 +85,8 @@ def test_a_late_factor_stays_inside_a_sum_that_would_overflow_or_vanish(terms, s
 
     args = np.float64(1e-300), np.full(5000, terms, float), np.full(5000, scale)
     with np.errstate(all="ignore"):
+        kernels = kernels_of(dg.grad(loss), *args)
+        assert sum(loop.size > 1 for kernel in kernels for loop in kernel.loops) == 1
         np.testing.assert_allclose(dg.jit(dg.grad(loss))(*args), dg.grad(loss)(*args), 1e-12)
 
 

@@ -11,6 +11,7 @@ from tests.fuzz import grammar
 from tests.fuzz.programs import LAYOUTS, NUMPY, Input, Program, code
 
 _MOST_ELEMENTS = 300_000
+_NEEDS_FULL_RANK = re.compile(r"np\.(linalg|poly|roots|cov|corrcoef)")
 _DTYPES = ["f8"] * 9 + ["f4"] * 3 + ["i8", "i4", "i1", "u1", "?"]
 
 
@@ -143,12 +144,22 @@ class _Draft:
         call, shapes = self.rng.choice(self.rng.choice(grammar.registry_calls()))
         x = self.pick()
         if self.rng.random() < 0.5:
-            call = call.format(*(f"np.resize({self.pick()}, {shape})" for shape in shapes))
+            operands = [f"np.resize({self.pick()}, {shape})" for shape in shapes]
+            if _NEEDS_FULL_RANK.match(call):  # which the repeats of `resize` would not have
+                operands = [
+                    f"{text} + (pattern({shape}, 999, {k}) / 500).astype('f4')"
+                    for k, (text, shape) in enumerate(zip(operands, shapes))
+                ]
+            call = call.format(*operands)
         else:
             call = call.format(x, *(self.from_template("{y}", new, x) for _ in shapes[1:]))
         result = eval(call, self.scope)
-        if re.match("np.nan(quantile|percentile)", call) and np.isnan(result).any():
-            raise ValueError("NumPy's dtype depends on which lanes are all NaN")
+        # Here NumPy picks its dtype, or its formula, by whether a lane is degenerate.
+        if (
+            re.match("np.(nanquantile|nanpercentile|gradient)", call)
+            and not np.isfinite(result).all()
+        ):
+            raise ValueError(call)
         part = f"[{self.rng.randrange(len(result))}]" if isinstance(result, tuple | list) else ""
         return f"{new} = {call}{part}"
 
