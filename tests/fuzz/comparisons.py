@@ -80,9 +80,9 @@ class Case:
             rng = generator(trial)
 
             def disturb(x, rng=rng):
-                if _is_float(x) and (not x.shape or x.flags.owndata):
+                if _is_float(x) and (isinstance(x, np.generic) or x.flags.owndata):
                     noise = rng.uniform(-8, 8, x.shape) * self.epsilon
-                    if x.shape:
+                    if not isinstance(x, np.generic):
                         x *= (1 + noise).astype(x.dtype)
                     else:
                         x = x * (1 + noise).astype(x.dtype)

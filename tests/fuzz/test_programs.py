@@ -16,6 +16,11 @@ from tests.fuzz.shrinking import shrink
 
 FAULTS = {
     "the square of booleans": Program({"x0": Input((3,), "?")}, ("v0 = x0 ** 2",), ("v0",)),
+    "a view of a 0-d where": Program(
+        {"x0": Input(())},
+        ("v0 = np.where(x0 > 0, x0, 1)", "v1 = v0.reshape(-1)", "v0[...] = np.exp(x0)"),
+        ("v1",),
+    ),
     "boolean edges": Program(
         {"x0": Input((9,))},
         ("v0 = np.histogram2d(x0, x0, np.resize(x0[0] < 9, 4), density=True)[1]",),
