@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from duckgrad.backends.cpu import routines, runtime
+from duckgrad.backends.cpu import products, routines, runtime
+from duckgrad.compiler.elements import Place
 from duckgrad.compiler.lowering import Opaque
 from duckgrad.core.graph import Var
 from duckgrad.core.levels import Value
@@ -76,6 +77,23 @@ def kernel_calls(kernel: Kernel) -> Native:
     return Native(calls, call.stages, any(stage.tasks > 1 for stage in call.stages))  # type: ignore[arg-type]
 
 
+def _start(place: Place) -> Pointer:
+    return Pointer(place.buffer, place.geometry.offset * place.buffer.dtype.itemsize)
+
+
+def product_calls(step: Opaque) -> Native | None:
+    """A `matmul`, or None if it is better left to BLAS."""
+    (a, b), var = step.args, step.var
+    found = products.plan(
+        a.geometry, b.geometry, var.shape[:-2], var.dtype, var.params["zero_wins"]
+    )
+    if found is None:
+        return None
+    stage, numbers = found
+    words = [*map(_start, (a, b, step.results[0])), *numbers]
+    return Native([(stage.address, stage.tasks, words)], stage, stage.tasks > 1)
+
+
 def wanted_outputs(step: Opaque) -> list[int]:
     """The outputs of a nested graph that are needed: the carries, and those that are used."""
     return sorted({*range(step.var.params.get("carries", 0)), *step.results})
@@ -85,7 +103,7 @@ def loop_calls(step: Opaque, body: Body) -> Native:
     """A `scan`, or a `call` as one round of one, on a body that gives `wanted_outputs`."""
     params = step.var.params
     carries, xs, rounds = params.get("carries", 0), params.get("xs", 0), params.get("length", 1)
-    args = [Pointer(p.buffer, p.geometry.offset * p.buffer.dtype.itemsize) for p in step.args]
+    args = list(map(_start, step.args))
     results = [
         Pointer(step.results[k].buffer if k in step.results else Buffer(out.size, out.dtype))
         for k, out in zip(wanted_outputs(step), body.outputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,11 +13,12 @@ from duckgrad.backends.cpu import memory, runtime
 from duckgrad.compiler import arena, linking
 from duckgrad.compiler.linking import Body, Native
 from duckgrad.compiler.lowering import Opaque
-from duckgrad.compiler.program import Program, announce, can_continue, compiled
+from duckgrad.compiler.program import Program, announce, can_continue, with_compiled_graph
 from duckgrad.core.graph import Graph, GuardError, Var
 from duckgrad.core.levels import Value
 from duckgrad.dtypes import BOOL, SUPPORTED
 from duckgrad.kernels.ir import Buffer, Kernel
+from duckgrad.primitives.products import matmul
 
 #: Half precision and complex arithmetic stay with NumPy.
 KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
@@ -25,7 +27,7 @@ _as_array: Callable[..., Any] = np.asarray
 
 class _Run(NamedTuple):
     table: runtime.Table
-    arrays: Sequence[int]  # the positions of its bases among the program's arrays
+    bases: Callable[[list[Any]], Sequence[Any]]  # picks them from the program's arrays
     flags: Sequence[Var]
 
 
@@ -34,13 +36,6 @@ class _Call(NamedTuple):
     params: dict[str, Any]
     args: Sequence[tuple[Any, ...]]  # the array, then the shape, dtype, byte offset and strides
     results: Sequence[tuple[int, int, Any, Any]]  # which result, its array, shape and dtype
-
-
-class _Compiled(Graph):
-    """A nested graph that runs compiled when the value rule of its `scan` or `call` runs it."""
-
-    def run(self, inputs: Sequence[Value]) -> list[Value]:
-        return compiled(self.derived[Graph])(inputs)
 
 
 class NativeProgram(Program):
@@ -110,6 +105,8 @@ class NativeProgram(Program):
     def _link(self, step: Kernel | Opaque) -> Native | Opaque:
         if isinstance(step, Kernel):
             return linking.kernel_calls(step)
+        if step.var.primitive is matmul:
+            return linking.product_calls(step) or step
         inner = step.var.params.get("graph")
         if inner is None or not step.var.params.get("length", 1):
             return step
@@ -146,8 +143,6 @@ class NativeProgram(Program):
     ) -> _Run:
         own = {buffer: k for k, buffer in enumerate(b for b in buffers if b in flags)}
         arrays = sorted({0, *(self._position.get(buffer, 0) for buffer in buffers)})
-        if len(steps) == len(self._linked):
-            arrays = list(range(len(self._position) + 1))
         base = {array: k for k, array in enumerate(arrays)}
 
         def home(buffer: Buffer) -> tuple[int, int]:
@@ -155,7 +150,8 @@ class NativeProgram(Program):
             return base[array], offset
 
         calls = [call for step in steps for call in step.resolved(home)]
-        return _Run(runtime.Table(calls, len(arrays), len(own)), arrays, [flags[b] for b in own])
+        bases = operator.itemgetter(*arrays) if len(arrays) > 1 else operator.itemgetter(slice(1))
+        return _Run(runtime.Table(calls, len(arrays), len(own)), bases, [flags[b] for b in own])
 
     def _call(self, step: Opaque) -> _Call:
         args = []
@@ -163,12 +159,7 @@ class NativeProgram(Program):
             (array, offset), size = self._home(buffer), buffer.dtype.itemsize
             at = (offset + start * size) * (0 not in shape)
             args.append((array, shape, buffer.dtype, at, [stride * size for stride in strides]))
-        params = step.var.params
-        if (inner := params.get("graph")) is not None:
-            params = {
-                **params,
-                "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner}),
-            }
+        params = with_compiled_graph(step.var.params)
         results = [(k, self._position[b], g.shape, b.dtype) for k, (b, g) in step.results.items()]
         return _Call(step.var, params, args, results)
 
@@ -184,11 +175,9 @@ class NativeProgram(Program):
         ]
         raised: list[Var] = []
         for step, dead in self._plan:
-            if isinstance(step, _Call):
+            if type(step) is _Call:
                 _call(step, arrays)
-            elif runtime.enter(
-                step.table.header, (runtime.pool, *[arrays[k] for k in step.arrays])
-            ):
+            elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):  # type: ignore[union-attr]
                 raised += itertools.compress(step.flags, arrays[0])
                 if not can_continue(raised):
                     return [np.array(out) for out in self.graph.run(inputs)]

@@ -1,7 +1,5 @@
 """Emitting a tiled kernel as vectorised LLVM IR.
 
-The function is ``void kernel(ptr bases, ptr arguments, i64 task)``. `arguments` holds 64-bit
-words: for each buffer an index into `bases` and a byte offset, then the bits of each number.
 The text is already vectorised and hoisted, so it needs LLVM's code generator but no optimiser.
 """
 
@@ -9,18 +7,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from duckgrad.dtypes import BOOL, FLOAT64, DType
 from duckgrad.kernels import elementary, ir, loops
+from duckgrad.kernels.entries import Entry, in_memory
 from duckgrad.kernels.expressions import Expr, rewrite, walk
-from duckgrad.kernels.instructions import Function, Operand, literal, type_of
+from duckgrad.kernels.instructions import Operand, literal, type_of
 from duckgrad.kernels.ir import Address, Buffer, Loop, Store
 from duckgrad.kernels.tiling import Nest, Tiling
 
 #: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
 _BLOCK = 32
-_BYTE = np.dtype(np.uint8)
 #: The results so far of reductions, by the position of their stores.
 _Totals = dict[int, Operand]
 
@@ -29,15 +25,7 @@ def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
     """The module for one stage of a kernel whose arguments are `buffers`, in that order."""
     code = _Emitter(plan, buffers, vector_bytes)
     code.run()
-    head = "define void @kernel(ptr %bases, ptr %arguments, i64 %task) nounwind #0 {"
-    attributes = f'attributes #0 = {{ "min-legal-vector-width"="{8 * vector_bytes}" }}'
-    return "\n".join(
-        [*code.declarations.values(), head, "entry:", *code.lines, "ret void", "}", attributes]
-    )
-
-
-def _in_memory(dtype: DType) -> DType:
-    return _BYTE if dtype == BOOL else dtype
+    return code.module(vector_bytes)
 
 
 def _is_sum(store: Store) -> bool:
@@ -45,7 +33,7 @@ def _is_sum(store: Store) -> bool:
     return store.combine == "add" and store.index is None and store.value.dtype.kind == "f"
 
 
-class _Emitter(Function):
+class _Emitter(Entry):
     def __init__(self, plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
         super().__init__()
         self.plan, self.vector_bytes = plan, vector_bytes
@@ -53,42 +41,14 @@ class _Emitter(Function):
         self.moved: dict[Buffer, str] = {}  # those that are on the stack, or differ by task
         self.expansions: dict[Expr, Expr] = {}
 
-    # Integers are Python's where they are known, and otherwise names.
-    def integer(self, op: str, x: Any, y: Any) -> Any:
-        if isinstance(x, int) and isinstance(y, int):
-            known = {"add": x + y, "sub": x - y, "mul": x * y, "smin": min(x, y), "smax": max(x, y)}
-            return known[op]
-        if op in ("smin", "smax"):
-            return self.call(
-                f"llvm.{op}.i64", [Operand(str(v), np.dtype(np.int64)) for v in (x, y)]
-            ).name
-        if y == (1 if op == "mul" else 0):
-            return x
-        return self.emit(f"{op} nsw i64 {x}, {y}").name
-
-    def word(self, k: int, dtype: DType) -> Operand:
-        at = self.emit(f"getelementptr i64, ptr %arguments, i64 {k}").name
-        return self.emit(f"load {type_of(dtype)}, ptr {at}", dtype)
-
-    def shifted(self, pointer: str, dtype: DType, elements: Any) -> str:
-        if elements == 0:
-            return pointer
-        return self.emit(
-            f"getelementptr {type_of(_in_memory(dtype))}, ptr {pointer}, i64 {elements}"
-        ).name
-
     def base(self, buffer: Buffer) -> str:
-        if buffer in self.moved:
-            return self.moved[buffer]
-        slot, offset = (self.word(2 * self.slots[buffer] + k, np.dtype(np.int64)) for k in (0, 1))
-        entry = self.emit(f"getelementptr ptr, ptr %bases, {slot}").name
-        return self.shifted(self.emit(f"load ptr, ptr {entry}").name, _BYTE, offset.name)
+        return self.moved.get(buffer) or self.pointer(self.slots[buffer])
 
     def run(self) -> None:
         plan = self.plan
         stack = {
             buffer: self.emit(
-                f"alloca {type_of(_in_memory(buffer.dtype))}, i64 {size}, align 64"
+                f"alloca {type_of(in_memory(buffer.dtype))}, i64 {size}, align 64"
             ).name
             for buffer, (size, _) in plan.local.items()
         }
@@ -164,7 +124,7 @@ class _Emitter(Function):
             bounds = (low, high) if axis == split else (0, loop.shape[axis])
             rows = math.isqrt(self.plan.tile if axis == split else loop.shape[axis])
             pace, body = (rows, block) if carried and rows > 8 else (1, step)
-            return dict(zip(carried, self.loop(*bounds, pace, zeros, body)))
+            return dict(zip(carried, self.loop(bounds[0], bounds[1], pace, zeros, body)))
 
         finish(outer(()), ())
 
@@ -334,7 +294,7 @@ class _Row:
     def read(
         self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
     ) -> Operand:
-        code, dtype = self.code, _in_memory(buffer.dtype)
+        code, dtype = self.code, in_memory(buffer.dtype)
         places = self.places(buffer, address, i, lanes, index)
         width = lanes // len(places)
         text = f"load {type_of(dtype, width)}, ptr {{}}, align {dtype.itemsize}"
@@ -353,7 +313,7 @@ class _Row:
         code, (buffer, address) = self.code, store[:2]
         if combine:
             x = self.combined(store, x, self.read(buffer, address, i, x.lanes, index))
-        x = code.cast(x, _in_memory(buffer.dtype))
+        x = code.cast(x, in_memory(buffer.dtype))
         places = self.places(buffer, address, i, x.lanes, index)
         if len(places) < x.lanes and address.strides[-1] < 0:
             x = code.shuffle(x, range(x.lanes)[::-1])
@@ -369,7 +329,8 @@ class _Row:
             case "number":
                 return code.word(2 * len(code.slots) + expr.data, expr.dtype)
             case "load":
-                return self.read(*expr.data, i, lanes, args[0] if args else None)
+                buffer, address = expr.data
+                return self.read(buffer, address, i, lanes, args[0] if args else None)
             case "within":
                 axis, low, high = expr.data
                 return code.emit(
