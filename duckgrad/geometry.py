@@ -36,6 +36,8 @@ class Geometry(NamedTuple):
     @property
     def repeats(self) -> bool:
         """Whether two elements may share an address."""
+        if len(self.shape) == 1:
+            return self.shape[0] > 1 and not self.strides[0]
         reach = 0
         for stride, n in sorted((abs(s), n) for s, n in zip(self.strides, self.shape) if n > 1):
             if stride <= reach:

@@ -1,4 +1,4 @@
-"""Eager work on large arrays as compiled programs: when `backward` starts, the whole tape is known."""
+"""Eager work on large arrays as programs: when `backward` starts, the whole tape is known."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _MOST_NODES = 600
 _MOST_PROGRAMS = 128
 #: If this many programs in a row were compiled and not used again, the shapes keep changing.
 _PATIENCE = 8
+_ARRAYS = (np.ndarray, np.generic)
 _PLAIN = (bool, int, float, str, tuple, np.dtype, type(None))
 
 
@@ -44,10 +45,12 @@ class _Inputs:
 
     def describe(self, saved: Any) -> Any:
         """`saved`, with a slot in place of each array."""
+        if saved is None or type(saved) is Spec:
+            return saved
         if type(saved) in (tuple, list):
             return tuple(map(self.describe, saved))
-        if not isinstance(saved, np.ndarray | np.generic):
-            self.on_host &= saved is None or type(saved) in (Spec, int)
+        if not isinstance(saved, _ARRAYS):
+            self.on_host &= type(saved) is int
             return saved
         if (slot := self._slots.get(id(saved))) is None:
             view = None if saved.flags.c_contiguous else layout(saved)  # type: ignore[arg-type]
@@ -168,17 +171,18 @@ def _staged(
 
 
 def evaluate(primitive: Primitive, args: Sequence[Any], params: dict[str, Any]) -> Any:
-    """One primitive as a kernel, or None. For those that are exact, and slow in NumPy."""
+    """One primitive as native code, or None."""
     inputs = _Inputs()
     described = inputs.describe(list(args))
 
-    def make() -> Program:
+    def make() -> Program | None:
         with Trace(primitive.name) as trace:
             tracers = _restored(described, [trace.input(array) for array in inputs.arrays])
-            return compiled(trace.finish([bind(primitive, tracers, params)]))
+            program = compiled(trace.finish([bind(primitive, tracers, params)]))
+        return program if program.fresh[0] else None  # or else it would only call NumPy again
 
     program = _cache.get(primitive, (primitive, described, inputs.key, *params.items()), make)
-    return None if program is None or not program.fresh[0] else program(inputs.arrays)[0]
+    return None if program is None else program(inputs.arrays)[0]
 
 
 acceleration.COMPILER.backward, acceleration.COMPILER.evaluate = backward, evaluate

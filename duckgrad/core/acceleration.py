@@ -8,4 +8,5 @@ LARGE = 1 << 16
 #: The compiler, a layer above, fills these in. Each gives None to decline.
 #:   backward(seeds, free)              the whole of `tape.backward`
 #:   evaluate(primitive, args, params)  one primitive's value
-COMPILER = SimpleNamespace(backward=lambda *_: None, evaluate=lambda *_: None)
+#: `engaged` turns true at the first large result; until then no tape is worth a look.
+COMPILER = SimpleNamespace(backward=lambda *_: None, evaluate=lambda *_: None, engaged=False)

@@ -40,19 +40,20 @@ class Elementwise(Primitive):
         self.kernel = kernel  # the operation in kernel expressions, if the IR has none of its name
         self._resolve = resolve
         self._resolved: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-        self._reads = [_positions(partial) for partial in partials]
+        self.reads = [_positions(partial) for partial in partials]
         self._masks: dict[Flags, tuple[bool, ...]] = {}
-        keeps = any(position >= 0 for reads in self._reads for position in reads)
-        rules = (self._jvp, self._vjp) if partials else (None, None)
+        keeps = any(position >= 0 for reads in self.reads for position in reads)
+        jvp, vjp = (self._jvp, self._vjp) if partials else (None, None)
         self._function = value
         self.exact = False  # its kernel gives the same bits as `value`, which is slow
         #: The float dtypes in which `shortcuts` may record it: operands and result all have one.
         self.closed: set[DType] = set()
-        super().__init__(name, self._value, self._infer, *rules, self._batch, keeps)
+        super().__init__(name, self._value, self._infer, jvp, vjp, self._batch, keeps)
 
     def _value(self, *args: Any) -> Any:
         try:
-            small = args[0].size * args[-1].size < LARGE
+            x, y = args[0], args[-1]
+            small = (x.size if x.shape == y.shape else x.size * y.size) < LARGE
         except AttributeError:  # a Python number, from a rule
             small = True
         return self._function(*args) if small else self._large_value(args)
@@ -61,6 +62,7 @@ class Elementwise(Primitive):
         if any(type(arg) is not np.ndarray and not isinstance(arg, np.generic) for arg in args):
             return self._function(*args)
         shape, dtype = spec = self._infer(*args)
+        COMPILER.engaged |= spec.size >= LARGE
         found = None
         if spec.size >= LARGE and isinstance(self._function, np.ufunc):
             rows_first = all(a.ndim < 2 or abs(a.strides[-1]) <= a.itemsize for a in args)
@@ -86,7 +88,7 @@ class Elementwise(Primitive):
 
     def save(self, args: Sequence[Value], out: Value, wanted: Flags) -> tuple[Any, Value]:
         if (mask := self._masks.get(wanted)) is None:
-            read = {k for reads, want in zip(self._reads, wanted) if want for k in reads}
+            read = {k for reads, want in zip(self.reads, wanted) if want for k in reads}
             mask = self._masks[wanted] = tuple(k in read for k in (*range(len(args)), -1))
         return [arg if keep else None for arg, keep in zip(args, mask)], out if mask[-1] else None
 
@@ -98,7 +100,7 @@ class Elementwise(Primitive):
     def _product(self, g: Array, k: int, known: Sequence[Array], conjugate: bool) -> Array:
         slope = self.partials[k]
         if callable(slope):
-            slope = slope(*[known[position] for position in self._reads[k]])
+            slope = slope(*[known[position] for position in self.reads[k]])
             if type(slope) is type(g) is np.ndarray and slope.dtype.kind == "f":
                 return g * slope if current().ieee else _times(g, slope)
             return chain(g, np.conj(slope) if conjugate and slope.dtype.kind == "c" else slope)
@@ -144,6 +146,10 @@ def common(dtypes: tuple[Any, ...]) -> tuple[DType, ...]:
 
 def has_nan(x: Any) -> bool:
     """Whether a float ndarray may hold a NaN, in one pass with no temporary."""
+    if not x.shape:
+        return bool(x != x)
+    if x.size <= 12 and x.ndim == 1:
+        return cmath.isnan(sum(x.tolist()))
     if x.size > 4096:  # a long dot product would wake BLAS's threads
         return cmath.isnan(x.max() if x.dtype.kind == "f" else x.sum())
     flat = x if x.ndim == 1 else x.ravel()

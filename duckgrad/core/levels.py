@@ -29,7 +29,12 @@ class Level:
     def __init__(self) -> None:
         self.order = next(clock)
         self.alive = True
-        self.written: WeakSet[Any] = WeakSet()  # cells that joined this level through a write
+        self.written: WeakSet[Any] | None = None  # cells that joined this level through a write
+
+    def admit(self, cell: Any) -> None:
+        if self.written is None:
+            self.written = WeakSet()
+        self.written.add(cell)
 
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
         raise NotImplementedError
@@ -47,7 +52,7 @@ class Level:
     def __exit__(self, *_: object) -> None:
         self.alive = False
         if self.differentiates:  # a work array that outlives the call keeps its values
-            for cell in self.written:
+            for cell in self.written or ():
                 if isinstance(cell.value, Box) and cell.value.level is self:
                     cell.replace(cell.value.inner)
 

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import conversions, flatiter, operands, overrides, placement, tensor, views
+from duckgrad.core import (
+    conversions,
+    flatiter,
+    operands,
+    overrides,
+    placement,
+    shortcuts,
+    tensor,
+    views,
+)
 from duckgrad.core.levels import Box
 from duckgrad.core.modes import current
 from duckgrad.errors import UnsupportedError
@@ -130,7 +139,6 @@ class Methods:
     sort = _in_place(np.sort)
     squeeze = _method(np.squeeze)
     std = _method(np.std)
-    sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
     take = _method(np.take)
     trace = _method(np.trace)
@@ -153,6 +161,10 @@ class Methods:
         return np.conjugate(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        quick = None if args or kwargs else shortcuts.total(self)
+        return overrides.call(np.sum, (self, *args), kwargs) if quick is None else quick
 
     def copy(self: Any, order: str = "C") -> Any:
         made = overrides.call(np.copy, (self, order), {})

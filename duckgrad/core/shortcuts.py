@@ -1,27 +1,34 @@
-"""The commonest elementwise calls, recorded without the general machinery.
+"""The commonest calls on small float arrays, recorded without the general machinery.
 
 For an array of a few elements the bookkeeping is the whole cost. These functions give exactly what
-`dispatch.elementwise` gives, or None if the call needs more than they do: a cast, a view, a nested
-level, a device or a mode.
+dispatch gives, or None if the call needs more than they do: a cast, a nested level, a device, a
+mode, or a large array.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckgrad.core import tape, tensor, ufuncs
-from duckgrad.core.levels import Box
+from duckgrad.core import regions, tape, tensor, ufuncs, views
+from duckgrad.core.elementwise import chain, has_nan
 from duckgrad.core.modes import DEFAULT, current
+from duckgrad.core.primitive import PRIMITIVES
 from duckgrad.core.storage import FOREIGN, OWNED, SHARED, Cell
+from duckgrad.dtypes import Spec
+from duckgrad.geometry import Geometry
 
 if TYPE_CHECKING:
     from duckgrad.core.elementwise import Elementwise
     from duckgrad.core.tensor import Tensor
 
-_RAW = frozenset({np.ndarray, np.float64, np.float32})
+#: Up to this size it costs less to hold every operand than to work out which the rule reads.
+_SMALL = 2048
+#: Up to this size, a read of part of an array passes back a whole array.
+_DENSE = 256
 _new = object.__new__
 
 
@@ -31,21 +38,79 @@ def call(ufunc: np.ufunc, args: Sequence[Any]) -> Tensor | None:
     return binary(ufunc, *args) if len(args) == 2 else None
 
 
+def _unboxed(t: Tensor, keeps: bool) -> tuple[Any, Any]:
+    """The small ndarray in `t` and its box on a tape, if it has one. Or else None twice."""
+    cell = t._cell
+    box = x = cell.value
+    if type(x) is tape.Taped:
+        x = x.inner
+        if not box.level.alive:
+            return None, None
+    else:
+        box = None
+    if type(x) not in tape.RAW or t._kind == tensor.WEAK:
+        return None, None
+    if (view := t._view) is None:
+        if x.size > _SMALL or (keeps and cell.state == FOREIGN):
+            return None, None
+        if keeps:
+            cell.state = SHARED
+        return x, box
+    if len(view.shape) != 1 or view.shape[0] > _SMALL or cell.square is not None:
+        return None, None  # several axes may have a layout to pass on
+    if box is None:
+        return views.keep(t) if keeps else regions.strided(x, view), None
+    if x.size > _DENSE or not view.strides[0] or cell.state == FOREIGN:
+        box = views.keep(t) if keeps else views.read(t)
+    else:
+        cell.state = SHARED if keeps else cell.state
+        box = _region(regions.view, box, view, regions.strided(x, view))
+    return box.inner, box
+
+
+def _region(primitive: Any, box: Any, region: Geometry, out: Any) -> Any:
+    """Record a read of a small array, whose cotangent is cheaper whole than as a patch."""
+
+    def pull(g: Any, saved: Any, out: Any) -> Any:
+        whole = np.zeros(saved[0].shape, saved[0].dtype)
+        regions.strided(whole, region)[...] = g
+        return whole
+
+    saved, params = (Spec(box.shape, box.dtype),), {"region": region}
+    node = tape.Node(primitive, (box.node,), saved, None, params, out.shape, out.dtype)
+    node.pulls = (pull,)
+    return tape.Taped(box.level, out, node)
+
+
+def item(t: Tensor, key: Any) -> Tensor | None:
+    """``t[key]`` for a slice or an integer, of a whole vector on a tape."""
+    box = t._cell.value
+    if type(box) is not tape.Taped or t._view is not None or len(box.shape) != 1:
+        return None
+    (n,) = box.shape
+    if type(key) is slice:
+        chosen = range(*key.indices(n))
+        region = Geometry((len(chosen),), (chosen.step,), chosen.start)
+        return views.restride(t, region) if len(chosen) > 1 else None
+    if type(key) is not int or not -n <= key < n <= _DENSE or current() is not DEFAULT:
+        return None
+    if type(box.inner) is not np.ndarray or not box.level.alive or box.dtype.char not in "fd":
+        return None
+    return _wrapped(_region(regions.pick, box, Geometry((), (), key % n), box.inner[key]), SHARED)
+
+
 def unary(ufunc: np.ufunc, a: Tensor) -> Tensor | None:
-    primitive, x = ufuncs.UFUNCS.get(ufunc), a._cell.value
-    if a._cell.square is not None and ufunc is np.square:
+    primitive = ufuncs.UFUNCS.get(ufunc)
+    if primitive is None or a._cell.value.dtype not in primitive.closed or current() is not DEFAULT:
         return None
-    if primitive is None or a._view is not None or a._kind == tensor.WEAK:
+    if ufunc is np.square and a._cell.square is not None:
         return None
-    if x.dtype not in primitive.closed or current() is not DEFAULT:
+    x, box = _unboxed(a, primitive.keeps and type(a._cell.value) is tape.Taped)
+    if x is None:
         return None
-    if type(x) in _RAW:
-        return _wrapped(primitive.value(x), OWNED)
-    if type(x) is not tape.Taped or type(x.inner) not in _RAW or not x.level.alive:
-        return None
-    if primitive.keeps and not _kept(a._cell):
-        return None
-    return _recorded(primitive, x.level, (x.inner,), (x.node,), (True,))
+    if box is None:
+        return _wrapped(ufunc(x), OWNED)
+    return _recorded(primitive, box.level, (box.node,), (x,), ufunc(x), _pulls(primitive))
 
 
 def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
@@ -53,68 +118,96 @@ def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
         return unary(np.square, a) if type(b) in (int, float) and b == 2 else None
     if (primitive := ufuncs.UFUNCS.get(ufunc)) is None or current() is not DEFAULT:
         return None
-    if a is b and a._cell.square is not None:
+    swapped = type(a) is not tensor.Tensor
+    t, other = (b, a) if swapped else (a, b)
+    value, kind, other_box = t._cell.value, type(other), None
+    if (dtype := value.dtype) not in primitive.closed:
         return None
-    first = a if type(a) is tensor.Tensor else b
-    dtype = first._cell.value.dtype
-    if dtype not in primitive.closed:
-        return None
-    level: Any = None
-    values, parents = [], []
-    for operand in (a, b):
-        kind, parent = type(operand), None
-        if kind is tensor.Tensor:
-            x = operand._cell.value
-            if operand._view is not None or operand._kind == tensor.WEAK or x.dtype is not dtype:
-                return None
-            if isinstance(x, Box):
-                if type(x) is not tape.Taped or (level is not None and level is not x.level):
-                    return None
-                level, parent, x = x.level, x.node, x.inner
-                if type(x) not in _RAW or not level.alive:
-                    return None
-        elif kind is float or kind is int:
-            x = dtype.type(operand)
-        elif kind is dtype.type or (
-            kind is np.ndarray and operand.dtype is dtype and operand.ndim == 1
-        ):
-            x = operand
-        else:
+    keeps = primitive.keeps and type(value) is tape.Taped
+    if kind is tensor.Tensor:
+        cell = other._cell
+        if cell.value.dtype is not dtype or (other is t and cell.square is not None):
             return None
-        values.append(x)
-        parents.append(parent)
-    if level is None:
-        return _wrapped(primitive.value(*values), OWNED)
-    if primitive.keeps:
-        for k, operand in enumerate((a, b)):
-            if type(operand) is np.ndarray:
-                values[k] = operand.copy()
-            elif type(operand) is tensor.Tensor and not _kept(operand._cell):
-                return None
-    return _recorded(
-        primitive, level, values, parents, (parents[0] is not None, parents[1] is not None)
-    )
+        keeps = keeps or (primitive.keeps and type(cell.value) is tape.Taped)
+        y, other_box = _unboxed(other, keeps)
+    elif kind is float or kind is int or kind is dtype.type:
+        y = dtype.type(other)
+    elif kind is np.ndarray and other.dtype is dtype and other.ndim == 1 and other.size <= _SMALL:
+        y = other.copy() if keeps else other
+    else:
+        return None
+    x, box = _unboxed(t, keeps)
+    if x is None or y is None or (x.ndim > 1 and x.size * y.size > _SMALL**2 // 64):
+        return None
+    if swapped:
+        x, y, box, other_box = y, x, other_box, box
+    if box is None:
+        if other_box is None:
+            return _wrapped(ufunc(x, y), OWNED)
+        level, parents = other_box.level, (None, other_box.node)
+    elif other_box is None:
+        level, parents = box.level, (box.node, None)
+    elif (level := box.level) is other_box.level:
+        parents = box.node, other_box.node
+    else:
+        return None
+    return _recorded(primitive, level, parents, (x, y), ufunc(x, y), _pulls(primitive))
 
 
-def _kept(cell: Cell) -> bool:
-    if cell.state == FOREIGN:
-        return False
-    cell.state = SHARED
-    return True
+def total(a: Any) -> Tensor | None:
+    """``np.sum(a)`` of a tensor on a tape."""
+    if type(a) is not tensor.Tensor or a._cell.value.dtype.char not in "fd":
+        return None
+    x, box = _unboxed(a, False) if current() is DEFAULT else (None, None)
+    if box is None:
+        return None
+    params = {"axes": tuple(range(x.ndim)), "keepdims": False, "dtype": x.dtype}
+    out = np.add.reduce(x, None)
+    return _recorded(PRIMITIVES["sum"], box.level, (box.node,), (x,), out, (_spread,), params)
 
 
-def _recorded(primitive: Elementwise, level: Any, values: Any, parents: Any, wanted: Any) -> Tensor:
-    out = primitive.value(*values)
-    saved, result = primitive.save(values, out, wanted)
-    node = tape.Node(primitive, parents, saved, result, tape.NO_PARAMS, out.shape, out.dtype)
+def _spread(g: Any, saved: Any, out: Any) -> Any:
+    spread = np.empty(saved[0].shape, out.dtype)
+    spread.fill(g)
+    return spread
+
+
+@cache
+def _pulls(primitive: Elementwise) -> tuple[tape.Pull, ...]:
+    return tuple(map(_pull, primitive.partials, primitive.reads))
+
+
+def _pull(partial: Any, reads: tuple[int, ...]) -> tape.Pull:
+    """One term of the primitive's `vjp`, for real ndarrays under the zero rule."""
+    if not callable(partial):
+        if partial == 0:
+            return lambda g, saved, out: np.zeros_like(g)
+        return None if partial == 1 else lambda g, saved, out: g * partial
+    slope_of: Callable[..., Any] = partial
+    only = reads[0] if len(reads) == 1 else None
+
+    def pull(g: Any, saved: Any, out: Any) -> Any:
+        if only is None:
+            slope = slope_of(*[out if k < 0 else saved[k] for k in reads])
+        else:
+            slope = slope_of(out if only < 0 else saved[only])
+        part = g * slope
+        return chain(g, slope) if has_nan(part) else part
+
+    return pull
+
+
+def _recorded(
+    primitive: Any, level: Any, parents: Any, saved: Any, out: Any, pulls: Any, params: Any = None
+) -> Tensor:
+    node = tape.Node(primitive, parents, saved, out, params or tape.NO_PARAMS, out.shape, out.dtype)
+    node.pulls = pulls
     return _wrapped(tape.Taped(level, out, node), SHARED)
 
 
 def _wrapped(value: Any, state: int) -> Tensor:
     t = _new(tensor.Tensor)
-    t._cell, t._view, t._kind = (
-        Cell(value, state),
-        None,
-        tensor.ARRAY if value.shape else tensor.SCALAR,
-    )
+    t._cell = Cell(value, state)
+    t._view = None
+    t._kind = tensor.ARRAY if value.shape else tensor.SCALAR
     return t

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
@@ -18,6 +18,9 @@ from duckgrad.core.primitive import Patch, Primitive
 from duckgrad.dtypes import DType, Shape
 from duckgrad.errors import TapeError, user_line
 
+#: ``pull(g, saved, out)`` gives one parent's cotangent from ndarrays. None hands `g` on.
+Pull = Callable[[Any, Any, Any], Any] | None
+RAW = frozenset({np.ndarray, np.float64, np.float32})
 NO_PARAMS: Params = {}
 _serials = itertools.count(0, -1)  # falling, so that a heap gives the newest node first
 
@@ -25,7 +28,17 @@ _serials = itertools.count(0, -1)  # falling, so that a heap gives the newest no
 class Node:
     """One recorded call. With no primitive it is an input, or one result of a call with several."""
 
-    __slots__ = ("dtype", "out", "params", "parents", "primitive", "saved", "serial", "shape")
+    __slots__ = (
+        "dtype",
+        "out",
+        "params",
+        "parents",
+        "primitive",
+        "pulls",
+        "saved",
+        "serial",
+        "shape",
+    )
 
     def __init__(
         self,
@@ -45,6 +58,7 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.serial = next(_serials)
+        self.pulls: Sequence[Pull] | None = None  # a quicker `vjp`, for each parent
 
     def free(self) -> None:
         """Let go of what the backward pass needed. An input stays usable."""
@@ -108,13 +122,14 @@ class Tape(Level):
 def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
     """The cotangent of each input that the seeded nodes depend on."""
     seeds, mode = list(seeds), current()
-    if mode.trace is None and mode.observer is None:
+    if COMPILER.engaged and mode.trace is None and mode.observer is None:
         compiled: dict[Node, Array] | None = COMPILER.backward(seeds, free)
         if compiled is not None:
             return compiled
     totals: dict[Node, Array] = {}
     owned: set[Node] = set()  # totals that nothing else refers to, so they may be overwritten
     heap: list[tuple[int, Node]] = []
+    quick = not mode.ieee and mode.observer is None
 
     def add(node: Node, part: Array) -> None:
         total = totals.get(node)
@@ -152,7 +167,19 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
             if not parents:
                 continue
             g = totals.pop(node)
-            if primitive is None:
+            if node.pulls is not None and type(g) in RAW and quick:
+                for parent, pull in zip(parents, node.pulls):
+                    if parent is None:
+                        continue
+                    part = g if pull is None else pull(g, node.saved, node.out)
+                    if part.shape != parent.shape or part.dtype is not parent.dtype:
+                        add(parent, part)
+                    elif parent in totals:
+                        totals[parent] = totals[parent] + part
+                    else:
+                        totals[parent] = part
+                        heappush(heap, (parent.serial, parent))
+            elif primitive is None:
                 call: Any = parents[0]
                 if call not in totals:
                     totals[call] = [None] * call.shape[0]

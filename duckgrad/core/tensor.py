@@ -183,7 +183,8 @@ class Tensor(Operators, Methods):
         return (self[k] for k in range(self.shape[0]))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return indexing.getitem(self, key)
+        quick = shortcuts.item(self, key)
+        return indexing.getitem(self, key) if quick is None else quick
 
     def __setitem__(self, key: Any, value: Any) -> None:
         indexing.setitem(self, key, value)
@@ -206,6 +207,10 @@ class Tensor(Operators, Methods):
     def __array_function__(
         self, function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
     ) -> Any:
+        if function is np.sum and len(args) == 1 and not kwargs:
+            quick = shortcuts.total(args[0])
+            if quick is not None:
+                return quick
         for kind in types:
             if kind is not Tensor and not issubclass(kind, np.ndarray):
                 return libraries.defer(function, args, kwargs, types)

@@ -187,7 +187,7 @@ def advance(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: 
         box = new
         while isinstance(box, Box):
             if box.level.order > 0:
-                box.level.written.add(cell)
+                box.level.admit(cell)
             box = box.inner
     cell.replace(new)
     if cell.state == SHARED:

@@ -79,6 +79,7 @@ nan_to_num = Elementwise(
         abs(x) < math.inf, x, where(np.isnan(x), nan, where(x > 0, posinf, neginf))
     ),
 )
+nan_to_num.exact = True
 
 
 def _complex(x: Any, y: Any) -> Any:

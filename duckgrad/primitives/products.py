@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad.core.acceleration import COMPILER, LARGE
 from duckgrad.core.elementwise import has_nan
 from duckgrad.core.levels import Array, Value
 from duckgrad.core.modes import current
@@ -18,6 +19,11 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
+    if a.dtype.char in "fd" and a.size * b.shape[-1] >= 32 * LARGE:
+        # BLAS would leave its threads spinning against those of the large operations around.
+        found = COMPILER.evaluate(matmul, (a, b), {"zero_wins": zero_wins})
+        if found is not None:
+            return found
     if not zero_wins:
         return _product(a, b)
     with np.errstate(all="ignore"):

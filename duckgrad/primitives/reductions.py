@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions
+from duckgrad.core.acceleration import COMPILER, LARGE
 from duckgrad.core.elementwise import chain, times
 from duckgrad.core.levels import Array
 from duckgrad.core.modes import current
@@ -46,7 +47,19 @@ def _batch(primitive: Primitive, x: Array, axes: Axes, params: dict[str, Any]) -
     return primitive(x, axes=tuple(axis + 1 for axis in axes), **params)
 
 
+def _by_kernel(primitive: Primitive, x: Any, **params: Any) -> Any:
+    """The reduction of many short rows, or None. NumPy does that slowly, in a kernel's order."""
+    if x.size < 4 * LARGE or params["axes"] != (x.ndim - 1,) or x.shape[-1] >= 8:
+        return None
+    suits = (
+        x.flags.c_contiguous and x.dtype.char in "fd" and x.dtype == params.get("dtype", x.dtype)
+    )
+    return COMPILER.evaluate(primitive, (x,), params) if suits else None
+
+
 def _sum(x: Any, *, axes: Axes, keepdims: Any, dtype: DType) -> Any:
+    if (found := _by_kernel(total, x, axes=axes, keepdims=keepdims, dtype=dtype)) is not None:
+        return found
     if x.dtype.kind == "b" and dtype.kind != "b" and x.size > 4096:  # a count needs no wide cast
         if len(axes) == x.ndim:
             return np.full((1,) * x.ndim * keepdims, np.count_nonzero(x)).astype(dtype)[()]
@@ -95,10 +108,13 @@ def _winners(x: Array, out: Array, axes: Axes) -> tuple[Array, Array]:
 
 def _extremum(name: str, ufunc: np.ufunc, end: int) -> Primitive:
     def value(x: Any, *, axes: Axes, keepdims: bool) -> Any:
+        if (found := _by_kernel(primitive, x, axes=axes, keepdims=keepdims)) is not None:
+            return found
         start = {} if x.size else {"initial": bounds(x.dtype)[end]}
         return ufunc.reduce(x, axes, keepdims=keepdims, **start)
 
-    return _reduction(name, value, _winners)
+    primitive = _reduction(name, value, _winners)
+    return primitive
 
 
 #: ``greatest(x, axes=, keepdims=)``; over no elements, the least value of the dtype.

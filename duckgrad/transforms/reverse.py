@@ -28,7 +28,6 @@ class Recording:
             result = function(*trees.unflatten(self.in_structure, args))
             outputs, self.out_structure, self.aux = boundary.results(result, has_aux, level)
         self.sources = [box.node for box in boxes]
-        self.zeros = [regions.zeros(box, arg) for box, arg in zip(boxes, args)]
         self.values = [boundary.unboxed(out, level) for out in outputs]
         self.sinks = [out.node if out is not v else None for out, v in zip(outputs, self.values)]
 
@@ -36,7 +35,10 @@ class Recording:
         """The cotangent of each leaf of the primals. A cotangent of None is zero."""
         seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
         found = leaves.pull(seeds, free)
-        return [views.value_of(found.get(n, zero)) for n, zero in zip(self.sources, self.zeros)]
+        return [
+            views.value_of(found[node] if node in found else regions.zeros(x, views.expose(x)))
+            for node, x in zip(self.sources, self.inputs)
+        ]
 
     def check_finite(self) -> None:
         for value in self.values:

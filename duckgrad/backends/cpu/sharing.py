@@ -14,9 +14,11 @@ import numpy as np
 
 from duckgrad.backends.cpu import memory, threads
 from duckgrad.dtypes import DType, Shape
+from duckgrad.kernels.expressions import LIBRARY
 
-#: The fewest elements that repay waking a thread.
+#: The fewest elements that repay waking a thread; a quarter of that for a library function.
 _SHARE = 1 << 17
+_ROW = 256
 
 
 @cache
@@ -34,7 +36,8 @@ def apply(ufunc: np.ufunc, args: Sequence[Any], shape: Shape, dtype: DType) -> A
     out = memory.empty(shape, dtype)
     pool, count = _workers()
     axis = next((k for k, n in enumerate(shape) if n >= 4 * count), 0)
-    count = min(count, shape[axis], math.prod(shape) // _SHARE)
+    share = _SHARE // 4 if ufunc.__name__ in LIBRARY else _SHARE
+    count = min(count, shape[axis], math.prod(shape) // share)
     if count < 2:
         return ufunc(*args, out=out)
     args = [np.broadcast_to(arg, shape) if arg.shape not in (shape, ()) else arg for arg in args]
@@ -49,6 +52,8 @@ def apply(ufunc: np.ufunc, args: Sequence[Any], shape: Shape, dtype: DType) -> A
 
     heeded = {kind: "ignore" if how == "ignore" else "call" for kind, how in np.geterr().items()}
     with np.errstate(call=lambda kind, _: errors.append(kind), **heeded):  # type: ignore[arg-type]
+        if shape[-1] >= _ROW:  # NumPy copies strided rows that are shorter than its buffer
+            np.setbufsize(_ROW)
         others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, count)]
         run(0)
         for other in others:
