@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measure the peak memory of each workload beyond its inputs and outputs. Linux only.
 
-The figure is the rise of the process's resident peak over three calls. A small copy of the same
-work runs first, so that loading code and starting threads are not counted.
+The figure is the rise of the process's resident peak over three calls. One call runs first, so that
+compiling and loading code are not counted, and the memory that it left pooled is given back.
 """
 
 import ctypes
@@ -14,6 +14,8 @@ from compare import RUNNERS
 from timing import apart, main
 from workloads import WORKLOADS
 
+from duckgrad.backends.cpu import memory
+
 LIBS = ("torch", "duckgrad", "duckgrad-jit")
 
 
@@ -23,11 +25,11 @@ def resident(field):
 
 def peak(lib, name):
     xp, prepare, _ = RUNNERS[lib.split("-")[0]](lib, "cpu")
-    small = np.ones((600, 600), np.float32)
-    prepare(lambda x: xp.sum(xp.exp(x @ x * 0.0) * x), [small], [])()
     workload = next(w for w in WORKLOADS if w.__name__ == name)
     loss, params, data = workload(xp, lib == "torch", np.random.default_rng(0))
     run = prepare(loss, params, data)
+    run()
+    memory.release()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident("VmRSS")

@@ -23,6 +23,7 @@ from duckgrad.primitives.products import matmul
 #: Half precision and complex arithmetic stay with NumPy.
 KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
 _as_array: Callable[..., Any] = np.asarray
+_IN_C_ORDER = itertools.repeat("C")
 
 
 class _Run(NamedTuple):
@@ -80,9 +81,13 @@ class NativeProgram(Program):
         self.fresh = [p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs]
 
         self.body: Body | None = None
+        self._only: _Run | None = None  # if one run on all the arrays makes each output afresh
         self._plan: list[tuple[_Run | _Call, list[int]]] = []
         if not nested:
-            self._lay_out(touched, flags, {*returned} - {*counts})
+            if len(natives) == len(self._linked) and counts == list(made):
+                self._only = self._run(natives, [*order, *flags], flags)
+            else:
+                self._lay_out(touched, flags, {*returned} - {*counts})
         elif len(natives) == len(self._linked):
             calls = [call for step in natives for call in step.resolved(self._home)]
             table, outputs = runtime.Table(calls, 0, 0), list(made)
@@ -167,9 +172,18 @@ class NativeProgram(Program):
         if self._threaded:
             runtime.start_workers()
         allocate = self._allocate
+        if self._only is not None:
+            scratch, outputs = allocate(self._arena, BOOL), [allocate(*each) for each in self._made]
+            given = map(_as_array, inputs, self._dtypes, _IN_C_ORDER)
+            bases = (runtime.pool, scratch, *given, *outputs, *self._fixed)
+            if not runtime.enter(self._only.table.header, bases):
+                return outputs
+            return self._concluded(
+                list(itertools.compress(self._only.flags, scratch)), inputs, outputs
+            )
         arrays = [
-            allocate((self._arena,), BOOL),
-            *map(_as_array, inputs, self._dtypes, itertools.repeat("C")),
+            allocate(self._arena, BOOL),
+            *map(_as_array, inputs, self._dtypes, _IN_C_ORDER),
             *itertools.starmap(allocate, self._made),
             *self._fixed,
         ]
@@ -180,14 +194,20 @@ class NativeProgram(Program):
             elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):  # type: ignore[union-attr]
                 raised += itertools.compress(step.flags, arrays[0])
                 if not can_continue(raised):
-                    return [np.array(out) for out in self.graph.run(inputs)]
+                    return self._concluded(raised, inputs, [])
             for k in dead:
                 arrays[k] = arrays[0]
-        if raised:
-            announce(raised)
-        return [
-            a if (a := arrays[k]).shape == shape else a.reshape(shape) for k, shape in self._outputs
-        ]
+        return self._concluded(
+            raised, inputs, [arrays[k].reshape(shape) for k, shape in self._outputs]
+        )
+
+    def _concluded(
+        self, raised: Sequence[Var], inputs: Sequence[Value], outputs: list[Value]
+    ) -> list[Value]:
+        if not can_continue(raised):
+            return [np.array(out) for out in self.graph.run(inputs)]
+        announce(raised)
+        return outputs
 
 
 def _call(step: _Call, arrays: list[Any]) -> None:

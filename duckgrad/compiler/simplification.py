@@ -11,6 +11,7 @@ from duckgrad.core.graph import Graph, Var
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.geometry import contiguous
+from duckgrad.primitives.products import matmul
 
 _SQUARES = frozenset(SQUARED.values())
 
@@ -73,11 +74,26 @@ def simplified(graph: Graph) -> Graph:
             new[var] = args[0]
         elif var.primitive is regions.view or var.primitive is regions.pick:
             new[var] = _view(builder, args[0], var)
+        elif var.primitive is matmul and (other := _beside_identity(var, args)) is not None:
+            new[var] = other
         elif var.primitive in _SQUARES:
             new[var] = builder.call(UFUNCS[np.square], args[-1])
         else:
             new[var] = builder.like(var, args)
     return Graph.pruned(graph.inputs, builder.steps, [renamed(var) for var in graph.outputs])
+
+
+def _beside_identity(var: Var, args: Sequence[Var]) -> Var | None:
+    """The other factor, if one is the identity, as the directions of a Jacobian are at first.
+
+    Only under the zero rule is that exact: otherwise a NaN would spread along its row.
+    """
+    for factor, other in (args, args[::-1]):
+        matrix, n = factor.constant, factor.shape[-1]
+        suits = var.params["zero_wins"] and factor.shape == (n, n) and other.shape == var.shape
+        if suits and type(matrix) is np.ndarray and np.count_nonzero(matrix) == n:
+            return other if np.all(matrix.diagonal() == 1) else None
+    return None
 
 
 def _view(builder: Builder, base: Var, var: Var) -> Var:

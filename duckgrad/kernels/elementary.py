@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckgrad.dtypes import DType
-from duckgrad.kernels.expressions import Expr, apply, bitcast, constant, make, where
+from duckgrad.dtypes import FLOAT64, DType
+from duckgrad.kernels.expressions import Expr, apply, bitcast, cast, constant, make, where
 
 #: How far, in units in the last place, these functions may be from the exact result.
 ULPS = 4
@@ -29,6 +29,7 @@ class _Format(NamedTuple):
     sin: Sequence[float]  # (sin(r) / r - 1) / r², in r²
     cos: Sequence[float]  # (cos(r) - 1 + r² / 2) / r⁴, in r²
     log: Sequence[float]  # (2 artanh(s) / s - 2) / s², in s²
+    arctan: Sequence[float]  # (arctan(r) / r - 1) / r², in r²
 
 
 _FORMATS = {
@@ -42,6 +43,8 @@ _FORMATS = {
         (-0.00019586882765702045, 0.008332743595181824, -0.16666664638209855),
         (2.4546931841332072e-05, -0.0013888298350940012, 0.04166666463535246),
         (0.2958039828148471, 0.39988770673510876, 0.6666668506375033),
+        (-0.06449835224591496, 0.1074309966767457, -0.14263897112598675, 0.1999953879477192,
+         -0.3333333175381697),
     ),
     "d": _Format(
         np.dtype(np.uint64), 52, 1023,
@@ -57,6 +60,9 @@ _FORMATS = {
          2.480158729872029e-05, -0.0013888888888887367, 0.041666666666666664),
         (0.1461703754879165, 0.1533167403016786, 0.18182890556695602, 0.2222221111514416,
          0.2857142862609589, 0.3999999999989924, 0.666666666666667),
+        (-0.019162068915902577, 0.03921955253255129, -0.05085030492810941, 0.058580687568615106,
+         -0.06664502215671447, 0.07692182535116648, -0.09090904549884611, 0.11111111014561013,
+         -0.14285714284657894, 0.1999999999999548, -0.3333333333333333),
     ),
 }  # fmt: skip
 
@@ -116,6 +122,27 @@ def tanh(x: Expr) -> Expr:
     return apply("copysign", grown / (grown + 2), x)
 
 
+def sinh(x: Expr) -> Expr:
+    grown = _expm1(abs(x))
+    found = apply("copysign", (grown + grown / (grown + 1)) * 0.5, x)
+    return make("rarely", (abs(x) > 80, where(abs(x) < 1e-20, x, found), x), x.dtype, "sinh")
+
+
+def cosh(x: Expr) -> Expr:
+    grown = _expm1(abs(x)) + 1
+    return make("rarely", (abs(x) > 80, (grown + 1 / grown) * 0.5, x), x.dtype, "cosh")
+
+
+def arctan(x: Expr) -> Expr:
+    """The angle is within π/8 of 0, π/4 or π/2, and r is the tangent of the difference."""
+    size = abs(x)
+    low, high = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
+    r = where(low, size, where(high, -1, size - 1)) / where(low, 1, where(high, size, size + 1))
+    rest = _fma(r * r * r, _polynomial(r * r, _FORMATS[x.dtype.char].arctan), r)
+    nearest = where(low, 0, where(high, constant(math.pi / 2, x.dtype), math.pi / 4))
+    return apply("copysign", nearest + rest, x)
+
+
 def _split(x: Expr) -> tuple[Expr, Expr]:
     """x = 2^e · m with m between √½ and √2. Gives e and log(m)."""
     form = _FORMATS[x.dtype.char]
@@ -172,12 +199,22 @@ def _circular(x: Expr, name: str) -> Expr:
 
 
 INLINE: dict[str, Callable[[Expr], Expr]] = {
-    **{function.__name__: function for function in (exp, expm1, tanh, log, log2, log1p)},
+    **{function.__name__: function for function in (exp, expm1, log, log2, log1p)},
+    **{function.__name__: function for function in (sinh, cosh, tanh, arctan)},
     "sin": lambda x: _circular(x, "sin"),
     "cos": lambda x: _circular(x, "cos"),
 }
 
 
+def _single_power(x: Expr, y: Expr) -> Expr:
+    """In double precision, exp(y log x) has bits to spare for a single-precision result."""
+    found = cast(exp(cast(y, FLOAT64) * _log(cast(x, FLOAT64))), x.dtype)
+    usual = (x > 0) & (x < math.inf) & (abs(y) < math.inf)
+    return make("rarely", (~usual, found, x, y), x.dtype, "power")
+
+
 def expanded(expr: Expr) -> Expr:
     """A rule for `rewrite` that puts these functions in line."""
+    if expr.op == "power" and expr.dtype.char == "f":
+        return _single_power(*expr.args)
     return INLINE[expr.op](*expr.args) if expr.op in INLINE else expr

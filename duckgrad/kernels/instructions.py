@@ -241,11 +241,15 @@ class Function:
 
         return self.loop(0, args[0].lanes, 1, args[:1], one)[0]
 
+    def any(self, flags: Operand) -> str:
+        """The name of an `i1` that is true if any lane is."""
+        if flags.lanes == 1:
+            return flags.name
+        packed = self.emit(f"bitcast {flags} to i{flags.lanes}").name
+        return self.emit(f"icmp ne i{flags.lanes} {packed}, 0").name
+
     def rarely(self, op: str, flag: Operand, fast: Operand, *args: Operand) -> Operand:
-        packed = flag.name
-        if flag.lanes > 1:
-            packed = self.emit(f"bitcast {flag} to i{flag.lanes}").name
-            packed = self.emit(f"icmp ne i{flag.lanes} {packed}, 0").name
+        packed = self.any(flag)
         before, cold, after = self.block, self.fresh(), self.fresh()
         weights = '!{!"branch_weights", i32 1, i32 100000}'
         self.lines.append(f"br i1 {packed}, label %{cold}, label %{after}, !prof {weights}")

@@ -6,7 +6,7 @@ axis it copies panels of the operands side by side, and holds a small tile in ve
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckgrad.dtypes import BOOL, DType
 from duckgrad.kernels.entries import Entry
@@ -32,6 +32,14 @@ def emit(dtype: DType, vector_bytes: int) -> str:
     return code.module(vector_bytes)
 
 
+class Rows(NamedTuple):
+    """Some rows of `a`: element k of row r is at ``start + r · apart + k · step``."""
+
+    start: str
+    apart: str
+    step: str
+
+
 class _Product(Entry):
     def __init__(self, dtype: DType, vector_bytes: int) -> None:
         super().__init__()
@@ -39,10 +47,11 @@ class _Product(Entry):
         self.rows, self.columns = tile_shape(dtype, vector_bytes)
         self.depth = _PANEL_BYTES // (self.columns * dtype.itemsize)
         sizes = (MOST_ROWS * self.depth + 16, self.depth * self.columns, self.rows * self.columns)
-        self.packed_a, self.packed_b, self.edge = (
+        self.packed_a, self.packed_b, self.results = (
             self.emit(f"alloca {type_of(dtype)}, i64 {size}, align 64").name for size in sizes
         )
         self.given = {name: self.word(6 + k).name for k, name in enumerate(ARGUMENTS)}
+        self.zero_wins = self.equal((self.given["zero_wins"], 1))
 
     def at(self, pointer: str, *terms: tuple[Any, Any]) -> str:
         for index, stride in terms:
@@ -55,6 +64,11 @@ class _Product(Entry):
 
     def store(self, value: Operand, pointer: str) -> None:
         self.lines.append(f"store {value}, ptr {pointer}, align {self.dtype.itemsize}")
+
+    def prefetch(self, pointer: str) -> None:
+        """A panel takes one cache line from each of many rows, which hardware does not foresee."""
+        self.declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
 
     def each(self, count: Any, step: int, body: Callable[[Any], Any]) -> None:
         self.loop(0, count, step, (), lambda i, _: (body(i), ())[1])
@@ -82,81 +96,56 @@ class _Product(Entry):
             matrix, rest = rest, self.emit(f"udiv i64 {rest}, {g[radix]}").name
         column = self.integer("mul", digits[0], g["block_columns"])
         row = self.integer("mul", digits[1], g["block_rows"])
-        a = self.at(
-            self.pointer(0), (rest, g["a_major"]), (digits[2], g["a_minor"]), (row, g["a_row"])
+        a, b = (
+            self.at(self.pointer(k), (rest, g[f"{name}_major"]), (digits[2], g[f"{name}_minor"]))
+            for k, name in enumerate("ab")
         )
-        b = self.at(
-            self.pointer(1),
-            (rest, g["b_major"]),
-            (digits[2], g["b_minor"]),
-            (column, g["b_column"]),
-        )
-        c = self.at(
-            self.pointer(2),
-            (matrix, self.integer("mul", g["m"], g["n"])),
-            (row, g["n"]),
-            (column, 1),
-        )
-        height, width = (
-            self.left(g["m"], row, g["block_rows"]),
-            self.left(g["n"], column, g["block_columns"]),
-        )
-        in_place = self.equal((g["a_inner"], 1))  # rows of `a` that are dense need no copy
+        a, b = self.at(a, (row, g["a_row"])), self.at(b, (column, g["b_column"]))
+        c = self.at(self.pointer(2), (matrix, self.integer("mul", g["m"], g["n"])))
+        c = self.at(c, (row, g["n"]), (column, 1))
+        height = self.left(g["m"], row, g["block_rows"])
+        width = self.left(g["n"], column, g["block_columns"])
 
         def stretch(k: Any) -> None:
-            depth, first = self.left(g["k"], k, self.depth), self.equal((k, 0))
-            a_part, b_part = self.at(a, (k, g["a_inner"])), self.at(b, (k, g["b_inner"]))
-
-            def pack_rows(i: Any) -> None:
-                source, target = (
-                    self.at(a_part, (i, g["a_row"])),
-                    self.at(self.packed_a, (i, self.depth)),
-                )
-                self.pack(
-                    source,
-                    target,
-                    g["a_row"],
-                    g["a_inner"],
-                    self.left(height, i, self.rows),
-                    self.rows,
-                    depth,
-                )
-
-            def panel(j: Any) -> None:
-                columns, source = (
-                    self.left(width, j, self.columns),
-                    self.at(b_part, (j, g["b_column"])),
-                )
-                self.pack(
-                    source, self.packed_b, g["b_column"], g["b_inner"], columns, self.columns, depth
-                )
-
-                def tile(i: Any) -> None:
-                    rows = self.left(height, i, self.rows)
-                    starts = (
-                        self.at(a_part, (i, g["a_row"])),
-                        self.at(self.packed_a, (i, self.depth)),
-                    )
-                    start = self.emit(
-                        f"select i1 {in_place}, ptr {starts[0]}, ptr {starts[1]}"
-                    ).name
-                    apart = self.emit(f"select i1 {in_place}, i64 {g['a_row']}, i64 1").name
-                    step = self.emit(f"select i1 {in_place}, i64 1, i64 {self.rows}").name
-                    last = self.integer("sub", rows, 1)
-                    lines = [
-                        self.at(start, (self.integer("smin", r, last), apart))
-                        for r in range(self.rows)
-                    ]
-                    self.tile(
-                        lines, step, depth, self.at(c, (i, g["n"]), (j, 1)), rows, columns, first
-                    )
-
-                self.each(height, self.rows, tile)
-
-            self.either(in_place, lambda: None, lambda: self.each(height, self.rows, pack_rows))
-            self.each(width, self.columns, panel)
+            parts = self.at(a, (k, g["a_inner"])), self.at(b, (k, g["b_inner"]))
+            depth = self.left(g["k"], k, self.depth)
+            self.multiply(*parts, c, height, width, depth, self.equal((k, 0)))
 
         self.each(g["k"], self.depth, stretch)
+
+    def multiply(
+        self, a: str, b: str, c: str, height: Any, width: Any, depth: Any, first: str
+    ) -> None:
+        """One stretch of the inner axis, for one block of the result."""
+        g = self.given
+        in_place = self.equal((g["a_inner"], 1))  # rows of `a` that are dense need no copy
+
+        def chosen(kind: str, dense: Any, packed: Any) -> str:
+            return self.emit(f"select i1 {in_place}, {kind} {dense}, {kind} {packed}").name
+
+        def places(i: Any) -> tuple[str, str]:
+            return self.at(a, (i, g["a_row"])), self.at(self.packed_a, (i, self.depth))
+
+        def pack_rows(i: Any) -> None:
+            count = self.left(height, i, self.rows)
+            self.pack(*places(i), g["a_row"], g["a_inner"], count, self.rows, depth)
+
+        def panel(j: Any) -> None:
+            columns, source = self.left(width, j, self.columns), self.at(b, (j, g["b_column"]))
+            self.pack(
+                source, self.packed_b, g["b_column"], g["b_inner"], columns, self.columns, depth
+            )
+
+            def tile(i: Any) -> None:
+                rows = Rows(chosen("ptr", *places(i)), apart, step)
+                corner = self.at(c, (i, g["n"]), (j, 1))
+                self.tile(rows, depth, corner, self.left(height, i, self.rows), columns, first)
+
+            self.each(height, self.rows, tile)
+
+        apart, step = chosen("i64", g["a_row"], 1), chosen("i64", 1, self.rows)
+        self.either(in_place, lambda: None, lambda: self.each(height, self.rows, pack_rows))
+        self.each(width, self.columns, panel)
 
     def pack(
         self, source: str, target: str, across: Any, along: Any, count: Any, width: int, depth: Any
@@ -164,6 +153,7 @@ class _Product(Entry):
         """Copy `depth` groups of `width` elements. Past `count`, the last one is repeated."""
 
         def dense(k: Any) -> None:
+            self.prefetch(self.at(source, (k, along), (2 * width, 1)))
             self.store(self.load(self.at(source, (k, along)), width), self.at(target, (k, width)))
 
         def strided(j: Any) -> None:
@@ -183,6 +173,8 @@ class _Product(Entry):
         )
 
     def sums(self, lines: Sequence[str], step: Any, depth: Any, careful: bool) -> Sequence[Operand]:
+        """The products of rows of `a` with the panel of `b`; if `careful`, under the zero rule."""
+
         def term(k: Any, totals: Sequence[Operand]) -> list[Operand]:
             b = self.load(self.at(self.packed_b, (k, self.columns)), self.columns)
             offset, found = self.integer("mul", k, step), []
@@ -194,59 +186,43 @@ class _Product(Entry):
                     found.append(self.operation("fma", a, b, total))
             return found
 
-        return self.loop(0, depth, 1, [literal(0, self.dtype, self.columns)] * self.rows, term)
+        return self.loop(0, depth, 1, [literal(0, self.dtype, self.columns)] * len(lines), term)
 
-    def tile(
-        self,
-        lines: Sequence[str],
-        step: Any,
-        depth: Any,
-        c: str,
-        rows: Any,
-        columns: Any,
-        first: str,
-    ) -> None:
-        n, zero = self.given["n"], literal(0, self.dtype)
+    def tile(self, a: Rows, depth: Any, c: str, rows: Any, columns: Any, first: str) -> None:
+        """Store or add one tile of the result. Rows and columns past its edge are dropped."""
+        last = self.integer("sub", rows, 1)
+        lines = [
+            self.at(a.start, (self.integer("smin", r, last), a.apart)) for r in range(self.rows)
+        ]
+        for r in range(self.rows):
+            self.prefetch(self.at(c, (r, self.given["n"]), (self.columns - 1, 1)))
+        for r, total in enumerate(self.sums(lines, a.step, depth, False)):
+            self.store(total, self.at(self.results, (r, self.columns)))
 
-        def add(value: Operand, pointer: str) -> None:
-            before = self.select(
-                Operand(first, BOOL), self.splat(zero, value.lanes), self.load(pointer, value.lanes)
+        def add(source: str, target: str, lanes: int) -> None:
+            found = self.load(source, lanes)
+            earlier = self.emit(f"select i1 {first}, ptr {source}, ptr {target}").name  # no miss
+            added = self.operation("add", self.load(earlier, lanes), found)
+            self.store(self.select(Operand(first, BOOL), found, added), target)
+
+        def row(r: Any) -> None:
+            source, target = (
+                self.at(self.results, (r, self.columns)),
+                self.at(c, (r, self.given["n"])),
             )
-            self.store(self.operation("add", before, value), pointer)
 
-        def aside(totals: Sequence[Operand]) -> None:
-            for r, total in enumerate(totals):
-                self.store(total, self.at(self.edge, (r, self.columns)))
+            def again() -> None:
+                (total,) = self.sums([self.at(a.start, (r, a.apart))], a.step, depth, True)
+                self.store(total, source)
 
-        def from_aside() -> None:
-            def element(r: Any, j: Any) -> None:
-                add(
-                    self.load(self.at(self.edge, (r, self.columns), (j, 1))),
-                    self.at(c, (r, n), (j, 1)),
-                )
+            def one(j: Any) -> None:
+                add(self.at(source, (j, 1)), self.at(target, (j, 1)), 1)
 
-            self.each(rows, 1, lambda r: self.each(columns, 1, lambda j: element(r, j)))
-
-        def unusual() -> None:
+            gaps = self.any(self.operation("isnan", self.load(source, self.columns)))
+            self.either(self.emit(f"and i1 {gaps}, {self.zero_wins}").name, again, lambda: None)
+            whole = self.equal((columns, self.columns))
             self.either(
-                repair, lambda: aside(self.sums(lines, step, depth, True)), lambda: aside(totals)
+                whole, lambda: add(source, target, self.columns), lambda: self.each(columns, 1, one)
             )
-            from_aside()
 
-        def rows_by(put: Callable[[Operand, str], None]) -> None:
-            for r, total in enumerate(totals):
-                put(total, self.at(c, (r, n)))
-
-        def whole() -> None:
-            self.either(first, lambda: rows_by(self.store), lambda: rows_by(add))
-
-        totals = self.sums(lines, step, depth, False)
-        gaps = None
-        for x, y in zip(totals[::2], totals[1::2]):
-            found = self.emit(f"fcmp uno {x}, {y.name}", BOOL, self.columns)
-            gaps = found if gaps is None else self.operation("bitwise_or", gaps, found)
-        bits = self.emit(f"bitcast {gaps} to i{self.columns}").name
-        some = self.emit(f"icmp ne i{self.columns} {bits}, 0").name
-        repair = self.emit(f"and i1 {some}, {self.equal((self.given['zero_wins'], 1))}").name
-        full = self.equal((rows, self.rows), (columns, self.columns))
-        self.either(self.emit(f"select i1 {repair}, i1 false, i1 {full}").name, whole, unusual)
+        self.each(rows, 1, row)

@@ -50,3 +50,13 @@ def test_each_is_within_the_stated_ulps(name, dtype, run):
     np.testing.assert_array_equal(np.signbit(got[x == 0]), np.signbit(rounded[x == 0]))
     slack = wide.itemsize == x.itemsize  # where there is no wider type, the reference rounds too
     assert errors.max() <= elementary.ULPS + slack, x[errors.argmax()]
+
+
+def test_a_single_precision_power_is_within_the_stated_ulps():
+    x = arguments("f4")[::41]
+    x, y = x[:, None], np.array([0, 1, -1, 0.3, -2.5, 3, 40.7, 1e30, np.inf, -np.inf, np.nan], "f4")
+    with np.errstate(all="ignore"):
+        want = np.power(x.astype("f8"), y).astype("f4")
+    got, ordinary = dg.jit(np.power)(x, y), np.isfinite(want)
+    np.testing.assert_array_equal(got[~ordinary], want[~ordinary])
+    np.testing.assert_array_max_ulp(got[ordinary], want[ordinary], elementary.ULPS)

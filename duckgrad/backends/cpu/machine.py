@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 import threading
 from functools import cache
 from pathlib import Path
@@ -40,9 +39,11 @@ def vector_bytes() -> int:
     return 64 if "+avx512bw" in features else 32 if "+avx" in features else 16
 
 
-def _machine() -> Any:
+def _machine(effort: int) -> Any:
     triple, cpu, features = host()
-    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, opt=effort, jit=True
+    )
 
 
 _shared_machine = cache(_machine)
@@ -54,9 +55,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "duckgrad"
 
 
-def _object_code(source: str) -> bytes:
+def _object_code(source: str, effort: int) -> bytes:
     key = hashlib.sha256(
-        repr((__version__, llvm.llvm_version_info, host(), source)).encode()
+        repr((__version__, llvm.llvm_version_info, host(), effort, source)).encode()
     ).digest()
     path = cache_folder() / f"{key.hex()}.o"
     with contextlib.suppress(OSError):
@@ -65,8 +66,8 @@ def _object_code(source: str) -> bytes:
             return stored[_DIGEST:]
     # A context keeps every constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        module.triple, module.data_layout = host()[0], str(_shared_machine().target_data)
-        code: bytes = _shared_machine().emit_object(module)
+        module.triple, module.data_layout = host()[0], str(_shared_machine(effort).target_data)
+        code: bytes = _shared_machine(effort).emit_object(module)
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only a recompile
         _store(path, hashlib.sha256(key + code).digest() + code)
     return code
@@ -74,9 +75,12 @@ def _object_code(source: str) -> bytes:
 
 def _store(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        (draft := Path(folder, path.name)).write_bytes(content)
+    draft = path.with_suffix(f".{os.getpid()}")  # readers see the whole entry or none
+    try:
+        draft.write_bytes(content)
         draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
     if path.name.startswith("00"):  # one write in 256 looks at the size of the cache
         files = sorted(path.parent.glob("*.o"), key=lambda file: file.stat().st_mtime)
         for old in files[:-_MOST_FILES]:
@@ -84,12 +88,12 @@ def _store(path: Path, content: bytes) -> None:
 
 
 class Code:
-    """A compiled module. Its addresses are valid while it lives."""
+    """A compiled module. Its addresses are valid while it lives. `effort` is LLVM's -O level."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, effort: int = 2) -> None:
         with lock:
-            code = _object_code(source)
-            self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            code = _object_code(source, effort)
+            self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0))
             self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self.engine.finalize_object()
 

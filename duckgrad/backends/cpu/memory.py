@@ -40,8 +40,9 @@ class _Lease:
             returned.append(self.block)
 
 
-def empty(shape: Shape, dtype: DType) -> NDArray[Any]:
+def empty(shape: Shape | int, dtype: DType) -> NDArray[Any]:
     """Like `np.empty`."""
+    shape = (shape,) if isinstance(shape, int) else shape
     size = math.prod(shape) * dtype.itemsize
     if size < POOLED:
         return np.empty(shape, dtype)
@@ -56,3 +57,10 @@ def empty(shape: Shape, dtype: DType) -> NDArray[Any]:
         while _idle and released < size:  # the pool never raises the peak by more than a block
             released += _idle.pop(0).size
     return np.asarray(_Lease(np.empty(size, np.uint8), shape, dtype))
+
+
+def release() -> None:
+    """Give back all the memory that no array is using."""
+    with _lock:
+        _idle.clear()
+        _returned.clear()

@@ -4,14 +4,14 @@ import ctypes
 import os
 import threading
 from collections.abc import Sequence
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from duckgrad.backends.cpu import machine, threads
 
-_code = machine.Code(resources.files(__package__).joinpath("runtime.ll").read_text())
+_code = machine.Code(Path(__file__).with_suffix(".ll").read_text(), effort=0)
 
 #: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released.
 enter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
