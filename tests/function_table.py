@@ -26,8 +26,8 @@ Every function that takes tensors, as its sample calls on real numbers find it. 
 | Column | Meaning |
 |---|---|
 | Value | Whose value it has |
-| Gradient | *yes*: in both modes, at every order, under `vmap`. *none*: its results are integers, booleans or constants |
-| Compiled | *fused*: all in kernels under `jit`. *call*: some step is an opaque call between kernels. *guarded*: Python reads a value, which [`jit` guards](jit.md#guards) |
+| Gradient | *yes*: in both modes, at every order. *none*: its results are integers or constants |
+| Compiled | *fused*: in kernels. *call*: a step between them. *guarded*: Python reads a value |
 | GPU | *device*: nothing leaves it. *host*: some step runs on the host and returns |
 
 Complex arithmetic is always a call, and on the host. A large matrix product is a step of its own.

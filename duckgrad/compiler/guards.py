@@ -235,7 +235,7 @@ class Guards:
         ]
         self.arrays = [thing for thing in things if isinstance(thing, np.ndarray)]
         kinds = np.random.Generator | np.random.BitGenerator | np.random.RandomState | random.Random
-        generators = [
+        generators: list[Any] = [
             thing.bit_generator if isinstance(thing, np.random.Generator) else thing
             for thing in things
             if isinstance(thing, kinds)

@@ -35,7 +35,7 @@ Step: TypeAlias = Callable[[Any, Any], Any]
 def scan(
     step: Step, carry: Any, xs: Any = None, length: int | None = None, reverse: bool = False
 ) -> tuple[Any, Any]:
-    """Run ``carry, y = step(carry, x)`` along the first axis of `xs`, and stack the `y`s.
+    """Run ``carry, y = step(carry, x)`` along the first axis of `xs`, and stack each `y`.
 
     Gives the last carry and that stack. `carry`, `xs` and `y` may be nested, or None. Without
     `xs`, `length` is the number of steps. With `reverse` the loop starts at the last `x`, and each

@@ -51,7 +51,9 @@ TILING = [
     Sample(np.repeat, row, integers(0, 3, 4)),
     Sample(np.resize, a, (3, 5)),
     Sample(np.resize, a, 5),
-    Sample(lambda x: np.trim_zeros(x * [0, 1, 1, 0], "f"), row).unbatchable(),
+    Sample(np.trim_zeros, row, "f")
+    .through(lambda f, x, trim: f(x * [0, 1, 1, 0], trim))
+    .unbatchable(),
     Sample(np.trim_zeros, np.array([[0, 0, 0], [0, 2, 1], [0, 0, 0]])).unbatchable(),
     Sample(np.apply_along_axis, lambda x, k: x[:, None] * x[:k], 1, cube, k=2),
     Sample(np.apply_along_axis, np.sum, -1, a),
