@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import duckgrad as dg
-from duckgrad.compiler import routines
-from duckgrad.compiler.lowering import Opaque, lower
-from duckgrad.compiler.native import KERNEL_DTYPES
-from duckgrad.compiler.simplification import simplified
+from duckgrad.compiler.cpu.native import KERNEL_DTYPES
+from duckgrad.compiler.gpu import routines
+from duckgrad.compiler.passes.lowering import Opaque, lower
+from duckgrad.compiler.passes.simplification import simplified
 from duckgrad.core import views
 from duckgrad.core.tracing import Trace
 from duckgrad.kernels import dialects

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.signatures import Arguments, is_transformed
-from duckgrad.compiler.staging import Staged
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.signatures import Arguments, is_transformed
+from duckgrad.compiler.frontend.staging import Staged
 from duckgrad.core.modes import current
 from duckgrad.core.tracing import UntraceableError
 from duckgrad.errors import TraceTooLongError

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from duckgrad.compiler.fusion import Scheduled
-from duckgrad.compiler.lowering import Lowered
+from duckgrad.compiler.passes.fusion import Scheduled
+from duckgrad.compiler.passes.lowering import Lowered
 from duckgrad.kernels.expressions import walk
 from duckgrad.kernels.ir import Kernel, Loop
 

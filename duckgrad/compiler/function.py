@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.signatures import Arguments
-from duckgrad.compiler.staging import Staged
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.signatures import Arguments
+from duckgrad.compiler.frontend.staging import Staged
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import changed, current
 from duckgrad.core.tracing import UntraceableError

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from duckgrad.compiler import explanation
-from duckgrad.compiler.factoring import factored
-from duckgrad.compiler.fusion import schedule
-from duckgrad.compiler.lowering import lower
-from duckgrad.compiler.simplification import simplified
+from duckgrad.compiler.passes.factoring import factored
+from duckgrad.compiler.passes.fusion import schedule
+from duckgrad.compiler.passes.lowering import lower
+from duckgrad.compiler.passes.simplification import simplified
 from duckgrad.core import host, residence
 from duckgrad.core.graph import Graph, GuardError, Var
 from duckgrad.core.levels import Params, Value
@@ -66,9 +66,9 @@ def compiled(graph: Graph) -> Program:
         variables = (*graph.inputs, *graph.steps, *graph.outputs)
         # LLVM or a GPU's emitter loads with its module, and so not before something is compiled.
         if (device := residence.common_device(var.device for var in variables)) == "cpu":
-            program = importlib.import_module("duckgrad.compiler.native").NativeProgram(graph)
+            program = importlib.import_module("duckgrad.compiler.cpu.native").NativeProgram(graph)
         else:
-            module = importlib.import_module("duckgrad.compiler.offloading")
+            module = importlib.import_module("duckgrad.compiler.gpu.offloading")
             program = module.DeviceProgram(graph, device)
         graph.derived[Program] = program
     return program
@@ -87,7 +87,7 @@ def with_compiled_graph(params: Params) -> Params:
 
 
 def _execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
-    residence.DEVICES.execute = importlib.import_module("duckgrad.compiler.eager").execute
+    residence.DEVICES.execute = importlib.import_module("duckgrad.compiler.gpu.eager").execute
     return residence.DEVICES.execute(primitive, args, params)
 
 

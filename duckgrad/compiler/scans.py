@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from duckgrad.compiler import loops
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.signatures import whole
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.signatures import whole
+from duckgrad.compiler.subgraphs import loops
 from duckgrad.core import operands, tensor, trees, views
 from duckgrad.core.graph import Graph, GuardError
 from duckgrad.core.levels import Box, Value, example

@@ -12,7 +12,8 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.backends.cpu import machine, routines
-from duckgrad.compiler import function, source
+from duckgrad.compiler import function
+from duckgrad.compiler.frontend import source
 from tests.compiler.schedules import noise
 from tests.compiler.tracking import Tracked, stays_compiled
 from tests.oracles import assert_all_same, assert_same

@@ -3,11 +3,11 @@
 import numpy as np
 
 import duckgrad as dg
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.native import KERNEL_DTYPES
+from duckgrad.compiler.cpu.native import KERNEL_DTYPES
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.signatures import Arguments
+from duckgrad.compiler.frontend.staging import Staged
 from duckgrad.compiler.program import Program
-from duckgrad.compiler.signatures import Arguments
-from duckgrad.compiler.staging import Staged
 from duckgrad.kernels.ir import Kernel
 
 

@@ -16,7 +16,8 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.compiler import function, source
+from duckgrad.compiler import function
+from duckgrad.compiler.frontend import source
 from duckgrad.core import tracing
 from duckgrad.errors import JitWarning, NonFiniteWarning, TapeError, TraceTooLongError
 from tests.compiler.tracking import Tracked, assert_alike, goes_eager, ramp, stays_compiled

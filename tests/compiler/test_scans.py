@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.compiler import loops
+from duckgrad.compiler.subgraphs import loops
 from duckgrad.core import views
 from duckgrad.core.tracing import Trace
 from tests.compiler.tracking import TRANSFORMS, Tracked, assert_alike, ramp, stays_compiled

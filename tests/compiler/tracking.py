@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.compiler import nests
+from duckgrad.compiler.frontend import nests
 from duckgrad.core.modes import current
 from duckgrad.errors import JitWarning
 from tests.oracles import assert_same

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.compiler.native import KERNEL_DTYPES
+from duckgrad.compiler.cpu.native import KERNEL_DTYPES
 from duckgrad.core.ufuncs import UFUNCS
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.compiler.elements import Place, whole
-from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.passes.elements import Place, whole
+from duckgrad.compiler.passes.lowering import Opaque
 from duckgrad.core import regions, residence
 from duckgrad.core.primitive import Primitive
 from duckgrad.dtypes import INT64

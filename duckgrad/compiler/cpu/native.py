@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckgrad.backends.cpu import memory, runtime
-from duckgrad.compiler import arena, linking
-from duckgrad.compiler.linking import Body, Native
-from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.cpu import linking
+from duckgrad.compiler.cpu.linking import Body, Native
+from duckgrad.compiler.passes import arena
+from duckgrad.compiler.passes.lowering import Opaque
 from duckgrad.compiler.program import Program, announce, can_continue, with_compiled_graph
 from duckgrad.core.graph import Graph, GuardError, Var
 from duckgrad.core.levels import Value

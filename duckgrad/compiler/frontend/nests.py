@@ -11,7 +11,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from duckgrad.compiler.source import Source
+from duckgrad.compiler.frontend.source import Source
 
 
 class Nest(NamedTuple):

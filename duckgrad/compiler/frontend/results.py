@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckgrad.compiler import nests
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.signatures import Arguments, whole, window
-from duckgrad.compiler.source import Source
+from duckgrad.compiler.frontend import nests
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.signatures import Arguments, whole, window
+from duckgrad.compiler.frontend.source import Source
 from duckgrad.core import regions, tensor, views
 from duckgrad.core.levels import Box, Value, bind
 from duckgrad.core.storage import OWNED, SHARED, Cell

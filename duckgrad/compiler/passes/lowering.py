@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckgrad.compiler.elements import Elements, Place, clamped, whole
-from duckgrad.compiler.factoring import assume
-from duckgrad.compiler.inlining import COMBINES, Form, Inlining
-from duckgrad.compiler.simplification import uniform
+from duckgrad.compiler.passes.elements import Elements, Place, clamped, whole
+from duckgrad.compiler.passes.factoring import assume
+from duckgrad.compiler.passes.inlining import COMBINES, Form, Inlining
+from duckgrad.compiler.passes.simplification import uniform
 from duckgrad.core import regions
 from duckgrad.core.graph import Graph, Var, part
 from duckgrad.core.levels import Value

@@ -10,10 +10,10 @@ import numpy as np
 from duckgrad.backends import registry
 from duckgrad.backends.device import Device, Memory
 from duckgrad.backends.products import Product, described
-from duckgrad.compiler import routines
-from duckgrad.compiler.elements import Place
-from duckgrad.compiler.lowering import Opaque
-from duckgrad.compiler.plans import RESERVED, Bound, Home, Plan, write
+from duckgrad.compiler.gpu import routines
+from duckgrad.compiler.gpu.plans import RESERVED, Bound, Home, Plan, write
+from duckgrad.compiler.passes.elements import Place
+from duckgrad.compiler.passes.lowering import Opaque
 from duckgrad.compiler.program import Program, announce, can_continue, with_compiled_graph
 from duckgrad.core import residence
 from duckgrad.core.graph import Graph, GuardError, Var

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.compiler import nests
-from duckgrad.compiler.source import Source
+from duckgrad.compiler.frontend import nests
+from duckgrad.compiler.frontend.source import Source
 from duckgrad.core import operands, tensor, views
 from duckgrad.core.levels import Box, Value, device_of
 from duckgrad.core.modes import current

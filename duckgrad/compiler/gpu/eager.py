@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.backends import registry
-from duckgrad.compiler import plans
-from duckgrad.compiler.offloading import DeviceProgram, kernel_dtypes, on_host
+from duckgrad.compiler.gpu import plans
+from duckgrad.compiler.gpu.offloading import DeviceProgram, kernel_dtypes, on_host
 from duckgrad.core import elementwise, host, regions, residence
 from duckgrad.core.graph import Graph, Var
 from duckgrad.core.levels import Params, Value

@@ -2,7 +2,7 @@
 
 import math
 
-from duckgrad.compiler.inlining import TINY
+from duckgrad.compiler.passes.inlining import TINY
 from duckgrad.geometry import Geometry, memory_order
 from duckgrad.kernels import ir, loops
 from duckgrad.kernels.expressions import walk

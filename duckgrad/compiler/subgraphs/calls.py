@@ -7,7 +7,8 @@ from itertools import compress
 from typing import Any
 
 from duckgrad.compiler import program
-from duckgrad.compiler.derivatives import (
+from duckgrad.compiler.frontend.results import copied
+from duckgrad.compiler.subgraphs.derivatives import (
     Run,
     derived,
     mapped,
@@ -17,7 +18,6 @@ from duckgrad.compiler.derivatives import (
     spread,
     values_of,
 )
-from duckgrad.compiler.results import copied
 from duckgrad.core import elementwise, regions, views
 from duckgrad.core.graph import Graph
 from duckgrad.core.levels import Array, Value, bind

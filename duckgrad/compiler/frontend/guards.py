@@ -19,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.compiler import places
-from duckgrad.compiler.places import MISSING, Place
-from duckgrad.compiler.source import Source
-from duckgrad.compiler.usage import Usage, usage_of
+from duckgrad.compiler.frontend import places
+from duckgrad.compiler.frontend.places import MISSING, Place
+from duckgrad.compiler.frontend.source import Source
+from duckgrad.compiler.frontend.usage import Usage, usage_of
 from duckgrad.core.tensor import Tensor
 from duckgrad.transforms.wrappers import Wrapper
 

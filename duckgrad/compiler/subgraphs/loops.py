@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from duckgrad.compiler.derivatives import (
+from duckgrad.compiler.frontend.results import copied
+from duckgrad.compiler.subgraphs.derivatives import (
     Run,
     derived,
     mapped,
@@ -24,7 +25,6 @@ from duckgrad.compiler.derivatives import (
     spread,
     values_of,
 )
-from duckgrad.compiler.results import copied
 from duckgrad.core import regions, views
 from duckgrad.core.graph import Graph
 from duckgrad.core.levels import Array, Value, bind

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.compiler import calls, nests, program
-from duckgrad.compiler.guards import Guards
-from duckgrad.compiler.results import Results, copied
-from duckgrad.compiler.signatures import Arguments, is_transformed, state_of, whole, window
+from duckgrad.compiler import program
+from duckgrad.compiler.frontend import nests
+from duckgrad.compiler.frontend.guards import Guards
+from duckgrad.compiler.frontend.results import Results, copied
+from duckgrad.compiler.frontend.signatures import Arguments, is_transformed, state_of, whole, window
+from duckgrad.compiler.subgraphs import calls
 from duckgrad.core import graph, regions, tensor, views
 from duckgrad.core.levels import Box, Value, bind, detached, payload, records
 from duckgrad.core.modes import current, no_grad

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 
 from duckgrad.backends.device import Device, Memory
-from duckgrad.compiler import arena
-from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.passes import arena
+from duckgrad.compiler.passes.lowering import Opaque
 from duckgrad.core.residence import Resident
 from duckgrad.dtypes import DType
 from duckgrad.geometry import Geometry

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from duckgrad.compiler.inlining import Form, box_of, expression
-from duckgrad.compiler.simplification import uniform
+from duckgrad.compiler.passes.inlining import Form, box_of, expression
+from duckgrad.compiler.passes.simplification import uniform
 from duckgrad.core import regions
 from duckgrad.core.graph import Var
 from duckgrad.dtypes import BOOL, Shape

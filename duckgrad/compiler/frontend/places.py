@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.compiler.source import Source
+from duckgrad.compiler.frontend.source import Source
 
 MISSING: Any = object()
 

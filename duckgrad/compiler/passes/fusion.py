@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from duckgrad.compiler.inlining import TINY
-from duckgrad.compiler.lowering import Lowered, Opaque, Statement
-from duckgrad.compiler.nesting import nested
+from duckgrad.compiler.passes.inlining import TINY
+from duckgrad.compiler.passes.lowering import Lowered, Opaque, Statement
+from duckgrad.compiler.passes.nesting import nested
 from duckgrad.dtypes import Shape
 from duckgrad.kernels import ir
 from duckgrad.kernels.expressions import Expr, rewrite, walk

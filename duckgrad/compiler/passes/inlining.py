@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from duckgrad.compiler.factoring import assume
-from duckgrad.compiler.simplification import uniform
+from duckgrad.compiler.passes.factoring import assume
+from duckgrad.compiler.passes.simplification import uniform
 from duckgrad.core import host, regions
 from duckgrad.core.elementwise import Elementwise, cast, select
 from duckgrad.core.graph import Graph, Var

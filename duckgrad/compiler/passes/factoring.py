@@ -8,7 +8,7 @@ the program checks, and otherwise runs again as written.
 
 import numpy as np
 
-from duckgrad.compiler.simplification import Builder, uniform
+from duckgrad.compiler.passes.simplification import Builder, uniform
 from duckgrad.core import regions
 from duckgrad.core.elementwise import select, times
 from duckgrad.core.graph import Graph, Var

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from duckgrad.backends.cpu import products, routines, runtime
-from duckgrad.compiler.elements import Place
-from duckgrad.compiler.lowering import Opaque
+from duckgrad.compiler.passes.elements import Place
+from duckgrad.compiler.passes.lowering import Opaque
 from duckgrad.core.graph import Var
 from duckgrad.core.levels import Value
 from duckgrad.dtypes import BOOL, INT64

@@ -1,0 +1,1 @@
+"""Scheduled kernels as a program of native calls."""

@@ -1,0 +1,1 @@
+"""From a Python call to a graph: signatures, guards, the trace and its replay."""

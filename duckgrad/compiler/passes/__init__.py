@@ -1,0 +1,1 @@
+"""From a graph to scheduled kernels, for any device: simplify, lower, fuse, plan memory."""

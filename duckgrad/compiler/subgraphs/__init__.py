@@ -1,0 +1,1 @@
+"""The primitives that hold a whole graph, and how transforms pass through them."""
