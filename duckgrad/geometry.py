@@ -34,6 +34,10 @@ class Geometry(NamedTuple):
         )
 
     @property
+    def is_fortran(self) -> bool:
+        return self.transpose(range(len(self.shape))[::-1]).is_contiguous
+
+    @property
     def repeats(self) -> bool:
         """Whether two elements may share an address."""
         if len(self.shape) == 1:
@@ -159,6 +163,12 @@ def layout(array: NDArray[Any]) -> Geometry:
     """The geometry of an ndarray within the stretch of memory that it spans."""
     found = Geometry(array.shape, tuple(stride // array.itemsize for stride in array.strides))
     return found._replace(offset=-found.span[0])
+
+
+def spanned(array: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
+    """The stretch of memory that `array` spans, as a flat view, given its `layout`."""
+    lowest = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
+    return as_strided(lowest, (geometry.span[1],), (array.itemsize,))
 
 
 class Coordinates(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from duckgrad.compiler.passes.fusion import Scheduled
 from duckgrad.compiler.passes.lowering import Lowered
-from duckgrad.kernels.expressions import walk
 from duckgrad.kernels.ir import Kernel, Loop
+from duckgrad.kernels.traversal import walk
 
 _MOST_STEPS = 200
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}

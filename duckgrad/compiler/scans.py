@@ -48,9 +48,9 @@ def scan(
     columns = [x if boundary.is_array(x) else np.asarray(x) for x in columns]
     if any(not x.shape for x in columns):
         raise ValueError("scan needs each array in xs to have an axis to step along.")
-    lengths = {x.shape[0] for x in columns} | (
-        set() if length is None else {operator.index(length)}
-    )
+    lengths = {x.shape[0] for x in columns}
+    if length is not None:
+        lengths.add(operator.index(length))
     if len(lengths) != 1 or min(lengths) < 0:
         raise ValueError(
             f"scan needs one number of steps, from xs or `length`, and got {sorted(lengths)}."
@@ -202,9 +202,8 @@ class _Scan(NamedTuple):
         if trace.guards or any(cell in trace.writes for cell in outside):
             raise UntraceableError("it branches on values, or writes to more than its carry")
         kinds = list(map(boundary.kind_of, carry))
-        return _Body(
-            trace.finish(outputs), list(trace.shadows), kinds, carry_structure, y_structure
-        )
+        finished = trace.finish(outputs)
+        return _Body(finished, list(trace.shadows), kinds, carry_structure, y_structure)
 
     def _bound(
         self, body: _Body, start: Sequence[Tensor], xs: Sequence[Tensor]
@@ -224,9 +223,8 @@ class _Scan(NamedTuple):
             tensor.make(Cell(value if moves else value.detached(), SHARED), None, kind)
             for value, moves, kind in zip(found, moving, kinds)
         ]
-        return trees.unflatten(body.carry, results[:count]), trees.unflatten(
-            body.y, results[count:]
-        )
+        last, stacked = results[:count], results[count:]
+        return trees.unflatten(body.carry, last), trees.unflatten(body.y, stacked)
 
 
 def _is_taped(value: Value) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from duckgrad.compiler.program import Program, compiled
 from duckgrad.core import acceleration, regions, tape, views
@@ -19,7 +18,7 @@ from duckgrad.core.primitive import Primitive
 from duckgrad.core.tape import Node
 from duckgrad.core.tracing import Trace, UntraceableError
 from duckgrad.dtypes import Spec
-from duckgrad.geometry import Geometry, layout
+from duckgrad.geometry import Geometry, layout, spanned
 
 #: A longer tape takes longer to compile than a few passes save.
 _MOST_NODES = 600
@@ -56,8 +55,7 @@ class _Inputs:
             view = None if saved.flags.c_contiguous else layout(saved)  # type: ignore[arg-type]
             slot = self._slots[id(saved)] = _Slot(len(self.arrays), view)
             if view is not None:
-                lowest = saved[tuple(slice(None, None, -1 if s < 0 else 1) for s in saved.strides)]  # type: ignore[index]
-                saved = as_strided(lowest, (view.span[1],), (saved.itemsize,))
+                saved = spanned(saved, view)  # type: ignore[arg-type]
             self.arrays.append(saved)
         return slot
 
@@ -67,18 +65,12 @@ class _Inputs:
 
 
 def _restored(described: Any, inputs: Sequence[Value]) -> Any:
+    if type(described) is tuple:
+        return tuple(_restored(each, inputs) for each in described)
     if type(described) is not _Slot:
-        return (
-            tuple(_restored(d, inputs) for d in described)
-            if type(described) is tuple
-            else described
-        )
-    value = inputs[described.number]
-    return (
-        value
-        if described.view is None
-        else bind(regions.view, (value,), {"region": described.view})
-    )
+        return described
+    value, view = inputs[described.number], described.view
+    return value if view is None else bind(regions.view, (value,), {"region": view})
 
 
 class _Cache:
@@ -129,9 +121,8 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         number[node] = k
         parents = tuple(number[parent] for parent in node.parents or ())
         held = inputs.describe((node.saved, node.out) if parents else (None, None))
-        records.append(
-            (node.primitive, parents, *held, tuple(node.params.items()), node.shape, node.dtype)
-        )
+        params = tuple(node.params.items())
+        records.append((node.primitive, parents, *held, params, node.shape, node.dtype))
     starts = tuple((number[node], inputs.describe(seed)) for node, seed in seeds)
     if not inputs.on_host:
         return None
@@ -160,9 +151,8 @@ def _staged(
                 linked = [None if k is None else nodes[k] for k in parents]
                 held = _restored((saved, out), inputs)
                 nodes.append(Node(primitive, linked, held[0], held[1], dict(params), shape, dtype))
-            found = tape.backward(
-                [(nodes[k], views.expose(_restored(s, inputs))) for k, s in starts], True
-            )
+            seeds = [(nodes[k], views.expose(_restored(seed, inputs))) for k, seed in starts]
+            found = tape.backward(seeds, True)
             reached = [k for k, node in enumerate(nodes) if node in found]
             graph = trace.finish([views.value_of(found[nodes[k]]) for k in reached])
     except UntraceableError:

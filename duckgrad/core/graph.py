@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -14,6 +14,7 @@ import numpy as np
 from duckgrad.core.levels import Params, Value, bind
 from duckgrad.core.primitive import Primitive
 from duckgrad.dtypes import DType, Shape
+from duckgrad.kernels.traversal import walk
 
 
 class GuardError(Exception):
@@ -67,22 +68,6 @@ def evaluate(var: Var, args: Sequence[Value]) -> Value:
     return out
 
 
-def needed(roots: Iterable[Var], known: Any = ()) -> list[Var]:
-    """`roots` and what they depend on, each after its arguments, stopping at `known` ones."""
-    order: list[Var] = []
-    seen: set[Var] = set()
-    stack = [(var, False) for var in reversed(list(roots))]
-    while stack:
-        var, ready = stack.pop()
-        if ready:
-            order.append(var)
-        elif var not in seen and var not in known:
-            seen.add(var)
-            stack.append((var, True))
-            stack += [(arg, False) for arg in var.args]
-    return order
-
-
 @dataclass(eq=False)
 class Graph:
     inputs: Sequence[Var]
@@ -114,7 +99,7 @@ class Graph:
     @cached_property
     def quiet(self) -> Graph:
         """Without the guards and warnings, for a second run on inputs that have passed them."""
-        live = set(needed(self.outputs))
+        live = set(walk(self.outputs))
         return Graph(self.inputs, [var for var in self.steps if var in live], self.outputs)
 
     def affected(self, flags: Sequence[bool], differentiably: bool) -> tuple[bool, ...]:

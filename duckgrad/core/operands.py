@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from duckgrad.core import elementwise, libraries, placement, residence, tensor, views
@@ -15,7 +14,7 @@ from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.dtypes import SUPPORTED, DType, is_inexact, supported
 from duckgrad.errors import UnsupportedError, warn
-from duckgrad.geometry import layout
+from duckgrad.geometry import layout, spanned
 
 if TYPE_CHECKING:
     from duckgrad.core.tensor import Tensor
@@ -94,9 +93,7 @@ def _alias(array: NDArray[Any]) -> Tensor:
     if array.flags.c_contiguous:
         return tensor.make(Cell(array.view(), FOREIGN), None, kind)
     geometry = layout(array)
-    lowest = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
-    memory = as_strided(lowest, (geometry.span[1],), (array.itemsize,))
-    return tensor.make(Cell(memory, FOREIGN), geometry, kind)
+    return tensor.make(Cell(spanned(array, geometry), FOREIGN), geometry, kind)
 
 
 def beside(data: Array, like: Array) -> Array:

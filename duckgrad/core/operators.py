@@ -81,7 +81,7 @@ _any_power = _binary(np.power)
 def _power(self: Tensor, other: Any) -> Tensor:
     """An ndarray's ``** 2`` is `np.square`, whose dtype for booleans is not `np.power`'s."""
     if type(other) is int and other == 2 and self.dtype.kind == "b" and self._kind < tensor.SCALAR:
-        return self.astype(np.int8)
+        return self.astype(np.int8)  # type: ignore[no-any-return]
     return _any_power(self, other)
 
 

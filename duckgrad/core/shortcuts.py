@@ -159,7 +159,7 @@ def total(a: Any) -> Tensor | None:
     if type(a) is not tensor.Tensor or a._cell.value.dtype.char not in "fd":
         return None
     x, box = _unboxed(a, False) if current() is DEFAULT else (None, None)
-    if box is None:
+    if x is None or box is None:
         return None
     params = {"axes": tuple(range(x.ndim)), "keepdims": False, "dtype": x.dtype}
     out = np.add.reduce(x, None)

@@ -31,6 +31,7 @@ from duckgrad.core.primitive import Primitive
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.dtypes import BOOL, Spec, is_inexact
 from duckgrad.errors import TraceTooLongError
+from duckgrad.kernels.traversal import walk
 
 #: The most operations that one trace may record.
 MAX_OPERATIONS = 4_000_000
@@ -262,7 +263,7 @@ class Trace(Level):
         """The value that `var` has for the example inputs."""
         known = self._elements
         with self._evaluating():
-            for step in graph.needed([var], known):
+            for step in walk([var], known):
                 if step.primitive is not None:
                     known[step] = graph.evaluate(step, [known[arg] for arg in step.args])
                 elif step.constant is not None:

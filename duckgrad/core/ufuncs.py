@@ -130,8 +130,7 @@ def _masked(where: Tensor, arg: Any, fill: int) -> Array:
 
 
 def _is_fortran(arg: Any) -> bool:
-    geometry = views.geometry_of(operands.as_tensor(arg))
-    return geometry.transpose(range(len(geometry.shape))[::-1]).is_contiguous
+    return views.geometry_of(operands.as_tensor(arg)).is_fortran
 
 
 def _laid_out(result: Tensor, order: str) -> Array:

@@ -9,12 +9,12 @@ from duckgrad.core.levels import Array
 from duckgrad.core.operands import as_tensor, holds_tensor, host_array, inexact
 from duckgrad.core.overrides import composite
 from duckgrad.dtypes import FLOAT64, is_inexact
-from duckgrad.functions.arguments import Axis
+from duckgrad.functions.arguments import Axis, along
 
 
-def along(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
+def sliced(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
     """The slice of `a` from `start` to `stop` on one axis."""
-    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (slice(start, stop),)]
+    return a[along(normalize_axis_index(axis, a.ndim), slice(start, stop))]
 
 
 def _on_axis(vector: Array, axis: int, ndim: int) -> Array:
@@ -40,7 +40,7 @@ def diff(
         a = np.concatenate([p if p.ndim else np.broadcast_to(p, edge) for p in parts], axis)
     change = np.not_equal if a.dtype == bool else np.subtract
     for _ in range(n):
-        a = change(along(a, axis, 1, None), along(a, axis, None, -1))
+        a = change(sliced(a, axis, 1, None), sliced(a, axis, None, -1))
     return a
 
 
@@ -68,7 +68,11 @@ def _spacing(given: Array, f: Array, axis: int) -> Array:
 
 
 def _interior(f: Array, h: Array, axis: int) -> Array:
-    before, middle, after = along(f, axis, None, -2), along(f, axis, 1, -1), along(f, axis, 2, None)
+    before, middle, after = (
+        sliced(f, axis, None, -2),
+        sliced(f, axis, 1, -1),
+        sliced(f, axis, 2, None),
+    )
     if not np.ndim(h):
         return (after - before) / (2.0 * h)
     h1, h2 = h[:-1], h[1:]
@@ -83,7 +87,7 @@ def _interior(f: Array, h: Array, axis: int) -> Array:
 
 def _one_sided(f: Array, h: Array, axis: int, order: int) -> Array:
     """The derivative at the start of `axis`."""
-    f0, f1, f2 = (along(f, axis, k, k + 1) for k in range(3))
+    f0, f1, f2 = (sliced(f, axis, k, k + 1) for k in range(3))
     h1, h2 = (h[:1], h[1:2]) if np.ndim(h) else (h, h)
     if order == 1:
         return (f1 - f0) / h1
@@ -124,4 +128,4 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Arr
     if x is not None:
         x = as_tensor(x)
         dx = _on_axis(diff(x), axis, y.ndim) if x.ndim == 1 else diff(x, axis=axis)
-    return np.sum((along(y, axis, 1, None) + along(y, axis, None, -1)) * dx / 2.0, axis)
+    return np.sum((sliced(y, axis, 1, None) + sliced(y, axis, None, -1)) * dx / 2.0, axis)

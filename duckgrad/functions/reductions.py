@@ -183,7 +183,7 @@ def count_nonzero(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Arr
     return sum_(as_tensor(as_tensor(a), BOOL), axis, keepdims=keepdims)
 
 
-def along(a: Array, axis: int | None) -> tuple[Tensor, int]:
+def _with_axis(a: Array, axis: int | None) -> tuple[Tensor, int]:
     """The operand and axis of a function for which no axis means the flattened array."""
     t = as_tensor(a)
     if axis is None or not t.ndim:
@@ -196,7 +196,7 @@ def _position(primitive: Primitive) -> Any:
         a: Array, axis: int | None = None, out: None = None, *, keepdims: bool = False
     ) -> Tensor:
         a = as_tensor(a)
-        rows, k = along(a, axis)
+        rows, k = _with_axis(a, axis)
         if not rows.shape[k]:
             raise ValueError(f"attempt to get {primitive.name} of an empty sequence")
         shape = reductions.reduced_shape(a.shape, axes_of(axis, a.ndim), keepdims)
@@ -212,13 +212,13 @@ argmin = composite(np.argmin, direct=False)(_position(reductions.argmin))
 
 @accumulating(np.cumsum)
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    a, axis = along(a, axis)
+    a, axis = _with_axis(a, axis)
     return reductions.cumsum(as_tensor(a, _accumulator(a, dtype)), axis=axis)
 
 
 @accumulating(np.cumprod)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
-    a, axis = along(a, axis)
+    a, axis = _with_axis(a, axis)
     return reductions.cumprod(as_tensor(a, _accumulator(a, dtype)), axis=axis)
 
 
@@ -235,7 +235,7 @@ def _cumulative(running: Any, identity: int) -> Any:
         x = as_tensor(x)
         if axis is None and x.ndim > 1:
             raise ValueError("For arrays which have more than one dimension `axis` is required.")
-        x, axis = along(x, axis)
+        x, axis = _with_axis(x, axis)
         found = running(x, axis, dtype)
         if not include_initial:
             return found

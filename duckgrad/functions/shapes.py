@@ -106,7 +106,7 @@ def broadcast_arrays(*args: Array, subok: bool = False) -> tuple[Array, ...]:
 
 def is_fortran(a: Tensor) -> bool:
     geometry = views.geometry_of(a)
-    return geometry.transpose(range(a.ndim)[::-1]).is_contiguous and not geometry.is_contiguous
+    return geometry.is_fortran and not geometry.is_contiguous
 
 
 def axis_order(a: Tensor, order: str | None) -> list[int] | None:

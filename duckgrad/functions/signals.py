@@ -12,7 +12,7 @@ from duckgrad.core.operands import as_tensor, promote, result_type
 from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
 from duckgrad.dtypes import FLOAT64
-from duckgrad.functions.calculus import along, diff
+from duckgrad.functions.calculus import diff, sliced
 from duckgrad.primitives import convolutions, sorting
 
 
@@ -115,5 +115,5 @@ def unwrap(p: Array, discont: Array = None, axis: int = -1, *, period: Array = m
     wrapped = np.where(ambiguous & (period % 2 == 0) if whole else ambiguous, half, wrapped)
     small = abs(steps) < (period / 2 if discont is None else discont)
     corrections = np.cumsum(np.where(small, 0, wrapped - steps), axis)
-    parts = along(p, axis, None, 1), along(p, axis, 1, None) + corrections
+    parts = sliced(p, axis, None, 1), sliced(p, axis, 1, None) + corrections
     return np.concatenate([as_tensor(part, dtype) for part in parts], axis)

@@ -50,6 +50,5 @@ class Entry(Function):
     def pointer(self, k: int) -> str:
         """Where the kernel's buffer number `k` starts."""
         entry = self.emit(f"getelementptr ptr, ptr %bases, {self.word(2 * k)}").name
-        return self.shifted(
-            self.emit(f"load ptr, ptr {entry}").name, _BYTE, self.word(2 * k + 1).name
-        )
+        start = self.emit(f"load ptr, ptr {entry}").name
+        return self.shifted(start, _BYTE, self.word(2 * k + 1).name)

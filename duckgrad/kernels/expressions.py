@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from duckgrad.dtypes import BOOL, DType
+from duckgrad.kernels.traversal import walk
 
 #: Operations that mean what NumPy's ufunc of the same name means, on operands of one dtype.
 ARITHMETIC = frozenset({
@@ -193,7 +194,7 @@ def where(condition: Expr, x: Any, y: Any) -> Expr:
         x = x.args[1]
     if y.op == "where" and y.args[0] is condition:
         y = y.args[2]
-    return x if x is y else make("where", (condition, x, y), x.dtype)  # type: ignore[no-any-return]
+    return x if x is y else make("where", (condition, x, y), x.dtype)
 
 
 def cast(x: Expr, dtype: DType) -> Expr:
@@ -208,25 +209,9 @@ def cast(x: Expr, dtype: DType) -> Expr:
 
 
 def bitcast(x: Expr, dtype: DType) -> Expr:
-    return (
-        constant(x.data.view(dtype), dtype) if x.op == "constant" else make("bitcast", (x,), dtype)
-    )
-
-
-def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
-    """The expressions in `roots`, each once and after its arguments, stopping at `known` ones."""
-    order: list[Expr] = []
-    seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        expr, ready = stack.pop()
-        if ready:
-            order.append(expr)
-        elif expr not in seen and expr not in known:
-            seen.add(expr)
-            stack.append((expr, True))
-            stack += [(arg, False) for arg in reversed(expr.args)]
-    return order
+    if x.op == "constant":
+        return constant(x.data.view(dtype), dtype)
+    return make("bitcast", (x,), dtype)
 
 
 def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:

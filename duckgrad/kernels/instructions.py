@@ -145,9 +145,8 @@ class Function:
             return x
         if not x.name.startswith("%"):
             return Operand(f"splat ({x})", x.dtype, lanes)
-        first = self.emit(
-            f"insertelement {type_of(x.dtype, lanes)} poison, {x}, i64 0", x.dtype, lanes
-        )
+        vector = type_of(x.dtype, lanes)
+        first = self.emit(f"insertelement {vector} poison, {x}, i64 0", x.dtype, lanes)
         return self.shuffle(first, [0] * lanes)
 
     def select(self, condition: Operand, x: Operand, y: Operand) -> Operand:
@@ -174,27 +173,22 @@ class Function:
             case "isnan":
                 return self.emit(f"fcmp uno {x}, {zero.name}", BOOL, lanes)
             case "negative":
-                return (
-                    self.operation("subtract", zero, x)
-                    if kind
-                    else self.emit(f"fneg {x}", dtype, lanes)
-                )
+                if kind:
+                    return self.operation("subtract", zero, x)
+                return self.emit(f"fneg {x}", dtype, lanes)
             case "invert":
-                return self.operation(
-                    "bitwise_xor", x, literal(-1 if dtype != BOOL else 1, dtype, lanes)
-                )
+                ones = literal(-1 if dtype != BOOL else 1, dtype, lanes)
+                return self.operation("bitwise_xor", x, ones)
             case "absolute":
-                return self.select(
-                    self.operation("less", x, zero), self.operation("negative", x), x
-                )
+                is_negative = self.operation("less", x, zero)
+                return self.select(is_negative, self.operation("negative", x), x)
             case "maximum" | "minimum":
                 beats = self.operation("less", *((y, x) if op == "maximum" else (x, y)))
                 found = self.select(beats, x, y)  # which is y if either is NaN
                 return found if kind else self.select(self.operation("isnan", x), x, found)
             case "times":
-                either = self.operation(
-                    "bitwise_or", *(self.operation("equal", a, zero) for a in args)
-                )
+                are_zero = [self.operation("equal", arg, zero) for arg in args]
+                either = self.operation("bitwise_or", *are_zero)
                 return self.select(either, zero, self.operation("multiply", x, y))
         raise NotImplementedError(op)
 
@@ -225,9 +219,8 @@ class Function:
         if dtype.kind == "u" and dtype.itemsize == 8:
             negative = self.operation("less", x, literal(0, x.dtype, x.lanes))
             return self.select(negative, convert("fptosi", dtype), convert("fptoui", dtype))
-        return self.cast(
-            convert("fptosi", dtype if dtype.kind == "i" and dtype.itemsize >= 4 else INT64), dtype
-        )
+        through = dtype if dtype.kind == "i" and dtype.itemsize >= 4 else INT64
+        return self.cast(convert("fptosi", through), dtype)
 
     def library(self, op: str, args: Sequence[Operand]) -> Operand:
         """The C library's function, on each lane."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.kernels.expressions import Expr, walk
+from duckgrad.kernels.expressions import Expr
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, identity
+from duckgrad.kernels.traversal import walk
 
 Memory = Mapping[Buffer, NDArray[Any]]
 

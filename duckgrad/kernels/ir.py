@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from duckgrad.dtypes import BOOL, DType, Shape, bounds
 from duckgrad.geometry import Geometry
-from duckgrad.kernels.expressions import LIBRARY, Expr, constant, make, rewrite, walk
+from duckgrad.kernels.expressions import LIBRARY, Expr, constant, make, rewrite
+from duckgrad.kernels.traversal import walk
 
 
 class Buffer:
@@ -63,7 +64,7 @@ class Store(NamedTuple):
     address: Address
     value: Expr
     combine: str | None = None  # "add", "multiply", "maximum" or "minimum"
-    index: Expr | None = None
+    index: Expr | None = None  # type: ignore[assignment]
 
 
 class Loop(NamedTuple):

@@ -10,10 +10,11 @@ from typing import Any
 from duckgrad.dtypes import BOOL, FLOAT64, DType
 from duckgrad.kernels import elementary, ir, loops
 from duckgrad.kernels.entries import Entry, in_memory
-from duckgrad.kernels.expressions import Expr, rewrite, walk
+from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.instructions import Operand, literal, type_of
 from duckgrad.kernels.ir import Address, Buffer, Loop, Store
 from duckgrad.kernels.tiling import Nest, Tiling
+from duckgrad.kernels.traversal import walk
 
 #: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
 _BLOCK = 32
@@ -54,9 +55,8 @@ class _Emitter(Entry):
         }
         task = "%task" if plan.tasks > 1 else 0
         for buffer, size in plan.partials.items():
-            self.moved[buffer] = self.shifted(
-                self.base(buffer), buffer.dtype, self.integer("mul", task, size)
-            )
+            whole, own = self.base(buffer), self.integer("mul", task, size)
+            self.moved[buffer] = self.shifted(whole, buffer.dtype, own)
         for nest in plan.setup:
             self.nest(nest, 0, 0)
         first = self.integer("mul", task, plan.share)
@@ -94,9 +94,8 @@ class _Emitter(Entry):
         def finish(totals: _Totals, indices: tuple[Any, ...]) -> None:
             for k, total in totals.items():
                 store = loop.stores[k]
-                _Row(self, bases, indices).write(
-                    store, total, 0, store.buffer in self.plan.accumulated
-                )
+                accumulates = store.buffer in self.plan.accumulated
+                _Row(self, bases, indices).write(store, total, 0, accumulates)
 
         def outer(indices: tuple[Any, ...]) -> _Totals:
             """Run the remaining axes, and return the totals over all of them."""
@@ -161,20 +160,16 @@ class _Row:
             for low, high, width in parts:
                 if width and low != high:
                     for k, found in self.stretch(loop, varying, low, high, width).items():
-                        totals[k] = (
-                            self.combined(loop.stores[k], totals[k], found)
-                            if k in totals
-                            else found
-                        )
+                        if k in totals:
+                            found = self.combined(loop.stores[k], totals[k], found)
+                        totals[k] = found
         return totals
 
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
         if any(store.index is not None for store in loop.stores):
             return 1
-        widest = max(
-            (e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"), default=0
-        )
-        widest = widest or max(4, *(root.dtype.itemsize for root in loop.roots))
+        floats = [e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"]
+        widest = max(floats or [4, *(root.dtype.itemsize for root in loop.roots)])
         lanes = self.code.vector_bytes // widest
         if length >= 8 * lanes and len(varying) <= 120:
             lanes *= 2  # two vectors at a time hide the latency of each
@@ -186,9 +181,8 @@ class _Row:
         for expr in walk(loop.roots, self.fixed):
             if expr.op == "load":
                 self.pointer(*expr.data)
-            if (expr.op == "load" and expr.data[1].strides[-1]) or any(
-                a in varying for a in expr.args
-            ):
+            moves = expr.op == "load" and expr.data[1].strides[-1]
+            if moves or any(arg in varying for arg in expr.args):
                 varying[expr] = None
             else:
                 self.fixed[expr] = self.evaluate(expr, [self.fixed[a] for a in expr.args], 0, 1)
@@ -241,9 +235,8 @@ class _Row:
 
     def combined(self, store: Store, x: Operand, y: Operand) -> Operand:
         dtype = max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
-        return self.code.operation(
-            store.combine or "", self.code.cast(x, dtype), self.code.cast(y, dtype)
-        )
+        x, y = self.code.cast(x, dtype), self.code.cast(y, dtype)
+        return self.code.operation(store.combine or "", x, y)
 
     def across(self, store: Store, x: Operand) -> Operand:
         """Reduce the lanes of a vector, pairwise."""
@@ -252,9 +245,8 @@ class _Row:
             padding = literal(ir.identity(store.combine or "", x.dtype).data, x.dtype, x.lanes)
             x = code.shuffle(x, range(1 << x.lanes.bit_length()), padding.name)
         while half := x.lanes // 2:
-            x = self.combined(
-                store, code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half))
-            )
+            low, high = code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half))
+            x = self.combined(store, low, high)
         return x
 
     def pointer(self, buffer: Buffer, address: Address) -> str:
@@ -262,15 +254,13 @@ class _Row:
         if (found := self.pointers.get((buffer, address))) is None:
             code, indices, total = self.code, list(self.indices), 0
             for axis, low, high in address.clamps:
-                indices[axis] = code.integer(
-                    "smin", code.integer("smax", indices[axis], low), high - 1
-                )
+                floored = code.integer("smax", indices[axis], low)
+                indices[axis] = code.integer("smin", floored, high - 1)
             for index, stride in zip(indices, address.strides):
                 if stride:
                     total = code.integer("add", code.integer("mul", index, stride), total)
-            found = code.shifted(
-                self.bases[buffer], buffer.dtype, code.integer("add", total, address.offset)
-            )
+            offset = code.integer("add", total, address.offset)
+            found = code.shifted(self.bases[buffer], buffer.dtype, offset)
             self.pointers[buffer, address] = found
         return found
 
@@ -287,9 +277,7 @@ class _Row:
         found = [code.shifted(first, dtype, k * stride) for k in range(lanes)]
         if index is None:
             return found
-        return [
-            code.shifted(place, dtype, code.lane(index, k).name) for k, place in enumerate(found)
-        ]
+        return [code.shifted(at, dtype, code.lane(index, k).name) for k, at in enumerate(found)]
 
     def read(
         self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
@@ -301,11 +289,9 @@ class _Row:
         found = code.vector([code.emit(text.format(place), dtype, width) for place in places])
         if width > 1 and address.strides[-1] < 0:
             found = code.shuffle(found, range(lanes)[::-1])
-        return (
-            code.operation("not_equal", found, literal(0, dtype, lanes))
-            if buffer.dtype == BOOL
-            else found
-        )
+        if buffer.dtype == BOOL:
+            return code.operation("not_equal", found, literal(0, dtype, lanes))
+        return found
 
     def write(
         self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None
@@ -333,16 +319,13 @@ class _Row:
                 return self.read(buffer, address, i, lanes, args[0] if args else None)
             case "within":
                 axis, low, high = expr.data
-                return code.emit(
-                    f"icmp ult i64 {code.integer('sub', self.indices[axis], low)}, {high - low}",
-                    BOOL,
-                )
+                past = code.integer("sub", self.indices[axis], low)
+                return code.emit(f"icmp ult i64 {past}, {high - low}", BOOL)
             case "cast":
                 return code.cast(args[0], expr.dtype)
             case "bitcast":
-                return code.emit(
-                    f"bitcast {args[0]} to {type_of(expr.dtype, lanes)}", expr.dtype, lanes
-                )
+                target = type_of(expr.dtype, lanes)
+                return code.emit(f"bitcast {args[0]} to {target}", expr.dtype, lanes)
             case "rarely":
                 return code.rarely(expr.data, *args)
         return code.operation(expr.op, *args)

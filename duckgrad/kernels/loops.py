@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from duckgrad.dtypes import BOOL
-from duckgrad.kernels.expressions import Expr, apply, constant, walk
+from duckgrad.kernels.expressions import Expr, apply, constant
 from duckgrad.kernels.ir import Address, Loop, Range, Store, readdress, within
+from duckgrad.kernels.traversal import walk
 
 
 def addresses(loop: Loop) -> list[Address]:
@@ -40,11 +41,8 @@ def merged(loop: Loop, first: int = 0) -> Loop:
     shape, kept = list(loop.shape), []
     for axis in range(len(shape)):
         inner = axis + 1
-        if (
-            first <= axis < len(shape) - 1
-            and not fixed & {axis, inner}
-            and all(s[axis] == s[inner] * loop.shape[inner] for s in strides)
-        ):
+        is_free = first <= axis < len(shape) - 1 and not fixed & {axis, inner}
+        if is_free and all(s[axis] == s[inner] * loop.shape[inner] for s in strides):
             shape[inner] *= shape[axis]
         else:
             kept.append(axis)

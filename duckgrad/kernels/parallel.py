@@ -13,9 +13,10 @@ from duckgrad.errors import DeviceError
 from duckgrad.geometry import contiguous
 from duckgrad.kernels import ir, scalars
 from duckgrad.kernels.dialects import Dialect
-from duckgrad.kernels.expressions import cast, constant, walk
+from duckgrad.kernels.expressions import cast, constant
 from duckgrad.kernels.ir import Address, Buffer, Loop, Store
 from duckgrad.kernels.stages import EACH, Stage, Writer, position
+from duckgrad.kernels.traversal import walk
 
 _INT32 = np.dtype(np.int32)
 #: One group takes a loop of up to this many elements.
@@ -175,9 +176,8 @@ def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store],
         )
         result = "b3[last]"
     else:
-        step = scalars.operation(
-            store.combine, ("t", scalars.loaded("b3[k]", dtype)), dtype, dialect
-        )
+        loaded = scalars.loaded("b3[k]", dtype)
+        step = scalars.operation(store.combine, ("t", loaded), dtype, dialect)
         walk_list = (
             f"{scalars.value_type(dtype)} t = {scalars.loaded('b4[b2[item]]', dtype)};\n"
             f"for (i32 k = item; k >= 0; k = b1[k]) t = {step};"

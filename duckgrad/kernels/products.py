@@ -132,9 +132,8 @@ class _Product(Entry):
 
         def panel(j: Any) -> None:
             columns, source = self.left(width, j, self.columns), self.at(b, (j, g["b_column"]))
-            self.pack(
-                source, self.packed_b, g["b_column"], g["b_inner"], columns, self.columns, depth
-            )
+            steps = g["b_column"], g["b_inner"]
+            self.pack(source, self.packed_b, *steps, columns, self.columns, depth)
 
             def tile(i: Any) -> None:
                 rows = Rows(chosen("ptr", *places(i)), apart, step)

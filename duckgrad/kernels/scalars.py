@@ -66,9 +66,8 @@ def operation(op: str, args: Sequence[str], dtype: DType, dialect: Dialect) -> s
     if op in _HELPERS:
         return f"dg_{op}({', '.join(args)})"
     if op == "fma":
-        return operation(
-            "add", (operation("multiply", args[:2], dtype, dialect), y), dtype, dialect
-        )
+        product = operation("multiply", args[:2], dtype, dialect)
+        return operation("add", (product, y), dtype, dialect)
     return _float(op, args, dtype, dialect) if dtype.kind == "f" else _integer(op, x, y, dtype)
 
 

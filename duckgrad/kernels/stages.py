@@ -16,8 +16,9 @@ import numpy as np
 from duckgrad.dtypes import INT64, DType, Shape
 from duckgrad.kernels import scalars
 from duckgrad.kernels.dialects import Dialect
-from duckgrad.kernels.expressions import Expr, make, rewrite, walk
+from duckgrad.kernels.expressions import Expr, make, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Store
+from duckgrad.kernels.traversal import walk
 
 #: Opens a loop in which the threads share out the items below a count.
 EACH = "for (i64 item = group * lanes + lane; item < {}; item += groups * lanes) {{"

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from duckgrad.kernels.expressions import Expr, make, rewrite, walk
+from duckgrad.kernels.expressions import Expr, make, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, load
+from duckgrad.kernels.traversal import walk
 
 
 class Template:
@@ -31,12 +32,10 @@ class Template:
                 if expr.op == "load":
                     data = self._relative(*data)
                 elif expr.op == "constant":
-                    is_open = open_numbers and expr.dtype.kind == "f" and data not in (0, 1)
-                    data = (
-                        self.numbers.setdefault(expr, len(self.numbers))
-                        if is_open
-                        else data.tobytes()
-                    )
+                    if open_numbers and expr.dtype.kind == "f" and data not in (0, 1):
+                        data = self.numbers.setdefault(expr, len(self.numbers))
+                    else:
+                        data = data.tobytes()
                 key.append((expr.op, expr.dtype.char, data, *[names[arg] for arg in expr.args]))
             key.append(loop.shape)
             key += [

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from duckgrad.dtypes import FLOAT32, FLOAT64
 from duckgrad.kernels import ir, loops
-from duckgrad.kernels.expressions import walk
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
+from duckgrad.kernels.traversal import walk
 
 #: The least work, in `ir.cost` times elements, that repays handing a task to a thread.
 _TASK = 150_000
@@ -107,9 +107,8 @@ def _add(
         reduced = [axis for axis in axes if _reduces(store, axis)]
         if store.combine is not None and split in reduced:
             if store.buffer not in partials:
-                widens = (store.combine, store.buffer.dtype) == ("add", FLOAT32) and axes[
-                    -1
-                ] in reduced
+                sums_singles = store.combine == "add" and store.buffer.dtype == FLOAT32
+                widens = sums_singles and axes[-1] in reduced
                 size, dtype = store.buffer.size, FLOAT64 if widens else store.buffer.dtype
                 padded = -(-size // 16) * 16  # no two tasks write to one cache line
                 partial = Buffer(padded * plan.tasks, dtype)
@@ -120,9 +119,8 @@ def _add(
             plan.accumulated.add(store.buffer)
         elif store.combine is not None and reduced and reduced != [axes[-1]]:
             kept = [axis for axis in axes if axis not in reduced]
-            start = Store(
-                store.buffer, store.address, ir.identity(store.combine, store.buffer.dtype)
-            )
+            identity = ir.identity(store.combine, store.buffer.dtype)
+            start = Store(store.buffer, store.address, identity)
             first = loops.permuted(Loop(loop.shape, (start,)), kept)
             plan.nests.append(Nest(first, None if split is None else kept.index(split)))
             plan.accumulated.add(store.buffer)

@@ -39,7 +39,8 @@ _routines: OrderedDict[Hashable, Routine] = OrderedDict()
 def prepare(kernel: Kernel) -> Call:
     template = Template(kernel, open_numbers=all(loop.size <= 1024 for loop in kernel.loops))
     with machine.lock:
-        routine = _routines[template.key] = _routines.pop(template.key, None) or _compile(template)
+        kept = _routines.pop(template.key, None)
+        routine = _routines[template.key] = kept or _compile(template)
         if len(_routines) > _MOST_ROUTINES:
             _routines.popitem(last=False)
     buffers = [None if k in routine.on_stack else b for k, b in enumerate(template.buffers)]

@@ -84,13 +84,12 @@ def _start(place: Place) -> Pointer:
 def product_calls(step: Opaque) -> Native | None:
     """A `matmul`, or None if it is better left to BLAS."""
     (a, b), var = step.args, step.var
-    found = products.plan(
-        a.geometry, b.geometry, var.shape[:-2], var.dtype, var.params["zero_wins"]
-    )
+    stack, zero_wins = var.shape[:-2], var.params["zero_wins"]
+    found = products.plan(a.geometry, b.geometry, stack, var.dtype, zero_wins)
     if found is None:
         return None
     stage, numbers = found
-    words = [*map(_start, (a, b, step.results[0])), *numbers]
+    words: list[Word] = [*map(_start, (a, b, step.results[0])), *numbers]
     return Native([(stage.address, stage.tasks, words)], stage, stage.tasks > 1)
 
 

@@ -55,13 +55,10 @@ class NativeProgram(Program):
             for step, each in zip(self._linked, self.steps)
         ]
         used = {buffer for buffers in touched for buffer in buffers}
-        constants = lowered.constants | {
-            b: v for step in natives for b, v in step.constants.items()
-        }
-        constants = {buffer: value for buffer, value in constants.items() if buffer in used}
-        returned = [
-            p.buffer for s in self._linked if isinstance(s, Opaque) for p in s.results.values()
-        ]
+        linked = {b: value for step in natives for b, value in step.constants.items()}
+        constants = {b: v for b, v in (lowered.constants | linked).items() if b in used}
+        opaques = [step for step in self._linked if isinstance(step, Opaque)]
+        returned = [place.buffer for step in opaques for place in step.results.values()]
         given = {*lowered.inputs, *returned}
         made = {p.buffer: p.geometry.shape for p in lowered.outputs if p.buffer not in given}
 
@@ -72,11 +69,8 @@ class NativeProgram(Program):
         self._made = [(shape, buffer.dtype) for buffer, shape in made.items()]
         self._fixed = [np.ascontiguousarray(value) for value in constants.values()]
         self._fixed += [np.empty(0)] * len(returned)
-        self._allocate = (
-            memory.empty
-            if max([self._arena, *(b.nbytes for b in made)]) >= memory.POOLED
-            else np.empty
-        )
+        largest = max([self._arena, *(buffer.nbytes for buffer in made)])
+        self._allocate = memory.empty if largest >= memory.POOLED else np.empty
         self._outputs = [(self._position[p.buffer], p.geometry.shape) for p in lowered.outputs]
         counts = [p.buffer for p in lowered.outputs]
         self.fresh = [p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs]
@@ -104,9 +98,9 @@ class NativeProgram(Program):
             )
 
     def _home(self, buffer: Buffer) -> tuple[int, int]:
-        return (
-            (self._position[buffer], 0) if buffer in self._position else (0, self._offsets[buffer])
-        )
+        if buffer in self._position:
+            return self._position[buffer], 0
+        return 0, self._offsets[buffer]
 
     def _link(self, step: Kernel | Opaque) -> Native | Opaque:
         if isinstance(step, Kernel):
@@ -119,9 +113,8 @@ class NativeProgram(Program):
         outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
         key = (Body, *outputs)
         if key not in inner.derived:
-            inner.derived[key] = NativeProgram(
-                Graph.pruned(inner.inputs, inner.steps, outputs), True
-            ).body
+            pruned = Graph.pruned(inner.inputs, inner.steps, outputs)
+            inner.derived[key] = NativeProgram(pruned, nested=True).body
         return step if inner.derived[key] is None else linking.loop_calls(step, inner.derived[key])
 
     def _lay_out(
@@ -129,20 +122,16 @@ class NativeProgram(Program):
     ) -> None:
         """Group the steps into runs and calls, and say after which each opaque result is dead."""
         last = {buffer: k for k, buffers in enumerate(touched) for buffer in buffers}
-        numbers = range(len(self._linked))
-        for _, group in itertools.groupby(
-            numbers, lambda k: k if isinstance(self._linked[k], Opaque) else -1
-        ):
+        labels = [k if isinstance(step, Opaque) else -1 for k, step in enumerate(self._linked)]
+        for _, group in itertools.groupby(range(len(labels)), labels.__getitem__):
             ks = list(group)
             buffers = list(dict.fromkeys(buffer for k in ks for buffer in touched[k]))
             dead = [self._position[b] for b in buffers if b in passing and last[b] <= ks[-1]]
             steps: list[Any] = [self._linked[k] for k in ks]
-            made = (
-                self._call(steps[0])
-                if isinstance(steps[0], Opaque)
-                else self._run(steps, buffers, flags)
-            )
-            self._plan.append((made, dead))
+            if isinstance(steps[0], Opaque):
+                self._plan.append((self._call(steps[0]), dead))
+            else:
+                self._plan.append((self._run(steps, buffers, flags), dead))
 
     def _run(
         self, steps: Sequence[Native], buffers: Sequence[Buffer], flags: dict[Buffer, Var]
@@ -179,9 +168,8 @@ class NativeProgram(Program):
             bases = (runtime.pool, scratch, *given, *outputs, *self._fixed)
             if not runtime.enter(self._only.table.header, bases):
                 return outputs
-            return self._concluded(
-                list(itertools.compress(self._only.flags, scratch)), inputs, outputs
-            )
+            flagged = list(itertools.compress(self._only.flags, scratch))
+            return self._concluded(flagged, inputs, outputs)
         arrays = [
             allocate(self._arena, BOOL),
             *map(_as_array, inputs, self._dtypes, _IN_C_ORDER),
@@ -190,17 +178,16 @@ class NativeProgram(Program):
         ]
         raised: list[Var] = []
         for step, dead in self._plan:
-            if type(step) is _Call:
+            if isinstance(step, _Call):
                 _call(step, arrays)
-            elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):  # type: ignore[union-attr]
+            elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):
                 raised += itertools.compress(step.flags, arrays[0])
                 if not can_continue(raised):
                     return self._concluded(raised, inputs, [])
             for k in dead:
                 arrays[k] = arrays[0]
-        return self._concluded(
-            raised, inputs, [arrays[k].reshape(shape) for k, shape in self._outputs]
-        )
+        outputs = [arrays[k].reshape(shape) for k, shape in self._outputs]
+        return self._concluded(raised, inputs, outputs)
 
     def _concluded(
         self, raised: Sequence[Var], inputs: Sequence[Value], outputs: list[Value]

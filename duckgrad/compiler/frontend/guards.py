@@ -173,9 +173,9 @@ class _Walk:
         for base in bases:
             for name, member in vars(base).items():
                 if name.startswith("__") and name.endswith("__"):
-                    if isinstance(member, types.FunctionType) and (
-                        constructs if name.endswith(("init__", "new__")) else name not in _UNCALLED
-                    ):
+                    builds = name.endswith(("init__", "new__"))
+                    is_called = constructs if builds else name not in _UNCALLED
+                    if isinstance(member, types.FunctionType) and is_called:
                         self._follow([member])
                 elif name in self.known.attributes or self.known.reflection:
                     names.add(name)

@@ -52,9 +52,8 @@ def flatten(tree: Any, leaves: list[Any]) -> Nest | None:
             leaves.append(tree)
             return None
         tree = _attributes(tree)
-    return Nest(
-        kind, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()]), setting
-    )
+    children = tuple([flatten(item, leaves) for item in tree.values()])
+    return Nest(kind, tuple(tree), children, setting)
 
 
 def kinds(nest: Nest | None) -> set[type]:

@@ -31,9 +31,9 @@ def same(now: Any, then: Any) -> bool:
 
 
 def _same_items(now: Any, then: Any) -> bool:
-    return len(now) == len(then) and (
-        all(map(operator.is_, now, then)) or all(map(same, now, then))
-    )
+    if len(now) != len(then):
+        return False
+    return all(map(operator.is_, now, then)) or all(map(same, now, then))
 
 
 class Place:

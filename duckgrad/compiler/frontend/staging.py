@@ -16,12 +16,13 @@ from duckgrad.compiler.frontend.guards import Guards
 from duckgrad.compiler.frontend.results import Results, copied
 from duckgrad.compiler.frontend.signatures import Arguments, is_transformed, state_of, whole, window
 from duckgrad.compiler.subgraphs import calls
-from duckgrad.core import graph, regions, tensor, views
+from duckgrad.core import regions, tensor, views
 from duckgrad.core.levels import Box, Value, bind, detached, payload, records
 from duckgrad.core.modes import current, no_grad
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.tracing import Trace, UntraceableError, survivor
+from duckgrad.kernels.traversal import walk
 
 
 class Staged:
@@ -83,7 +84,7 @@ class Staged:
         """A leaf stays a leaf when it is updated under `no_grad`, which a graph cannot say."""
         inputs, count = {self.graph.inputs[k] for k in written}, -len(self.written)
         recorded = [v for v, r in zip(self.graph.outputs[:count], self._recording) if r]
-        for var in graph.needed(recorded if inputs else ()):
+        for var in walk(recorded if inputs else ()):
             if var.primitive in (regions.update, regions.scatter) and var.args[0] in inputs:
                 raise UntraceableError("it computes with a leaf after it has updated it")
 

@@ -64,15 +64,13 @@ def _placed(value: Value, device: str) -> Resident:
 
 def _view(x: Resident, region: Geometry) -> Resident:
     if not region.size or x.geometry.is_contiguous:
-        return Resident(
-            x.memory, region._replace(offset=region.offset + x.geometry.offset), x.dtype
-        )
+        moved = region._replace(offset=region.offset + x.geometry.offset)
+        return Resident(x.memory, moved, x.dtype)
     if (found := coordinates(region, x.shape)) is None:
         return _view(execute(regions.copy, (x,), {}), region)
     offset, *strides = (int(np.dot(at, x.geometry.strides)) for at in (found.start, *found.steps))
-    return Resident(
-        x.memory, Geometry(region.shape, tuple(strides), x.geometry.offset + offset), x.dtype
-    )
+    composed = Geometry(region.shape, tuple(strides), x.geometry.offset + offset)
+    return Resident(x.memory, composed, x.dtype)
 
 
 def _on_device(primitive: Primitive, args: Sequence[Value], params: Params, device: str) -> Value:

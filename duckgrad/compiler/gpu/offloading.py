@@ -64,9 +64,8 @@ def _within_limit(loop: Loop, apart: Container[Buffer], most: int) -> Iterator[L
     """`loop`, after copies into the arena of the buffers that one launch has no room for."""
     written = {store.buffer for store in loop.stores}
     read = dict.fromkeys(load.data[0] for load in loop.loads)
-    used = [
-        buffer for buffer in (*written, *(b for b in read if b not in written)) if buffer in apart
-    ]
+    only_read = [buffer for buffer in read if buffer not in written]
+    used = [buffer for buffer in (*written, *only_read) if buffer in apart]
     copies = {buffer: Buffer(buffer.size, buffer.dtype) for buffer in used[most:]}
     flat = Address(0, (1,))
     for buffer, duplicate in copies.items():

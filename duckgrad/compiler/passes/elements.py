@@ -81,9 +81,8 @@ class Elements:
         if bounds:
             low, high = ir.span(address, self.shape)
             if low < 0 or high > place.buffer.size:
-                address = address._replace(
-                    clamps=tuple(r for r in bounds if address.strides[r.axis])
-                )
+                clamps = tuple(bound for bound in bounds if address.strides[bound.axis])
+                address = address._replace(clamps=clamps)
         return ir.load(place.buffer, address)
 
     def compute(self, var: Var, index: Index, bounds: Bounds = ()) -> Expr:
@@ -100,9 +99,8 @@ class Elements:
                     return constant(value, var.dtype)
                 return self._load(Place(self.places[base].buffer, region), index, bounds)
             columns = list(zip(*found.steps)) or [()] * base.ndim
-            return self.at(
-                base, tuple(map(self._sum, found.start, [index] * base.ndim, columns)), bounds
-            )
+            in_base = tuple(map(self._sum, found.start, [index] * base.ndim, columns))
+            return self.at(base, in_base, bounds)
         if form is Form.GATHER:
             if (value := uniform(base)) is not None:
                 return constant(value, var.dtype)

@@ -39,9 +39,8 @@ _LINEAR_IN_ALL = (UFUNCS[np.add], UFUNCS[np.subtract], UFUNCS[np.negative])
 
 
 def factored(graph: Graph) -> Graph:
-    if not any(
-        var.primitive is reductions.total and var.args[0].size >= _LARGE for var in graph.steps
-    ):
+    totals = (var for var in graph.steps if var.primitive is reductions.total)
+    if not any(var.args[0].size >= _LARGE for var in totals):
         return graph
     builder = Builder()
     new: dict[Var, Var] = {}
@@ -51,17 +50,13 @@ def factored(graph: Graph) -> Graph:
     for old in graph.steps:
         args = [new.get(arg, arg) for arg in old.args]
         var = new[old] = builder.like(old, args)
-        if any(arg in late or (var.size == 1 and arg.size >= _LARGE) for arg in args) and not (
-            var.primitive is regions.view and args[0] not in late
-        ):
+        waits = any(arg in late or (var.size == 1 and arg.size >= _LARGE) for arg in args)
+        if waits and (var.primitive is not regions.view or args[0] in late):
             late.add(var)
         if var.dtype.kind != "f" or var not in late:
             continue
-        if (
-            var.primitive is reductions.total
-            and args[0] in products
-            and args[0].size >= _LARGE * var.size**0.5
-        ):
+        sums_a_product = var.primitive is reductions.total and args[0] in products
+        if sums_a_product and args[0].size >= _LARGE * var.size**0.5:
             scalar, rest = products[args[0]]
             new[old] = _scaled(builder, scalar, builder.like(var, [rest]))
             late.add(new[old])

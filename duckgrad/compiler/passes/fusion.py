@@ -12,8 +12,9 @@ from duckgrad.compiler.passes.lowering import Lowered, Opaque, Statement
 from duckgrad.compiler.passes.nesting import nested
 from duckgrad.dtypes import Shape
 from duckgrad.kernels import ir
-from duckgrad.kernels.expressions import Expr, rewrite, walk
+from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
+from duckgrad.kernels.traversal import walk
 
 #: Kernels of small loops are cut at this cost. An unrolled Python loop then gives the same few
 #: kernels again and again, and each is compiled once.
@@ -164,10 +165,8 @@ class _Group:
         rows = shape[:1] == self.shapes[0][:1] and shape[0] >= _FEWEST_ROWS
         for load in loads:
             loop, stores = self.written[load.data[0]]
-            local = rows and not load.args
-            if not (
-                local and all(_same_row(s, self.shapes[loop], load.data[1], shape) for s in stores)
-            ):
+            same = (_same_row(store, self.shapes[loop], load.data[1], shape) for store in stores)
+            if not rows or load.args or not all(same):
                 return "a reduction" if stores[0].combine else "a read of other elements"
         return None if rows else "a change of shape"
 
@@ -220,11 +219,8 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
                         why = why or refusal
                     else:
                         candidates += finish(candidate)
-            by_shape[task.loop.shape] = [
-                t
-                for t in candidates
-                if not t.done and t.call is None and t.loop.shape == task.loop.shape
-            ]
+            pending = (t for t in candidates if not t.done and t.call is None)
+            by_shape[task.loop.shape] = [t for t in pending if t.loop.shape == task.loop.shape]
         if why is None and (task := upcoming()) is not None:
             why = (
                 "a change of shape"
@@ -260,8 +256,7 @@ def _finished(order: Sequence[tuple[_Group | _Task, str]], lowered: Lowered) -> 
                 touched.update(dict.fromkeys(load.data[0] for load in loop.loads))
                 needed.update(touched)
         if loops:
-            kernel = Kernel(
-                loops[::-1], not item.small and len(loops) > 1, frozenset(private & touched.keys())
-            )
+            tiled = not item.small and len(loops) > 1
+            kernel = Kernel(loops[::-1], tiled, frozenset(private & touched.keys()))
             steps.append(Scheduled(kernel, list(touched), why))
     return steps[::-1]

@@ -15,6 +15,7 @@ from duckgrad.dtypes import DType
 from duckgrad.geometry import coordinates
 from duckgrad.kernels import expressions, ir
 from duckgrad.kernels.expressions import Expr
+from duckgrad.kernels.traversal import walk
 from duckgrad.primitives import joins, products, reductions
 
 COMBINES = {
@@ -133,7 +134,7 @@ class Inlining:
                 for arg, value in zip(var.args, fixed)
             ]
             found = expression(var, args)
-            self._probes[key] = None if found is None else ir.cost(expressions.walk([found], args))
+            self._probes[key] = None if found is None else ir.cost(walk([found], args))
         return self._probes[key]
 
     def _source(self, var: Var) -> Var:
@@ -154,9 +155,8 @@ class Inlining:
                 stored.update(map(self._source, var.args))
             elif form is Form.GATHER or form is Form.VIEW:
                 base = var.args[0]
-                if form is Form.GATHER or (
-                    var.size and not coordinates(var.params["region"], base.shape)
-                ):
+                gathers = form is Form.GATHER
+                if gathers or (var.size and not coordinates(var.params["region"], base.shape)):
                     stored.add(base)  # it is addressed by position in C order
                 if base in overwritten and var.size * _SMALL <= base.size:
                     stored.add(var)  # read now, so that the write can happen in place
@@ -176,9 +176,8 @@ class Inlining:
                 domain = var.size
                 if var.primitive is products.matmul:
                     domain *= var.args[0].shape[-1]
-                if (form is not Form.PIECES and arg.size < domain) or (
-                    transparent and var in stretched
-                ):
+                broadcast = form is not Form.PIECES and arg.size < domain
+                if broadcast or (transparent and var in stretched):
                     stretched.add(arg)
 
         costs: dict[Var, int] = {}
@@ -190,11 +189,8 @@ class Inlining:
             if var in stored:
                 continue
             inlined = [arg for arg in set(var.args) if arg in costs and arg not in stored]
-            own = (
-                self._own_cost(var)
-                if form is Form.MAP and var.primitive is not regions.wrap_index
-                else 2 * (form is not Form.VIEW)
-            )
+            computes = form is Form.MAP and var.primitive is not regions.wrap_index
+            own = self._own_cost(var) if computes else 2 * (form is not Form.VIEW)
             loads = sum(arg.size > 1 for arg in set(var.args)) - len(inlined)
             cost = costs[var] = (own or 0) + max(loads, 0) + sum(costs[arg] for arg in inlined)
             depth = depths[var] = 1 + max((depths[arg] for arg in inlined), default=0)

@@ -76,11 +76,8 @@ class _Lowering:
         for var in self.graph.outputs:
             place = self.place(var)
             entire = place.geometry.is_contiguous and place.buffer.size == var.size
-            if (
-                not entire
-                or place.buffer in self.result.constants
-                or (distinct and place.buffer in taken)
-            ):
+            shared = place.buffer in self.result.constants or (distinct and place.buffer in taken)
+            if shared or not entire:
                 place = self.duplicate(var)
             taken.add(place.buffer)
             self.result.outputs.append(whole(place.buffer, var.shape))
@@ -160,9 +157,8 @@ class _Lowering:
             self.write(var, position)
         elif var in self.plan.stored and form is not Form.CHECK:
             self.places[var] = self.duplicate(var)
-        if (
-            form is Form.CHECK or (form is Form.MAP and var.primitive is regions.wrap_index)
-        ) and var.args[0].size:
+        wraps = form is Form.MAP and var.primitive is regions.wrap_index
+        if (form is Form.CHECK or wraps) and var.args[0].size:
             self.check(var)
         if form is Form.CHECK:
             self.places[var] = self.place(Var((), BOOL, constant=np.False_))
@@ -201,11 +197,8 @@ class _Lowering:
             return
         old, *operands = var.args
         target = self.places.get(old)  # type: ignore[assignment]
-        if (
-            target is None
-            or target.buffer not in self.scratch
-            or self.plan.last_read[old] > position
-        ):
+        in_scratch = target is not None and target.buffer in self.scratch
+        if not in_scratch or self.plan.last_read[old] > position:
             target = self.duplicate(old)
         self.places[var] = target
         if not operands[0].size:
@@ -241,9 +234,8 @@ class _Lowering:
             expected = Var(x.shape, bits, constant=seen)
             if uniform(expected) is None:
                 self.place(expected)
-            raised = (value if bits == x.dtype else bitcast(value, bits)).ne(
-                at.at(expected, at.index)
-            )
+            actual = value if bits == x.dtype else bitcast(value, bits)
+            raised = actual.ne(at.at(expected, at.index))
         elif var.primitive is regions.wrap_index:
             index, size = cast(value, var.dtype), var.params["size"]
             raised = (index < (0 if x.dtype.kind == "u" else -size)) | (index >= size)
@@ -253,9 +245,8 @@ class _Lowering:
             return
         point = Address(0, ())
         if at.shape:
-            self.emit(
-                at, Store(found := Buffer(1, BOOL), Address(0, at.zero[1:]), raised, "maximum")
-            )
+            found = Buffer(1, BOOL)
+            self.emit(at, Store(found, Address(0, at.zero[1:]), raised, "maximum"))
             raised = ir.load(found, point)
         flag = Buffer(1, BOOL)
         self.result.flags[flag] = var

@@ -5,8 +5,8 @@ import math
 from duckgrad.compiler.passes.inlining import TINY
 from duckgrad.geometry import Geometry, memory_order
 from duckgrad.kernels import ir, loops
-from duckgrad.kernels.expressions import walk
 from duckgrad.kernels.ir import Loop
+from duckgrad.kernels.traversal import walk
 
 #: An inner axis this short wastes vector lanes, so the axis outside it is vectorised instead.
 _SHORT = 8

@@ -104,6 +104,5 @@ def _view(builder: Builder, base: Var, var: Var) -> Var:
         return base
     if region.is_contiguous:  # the strides of axes of length one mean nothing
         region = contiguous(region.shape)._replace(offset=region.offset)
-    return builder.add(
-        Var(var.shape, var.dtype, var.device, regions.view, (base,), {"region": region})
-    )
+    viewed = Var(var.shape, var.dtype, var.device, regions.view, (base,), {"region": region})
+    return builder.add(viewed)
