@@ -87,9 +87,9 @@ def _array(node: dict[str, Any], array: NDArray[Any]) -> Any:
         array = array.view({"f": "F", "d": "D"}[array.dtype.char]).reshape(array.shape[:-1])
     if node["type"] == "ndarray":
         return array[()] if node["scalar"] else array
-    return (
-        views.wrap(array) if node["scalar"] else tensor.make(Cell(array, OWNED), None, tensor.ARRAY)
-    )
+    if node["scalar"]:
+        return views.wrap(array)
+    return tensor.make(Cell(array, OWNED), None, tensor.ARRAY)
 
 
 def _record(node: dict[str, Any], fields: dict[str, Any], cls: Any) -> Any:

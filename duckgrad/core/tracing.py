@@ -242,9 +242,8 @@ class Trace(Level):
         if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
             raise self.escaped()
         args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
-        return bind(
-            primitive, args, {**params, "inplace": False} if "inplace" in params else params
-        )
+        copying = {**params, "inplace": False} if "inplace" in params else params
+        return bind(primitive, args, copying)
 
     def _readable(self) -> bool:
         """Whether the examples are the inputs' only elements, which is not so under `vmap`."""

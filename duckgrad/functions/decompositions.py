@@ -56,9 +56,8 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
 def eigh(a: Array, UPLO: str = "L") -> Any:
     if (triangle := UPLO.upper()) not in ("L", "U"):
         raise ValueError(f"UPLO argument must be 'L' or 'U', not {UPLO!r}")
-    return RESULTS.EighResult(
-        *spectra.eigh(hermitian_from(squares(a), triangle), triangle=triangle)
-    )
+    whole = hermitian_from(squares(a), triangle)
+    return RESULTS.EighResult(*spectra.eigh(whole, triangle=triangle))
 
 
 @composite(np.linalg.eigvalsh)

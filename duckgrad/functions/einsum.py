@@ -77,9 +77,8 @@ def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, 
             elif n not in (1, sizes[label]):
                 raise ValueError(f"einsum: the shapes {shapes} do not broadcast in {subscripts!r}")
     if not arrow:
-        right = "..." + "".join(
-            sorted(k for k, n in Counter(left).items() if n == 1 and k in sizes)
-        )
+        once = [k for k, n in Counter(left).items() if n == 1 and k in sizes]
+        right = "..." + "".join(sorted(once))
     output = _expanded(right, sum(label not in _LETTERS for label in sizes))
     if len(sizes.keys() & set(output)) != len(output):
         raise ValueError(f"einsum: each subscript of {right!r} must be once there, and in an input")

@@ -136,11 +136,9 @@ def block(arrays: Any) -> Array:
 @composite(np.append, direct=False)
 def append(arr: Array, values: Array, axis: int | None = None) -> Tensor:
     parts = as_tensor(arr), as_tensor(values)
-    return (
-        concatenate([np.ravel(part) for part in parts])
-        if axis is None
-        else concatenate(parts, axis)
-    )
+    if axis is None:
+        return concatenate([np.ravel(part) for part in parts])
+    return concatenate(parts, axis)
 
 
 def lined_up(a: Array, axis: int | None) -> tuple[Tensor, int]:

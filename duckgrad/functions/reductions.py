@@ -89,9 +89,8 @@ def sum_(
     terms = masked(a, where, 0)
     if dtype != a.dtype and not np.can_cast(a.dtype, dtype):
         terms = as_tensor(terms, dtype)
-    found = reductions.total(
-        terms, axes=axes_of(axis, a.ndim), keepdims=bool(keepdims), dtype=dtype
-    )
+    axes = axes_of(axis, a.ndim)
+    found = reductions.total(terms, axes=axes, keepdims=bool(keepdims), dtype=dtype)
     return found if initial is None else start_of(initial, dtype) + found
 
 

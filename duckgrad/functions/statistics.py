@@ -124,6 +124,6 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = Non
     # The bounds only mend rounding, so the derivative is that of the plain ratio.
     plain = c.detach()
     bounded = np.clip(plain.real, -1, 1)
-    return borrowed(
-        bounded + 1j * np.clip(plain.imag, -1, 1) if c.dtype.kind == "c" else bounded, c
-    )
+    if c.dtype.kind == "c":
+        bounded = bounded + 1j * np.clip(plain.imag, -1, 1)
+    return borrowed(bounded, c)

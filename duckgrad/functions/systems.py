@@ -147,9 +147,8 @@ def lstsq(a: Array, b: Array, rcond: Array = None) -> tuple[Array, ...]:
     x, rank, values = host.call(_least_squares, a, b, *cutoff)
     parts = spectra.svd(a, full=False)
     kept = np.arange(min(m, n)) < rank
-    p = _pseudoinverse(
-        a, [t.detach() for t in parts], kept, rcond is not None and _truncates(rcond, a)
-    )
+    truncates = rcond is not None and _truncates(rcond, a)
+    p = _pseudoinverse(a, [t.detach() for t in parts], kept, truncates)
     x = solvers.valued(p @ b, x)
     try:
         overdetermined = m > n and bool(rank == n)

@@ -81,11 +81,9 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Tensor:
 def _extent(filt: Any) -> Any:
     """For each axis, the first position of an element that is not zero and one past the last."""
     found = np.argwhere(filt)
-    return (
-        np.stack([found.min(0), found.max(0) + 1], 1)
-        if found.size
-        else np.zeros((filt.ndim, 2), int)
-    )
+    if not found.size:
+        return np.zeros((filt.ndim, 2), int)
+    return np.stack([found.min(0), found.max(0) + 1], 1)
 
 
 @composite(np.trim_zeros, direct=False)

@@ -20,11 +20,9 @@ class _ArrayType(type):
     def __instancecheck__(cls, instance: Any) -> bool:
         if cls is not ndarray:
             return super().__instancecheck__(instance)
-        return (
-            instance._kind < SCALAR
-            if type(instance) is Tensor
-            else isinstance(instance, np.ndarray)
-        )
+        if type(instance) is Tensor:
+            return instance._kind < SCALAR
+        return isinstance(instance, np.ndarray)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         if cls is not ndarray:
@@ -93,9 +91,8 @@ class vectorize(np.vectorize):
         if not mapped:
             return self.pyfunc(*args, **kwargs)
         ranks = _core_ranks(self.signature, len(mapped))
-        outer = np.broadcast_shapes(
-            *(a.shape[: a.ndim - n] for a, n in zip(mapped.values(), ranks))
-        )
+        stacks = [a.shape[: a.ndim - n] for a, n in zip(mapped.values(), ranks)]
+        outer = np.broadcast_shapes(*stacks)
         if 0 in outer:
             return adopted(super().__call__(*_detached(args), **_detached(kwargs)))
         spread = {

@@ -22,9 +22,8 @@ def _row(a: Any, b: Any, start: int, size: int) -> Any:
     back = np.ascontiguousarray(b[::-1])
     before = [a[:n] @ back[-n:] for n in range(start + 1, len(b))]
     after = [a[-n:] @ back[:n] for n in range(len(b) - 1, len(a) + len(b) - 1 - start - size, -1)]
-    return np.concatenate(
-        [np.array(before, a.dtype), np.convolve(a, b, "valid"), np.array(after, a.dtype)]
-    )
+    middle = np.convolve(a, b, "valid")
+    return np.concatenate([np.array(before, a.dtype), middle, np.array(after, a.dtype)])
 
 
 def _plain(a: Any, b: Any, start: int, size: int) -> Any:

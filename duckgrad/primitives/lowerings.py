@@ -86,9 +86,8 @@ def floor_divide(x: Expr, y: Expr) -> Expr:
         return where(y.eq(0), 0, quotient)
     near = (x - rest) / y - excess  # a whole number but for rounding
     floor = apply("floor", near)
-    whole = where(
-        near.eq(0), apply("copysign", 0, x / y), floor + cast(near - floor > 0.5, x.dtype)
-    )
+    signed_zero = apply("copysign", 0, x / y)
+    whole = where(near.eq(0), signed_zero, floor + cast(near - floor > 0.5, x.dtype))
     return where(y.eq(0), x / y, whole)
 
 

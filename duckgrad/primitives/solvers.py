@@ -27,9 +27,8 @@ def _invert(a: Any, *, strict: bool) -> Any:
             raise
     with np.errstate(all="ignore"):
         singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
-    return np.where(
-        singular, np.nan, np.linalg.inv(np.where(singular, on_diagonal(a.shape[-1]), a))
-    )
+    invertible = np.where(singular, on_diagonal(a.shape[-1]), a)
+    return np.where(singular, np.nan, np.linalg.inv(invertible))
 
 
 #: ``inverse(a, strict=)``. A singular matrix raises if `strict`, and otherwise gives NaN.
@@ -95,9 +94,8 @@ def chain_divide(b: Array, a: Array, triangle: str | None = None) -> Array:
 
 def _solve_jvp(tangents: Sequence[Array], x: Array, a: Array, b: Array, **params: Any) -> Array:
     da, db = tangents
-    return chain_solve(
-        a, total(db, None if da is None else -chain_matmul(da, x)), params["triangle"]
-    )
+    residual = total(db, None if da is None else -chain_matmul(da, x))
+    return chain_solve(a, residual, params["triangle"])
 
 
 def _solve_vjp(g: Array, wanted: Flags, x: Array, a: Array, b: Array, **params: Any) -> Any:

@@ -119,9 +119,8 @@ class _Call:
         return [trees.unflatten(s, [next(items) for _ in found]) for found, s in self.trees]
 
     def arguments(self, arrays: Arrays) -> list[Any]:
-        return self.nested(
-            merged(self.is_operand, list(map(_as_kind, arrays, self.kinds)), self.leaves)
-        )
+        converted = list(map(_as_kind, arrays, self.kinds))
+        return self.nested(merged(self.is_operand, converted, self.leaves))
 
     def split(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """The arguments in `nondiff_argnums`, and the others."""
@@ -253,9 +252,8 @@ class _VjpCall(_Call):
                 )
             leaves: list[Any] = []
             free = [not fixed for fixed in self.fixed]
-            for part, (found, structure) in zip(
-                merged(free, parts, [None] * len(free)), self.trees
-            ):
+            spread = merged(free, parts, [None] * len(free))
+            for part, (found, structure) in zip(spread, self.trees):
                 leaves += found if part is None else trees.flatten_up_to(structure, part)
             pairs = compress(zip(compress(leaves, self.is_operand), args), wanted)
             return [self.fit(part, arg, "cotangent") for part, arg in pairs]

@@ -79,9 +79,8 @@ def _jacobian(
         return [views.wrap(tangent) for tangent in push(flat, given, tangents).tangents]
 
     def backward(*cotangents: Array) -> list[Array]:
-        return list(
-            map(views.wrap, recording.pull([views.expose(operands.kept(g)) for g in cotangents]))
-        )
+        seeds = [views.expose(operands.kept(g)) for g in cotangents]
+        return list(map(views.wrap, recording.pull(seeds)))
 
     if not inputs or not outputs:
         blocks: list[Sequence[Array]] = [[] for _ in outputs]

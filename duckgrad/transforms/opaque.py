@@ -62,9 +62,8 @@ def transposed(linear: Flat, domain: Arrays, directions: Arrays) -> Arrays:
         return linear(merged(moving, given, origin))
 
     try:
-        return merged(
-            moving, _pulled(restricted, list(compress(origin, moving)), directions), origin
-        )
+        pulled = _pulled(restricted, list(compress(origin, moving)), directions)
+        return merged(moving, pulled, origin)
     except (TypeError, ValueError) as error:
         if not is_refusal(error):
             raise

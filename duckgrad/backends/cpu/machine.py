@@ -41,9 +41,8 @@ def vector_bytes() -> int:
 
 def _machine(effort: int) -> Any:
     triple, cpu, features = host()
-    return llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=effort, jit=True
-    )
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=effort, jit=True)
 
 
 _shared_machine = cache(_machine)
@@ -56,9 +55,8 @@ def cache_folder() -> Path:
 
 
 def _object_code(source: str, effort: int) -> bytes:
-    key = hashlib.sha256(
-        repr((__version__, llvm.llvm_version_info, host(), effort, source)).encode()
-    ).digest()
+    identity = (__version__, llvm.llvm_version_info, host(), effort, source)
+    key = hashlib.sha256(repr(identity).encode()).digest()
     path = cache_folder() / f"{key.hex()}.o"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()

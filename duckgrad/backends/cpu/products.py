@@ -43,9 +43,8 @@ def plan(
         return None
     rows, columns = products.tile_shape(dtype, machine.vector_bytes())
     wanted = max(1, min(_WANTED_TASKS, work // _TASK) // count)
-    row_blocks = max(
-        -(-m // products.MOST_ROWS), min(wanted, m // (8 * rows)) if n < 8 * columns else 1
-    )
+    for_threads = min(wanted, m // (8 * rows)) if n < 8 * columns else 1
+    row_blocks = max(-(-m // products.MOST_ROWS), for_threads)
     column_blocks = max(1, min(-(-wanted // row_blocks), n // (4 * columns)))
     block_rows = -(-m // (row_blocks * rows)) * rows
     block_columns = -(-n // (column_blocks * columns)) * columns
