@@ -93,7 +93,7 @@ class _Cache:
 _cache = _Cache()
 
 
-def _reachable(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
+def _worth_compiling(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
     """The nodes of a tape that is worth compiling, oldest first."""
     nodes, stack = {node for node, _ in seeds}, [node for node, _ in seeds]
     while stack:
@@ -111,7 +111,7 @@ def _reachable(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
 
 def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array] | None:
     """What `tape.backward` gives, or None if this tape is better run node by node."""
-    if (nodes := _reachable(seeds)) is None:
+    if (nodes := _worth_compiling(seeds)) is None:
         return None
     number: dict[Node | None, int | None] = {None: None}
     inputs, records = _Inputs(), []

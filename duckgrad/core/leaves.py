@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import cmath
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -96,16 +96,6 @@ def pull(seeds: Sequence[tuple[tape.Node, Array]], free: bool) -> dict[tape.Node
     """The backward pass, which `find_nans` runs itself when it is on."""
     found: dict[tape.Node, Array] = (current().observer or tape).backward(seeds, free)
     return found
-
-
-def reachable(roots: Iterable[tape.Node | None]) -> set[Any]:
-    """The nodes that `roots` depend on, themselves included."""
-    stack, seen = list(roots), set()
-    while stack:
-        if (node := stack.pop()) is not None and node not in seen:
-            seen.add(node)
-            stack += node.parents or ()
-    return seen
 
 
 def check_finite(value: Value) -> None:

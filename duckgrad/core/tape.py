@@ -119,6 +119,16 @@ class Tape(Level):
         )
 
 
+def reachable(roots: Iterable[Node | None]) -> set[Any]:
+    """The nodes that `roots` depend on, themselves included."""
+    stack, seen = list(roots), set()
+    while stack:
+        if (node := stack.pop()) is not None and node not in seen:
+            seen.add(node)
+            stack += node.parents or ()
+    return seen
+
+
 def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
     """The cotangent of each input that the seeded nodes depend on."""
     seeds, mode = list(seeds), current()

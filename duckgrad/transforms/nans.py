@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import leaves, operands, regions, tape, trees, views
+from duckgrad.core import operands, regions, tape, trees, views
 from duckgrad.core.elementwise import Elementwise
 from duckgrad.core.levels import Array, Box, Params, Value, concrete, payload
 from duckgrad.core.modes import changed, current
@@ -139,7 +139,7 @@ class Finder:
 
     def backward(self, seeds: Sequence[tuple[tape.Node, Array]], free: bool) -> Any:
         """`tape.backward`, with the rule of each node watched."""
-        nodes = leaves.reachable(node for node, _ in seeds)
+        nodes = tape.reachable(node for node, _ in seeds)
         calls = [(node, node.primitive) for node in nodes if node.primitive is not None]
         outer, self._rule = self._rule, Site(user_line(), "backward pass")
         try:

@@ -46,7 +46,7 @@ class Recording:
 
     def widest(self) -> int:
         """The most elements in any array on the tape."""
-        seen = leaves.reachable((*self.sources, *self.sinks))
+        seen = tape.reachable((*self.sources, *self.sinks))
         return max([1, *(math.prod(node.shape) for node in seen)])
 
 
