@@ -79,7 +79,7 @@ def test_the_two_formulas_of_a_slope_meet(f, x):
         assert left == pytest.approx(right, rel=1e-9)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, "fd"))
+@pytest.mark.parametrize("dtype", [np.dtype("f"), np.dtype("d")])
 @pytest.mark.parametrize("name", [name for name, row in SCIPY_UFUNCS.items() if row.kernel])
 def test_a_kernel_is_scipys_function_to_a_few_ulps(name, dtype):
     ufunc, limits = scipy_ufunc(name), np.finfo(dtype)

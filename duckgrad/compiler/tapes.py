@@ -103,7 +103,8 @@ def _worth_compiling(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
             if parent is not None and parent not in nodes:
                 nodes.add(parent)
                 stack.append(parent)
-    elements = sum(math.prod(node.shape) for node in nodes)
+    # A write has the shape of the whole array, but costs only its region.
+    elements = sum(math.prod(node.shape) for node in nodes if "inplace" not in node.params)
     if elements < max(8 * acceleration.LARGE, len(nodes) * acceleration.LARGE // 8):
         return None
     return sorted(nodes, key=lambda node: -node.serial)

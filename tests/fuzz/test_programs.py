@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad.core import shortcuts
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.kernels import elementary
 from tests.fuzz.campaign import EAGER, Campaign
@@ -63,6 +64,7 @@ SABOTAGE = {
 @pytest.mark.parametrize("name", SABOTAGE)
 def test_a_planted_fault_is_found(name, monkeypatch):
     assert check(MASKED, [name]) == {name: Outcome.AGREED}
+    monkeypatch.setattr(shortcuts, "_pulls", shortcuts._pulls.__wrapped__)  # forget the true rules
     SABOTAGE[name](monkeypatch)
     assert isinstance(check(MASKED, [name])[name], AssertionError)
 

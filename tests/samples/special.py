@@ -28,7 +28,8 @@ SAMPLES = [
     *(Sample(f, -positive(5)) for f in ufuncs("ndtri_exp")),
     *(Sample(f, positive(2, 3), positive(3, seed=1)) for f in ufuncs(PAIRS)),
     *(Sample(f, positive(2, 3), signed(3)) for f in ufuncs("huber pseudo_huber")),
-    *(Sample(f, 2.5, positive(5)) for f in ufuncs(SECOND_ONLY)),
+    # With a Python float, the loop that SciPy picks for float32 depends on the calls before.
+    *(Sample(f, np.float64(2.5), positive(5)) for f in ufuncs(SECOND_ONLY)),
     *(Sample(f, 2.5, 1.5, between(0.1, 0.9, 5)) for f in ufuncs("betainc betaincc hyp1f1")),
     *(Sample(f, complexes(4)) for f in ufuncs("erf erfcx log_ndtr log1p")),
     *(Sample(f, between(9, 90, 5)) for f in ufuncs("erfcx i0e i1e k0e k1e")),

@@ -24,7 +24,7 @@ MODES = {
 each_mode = pytest.mark.parametrize("derivative", MODES.values(), ids=MODES)
 
 
-@pytest.mark.parametrize("names", itertools.product(MODES, repeat=3), ids="-".join)
+@pytest.mark.parametrize("names", list(itertools.product(MODES, repeat=3)), ids="-".join)
 def test_levels_never_mix(names):
     a, b, c = (MODES[name] for name in names)
     assert a(lambda x: x * b(lambda y: x + y, 1.0), 1.0) == 1
