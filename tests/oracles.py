@@ -4,6 +4,9 @@ import numpy as np
 
 import duckgrad as dg
 
+#: Where its releases differ, duckgrad follows NumPy 2.4.
+NUMPY = tuple(map(int, np.__version__.split(".")[:2]))
+
 
 def host(x):
     return x.numpy() if isinstance(x, dg.Tensor) else x

@@ -7,7 +7,7 @@ import duckgrad as dg
 from duckgrad.core.overrides import FUNCTIONS, name_of
 from duckgrad.core.ufuncs import UFUNCS
 from duckgrad.errors import UnsupportedError
-from tests.oracles import assert_all_same, inner, random_like, slope
+from tests.oracles import NUMPY, assert_all_same, inner, random_like, slope
 from tests.samples import collect
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -65,7 +65,8 @@ def gradient_of(sample):
 def test_every_registered_function_has_a_sample():
     sampled = {sample.function for sample in SAMPLES}
     registered = [f for f in (*UFUNCS, *FUNCTIONS) if not isinstance(f, str)]
-    assert [name_of(f) for f in registered if f not in sampled] == []
+    reachable = [f for f in registered if NUMPY >= (2, 4) or "polynomial.pol" not in name_of(f)]
+    assert [name_of(f) for f in reachable if f not in sampled] == []
 
 
 @every_sample
@@ -104,9 +105,15 @@ VARIANTS = {
 }
 
 
+#: What NumPy 2.4 answers and an earlier release refuses, or the other way round with a later one.
+CHANGED = {("norm", "empty"), ("matrix_norm", "empty"), ("cond", "nan"), ("interp", "empty")}
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @each([sample for sample in SAMPLES if sample.varies])
 def test_unusual_inputs_give_numpys_value_or_error(sample, variant):
+    if NUMPY != (2, 4) and (sample.name, variant) in CHANGED:
+        pytest.skip("NumPy's releases disagree")
     inputs = list(map(VARIANTS[variant], sample.inputs))
     try:
         want = expected(sample, inputs)

@@ -117,6 +117,8 @@ def replacement(value: Array, shape: tuple[int, ...], dtype: Any) -> Tensor:
     t = as_tensor(value, dtype if type(value) in (int, float) else None)
     if not np.can_cast(t.dtype, dtype, "same_kind"):
         raise TypeError(f"A value of dtype {t.dtype} cannot replace elements of dtype {dtype}.")
+    while t.ndim > len(shape) and t.shape[0] == 1:  # as in an assignment
+        t = t[0]
     if t.ndim and np.broadcast_shapes(t.shape, shape) != shape:
         raise ValueError(f"Values of shape {t.shape} cannot replace elements of shape {shape}.")
     return as_tensor(t, dtype)

@@ -123,6 +123,8 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
     a = hermitian_from(squares(a), "L") if hermitian else matrices(a)
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("`rtol` and `rcond` can't be both set.")
+    if 0 in a.shape[-2:]:  # there is nothing to cut, so an array of cutoffs makes no stack
+        rcond = 0.0
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else rtol
     if rcond is None:

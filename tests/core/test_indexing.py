@@ -62,6 +62,10 @@ def with_tensors(key):
     return dg.tensor(key) if isinstance(key, np.ndarray) else key
 
 
+# Before 2.3, NumPy only warns of an index out of range that selects nothing.
+pytestmark = pytest.mark.filterwarnings("error:Out of bound index:DeprecationWarning")
+
+
 def weights(x):
     return np.arange(1.0, 1 + x.size).reshape(x.shape)
 
@@ -74,7 +78,7 @@ def test_reading_is_numpys(layout, data):
     t = dg.tensor(storage, requires_grad=True)
     try:
         want = view(storage)[key]
-    except IndexError:
+    except (IndexError, DeprecationWarning):
         with pytest.raises(IndexError):
             view(t)[key]
         return
@@ -94,7 +98,7 @@ def test_writing_is_numpys_and_a_failed_write_changes_nothing(layout, data):
     key = data.draw(keys(view(storage).shape))
     try:
         shape = view(storage)[key].shape
-    except IndexError:
+    except (IndexError, DeprecationWarning):
         shape = ()
     shape = data.draw(st.sampled_from([shape, shape, (), shape[1:], (*shape[:-1], 5)]))
     new = -weights(np.empty(shape))
@@ -106,7 +110,7 @@ def test_writing_is_numpys_and_a_failed_write_changes_nothing(layout, data):
 
     try:
         want = written(storage, new)
-    except (IndexError, ValueError, TypeError):
+    except (IndexError, ValueError, TypeError, DeprecationWarning):
         t = dg.tensor(storage)
         with pytest.raises((IndexError, ValueError)):
             view(t)[key] = new

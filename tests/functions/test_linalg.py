@@ -71,14 +71,14 @@ def logarithm(a):
 )
 def test_a_derivative_through_vectors_of_repeated_values_warns(f):
     with pytest.warns(DegenerateWarning):
-        dg.grad(lambda a: np.sum(f(a) * signed(3, 3)))(TIED)
+        dg.grad(lambda a: np.sum(f(a) * signed(3, 3)).real)(TIED)
     with pytest.warns(DegenerateWarning):
         dg.jvp(f, [TIED], [signed(3, 3)])
 
 
 def test_eigenvalues_of_a_defective_matrix_warn():
     with pytest.warns(DegenerateWarning, match="independent"):
-        dg.grad(lambda a: np.sum(la.eigvals(a) ** 2))(np.array([[1.0, 1.0], [0.0, 1.0]]))
+        dg.grad(lambda a: np.sum(la.eigvals(a) ** 2).real)(np.array([[1.0, 1.0], [0.0, 1.0]]))
 
 
 def test_complete_qr_of_a_triangle_has_the_gradient_of_its_null_space():

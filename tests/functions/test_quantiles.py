@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from tests.oracles import assert_same
+from tests.oracles import NUMPY, assert_same
 from tests.samples.quantiles import METHODS
 from tests.samples.sample import signed
 
@@ -23,6 +23,8 @@ def test_every_count_of_gaps_gives_numpys_quantiles(method):
 @pytest.mark.parametrize("q", [0.3, 1, [0.3], np.array([0, 1])])
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
 def test_dtype_is_numpys(method, q, dtype):
+    if NUMPY < (2, 4) and dtype == "i2":
+        pytest.skip("NumPy's releases disagree")
     data = np.array([4, 1, 9, 6], dtype)
     want = np.quantile(data, q, method=method)
     assert_same(np.quantile(dg.tensor(data), q, method=method), want, 1e-6)

@@ -22,6 +22,14 @@ FAULTS = {
         ("v0 = np.where(x0 > 0, x0, 1)", "v1 = v0.reshape(-1)", "v0[...] = np.exp(x0)"),
         ("v1",),
     ),
+    "a replacement with more axes": Program(
+        {"x0": Input((4,), "f8", "C", "nan"), "x1": Input((1, 4))},
+        ("v0 = np.nan_to_num(x0, nan=x1)",),
+        ("v0",),
+    ),
+    "the pseudoinverse of nothing": Program(
+        {"x0": Input((4, 0))}, ("v0 = np.linalg.pinv(x0, rtol=[0.6, 0.001])",), ("v0",)
+    ),
     "boolean edges": Program(
         {"x0": Input((9,))},
         ("v0 = np.histogram2d(x0, x0, np.resize(x0[0] < 9, 4), density=True)[1]",),

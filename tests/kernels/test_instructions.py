@@ -8,6 +8,7 @@ import pytest
 import duckgrad as dg
 from duckgrad.compiler.cpu.native import KERNEL_DTYPES
 from duckgrad.core.ufuncs import UFUNCS
+from tests.oracles import NUMPY
 
 pytestmark = pytest.mark.filterwarnings("error")
 DTYPES = sorted({dtype.name for dtype in KERNEL_DTYPES})
@@ -58,6 +59,7 @@ def test_ufuncs_with_a_constant(dtype):
         f"{f.__name__} {c}": lambda x, f=f, c=c: f(x, c)
         for f in functions
         for c in (0, 1, -1, 3, 0.5, 300)
+        if NUMPY >= (2, 4) or (f, c) != (np.power, 0.5)  # which was not always a square root
     }
     assert_compiles_alike(calls, edges(dtype))
 

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.polynomial import polynomial
 
+from tests.oracles import NUMPY
 from tests.samples.sample import Sample, complexes, integers, positive, signed
 
 X = np.sort(signed(7))
@@ -20,8 +21,6 @@ SAMPLES = [
     Sample(np.polyval, complexes(3), 0.7),
     Sample(np.polyval, [1, 0, 2], signed(4)),
     Sample(np.polyval, signed(3, 2), signed(4, 1)),
-    Sample(polynomial.polyval2d, signed(4), positive(4), signed(3, 2)),
-    Sample(polynomial.polygrid2d, signed(4), positive(2), signed(3, 2, 2)),
     *(
         Sample(f, signed(n), data(m))
         for f in (np.polyadd, np.polysub, np.polymul)
@@ -47,3 +46,8 @@ SAMPLES = [
     Sample(np.polyfit, X, signed(7), 2, cov="unscaled"),
     Sample(np.polyfit, X, signed(7), 2, rcond=1e-6, full=True),
 ]
+if NUMPY >= (2, 4):  # they did not dispatch before
+    SAMPLES += [
+        Sample(polynomial.polyval2d, signed(4), positive(4), signed(3, 2)),
+        Sample(polynomial.polygrid2d, signed(4), positive(2), signed(3, 2, 2)),
+    ]

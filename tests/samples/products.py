@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.oracles import NUMPY
 from tests.samples.sample import Sample, booleans, complexes, integers, signed
 
 
@@ -42,9 +43,6 @@ SAMPLES = [
     Sample(np.kron, *pair((2,), (2, 1, 3), complexes)),
     Sample(np.cross, *pair((2, 3), (3,))),
     Sample(np.cross, *pair((3, 2), (2, 3), complexes), axisa=0, axisc=0),
-    Sample(np.cross, *pair((4, 2), (4, 2))),
-    Sample(np.cross, *pair((2, 4), (3, 4)), axis=0),
-    Sample(np.cross, *pair((3,), (2,))),
     Sample(np.linalg.cross, *pair((3, 2), (3, 2)), axis=0),
     Sample(np.tensordot, *pair((2, 3, 4), (3, 4, 2))),
     Sample(np.tensordot, *pair((2, 3, 4), (4, 2, 2), complexes), axes=([-1, 0], [0, 2])),
@@ -72,3 +70,9 @@ SAMPLES = [
     Sample(np.einsum, "ij,kj->i", booleans(2, 3), booleans(2, 3, seed=1)),
     Sample(np.einsum_path, "ij,jk,k->i", *pair((2, 3), (3, 4)), signed(4)).kinked(),
 ]
+if NUMPY < (2, 5):  # which drops vectors of two elements
+    SAMPLES += [
+        Sample(np.cross, *pair((4, 2), (4, 2))),
+        Sample(np.cross, *pair((2, 4), (3, 4)), axis=0),
+        Sample(np.cross, *pair((3,), (2,))),
+    ]
