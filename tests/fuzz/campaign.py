@@ -2,12 +2,31 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+from numpy.linalg import _umath_linalg
 
 from tests.fuzz.comparisons import Outcome, check
 from tests.fuzz.generation import generate
 from tests.fuzz.shrinking import shrink
 
 EAGER = ("values", "modes", "differences", "masking")
+
+
+_MAY_HANG = ("svd_f", "svd_s", "lstsq")
+
+
+def _finite_only(name):
+    """LAPACK's SVD can loop for ever on an infinity, in NumPy as in duckgrad."""
+    routine = getattr(_umath_linalg, name)
+
+    def guarded(a, *args, **kwargs):
+        if np.isinf(a).any():
+            raise np.linalg.LinAlgError("an infinity")
+        return routine(a, *args, **kwargs)
+
+    return guarded
 
 
 @dataclass(frozen=True)
@@ -18,6 +37,7 @@ class Campaign:
     large_every: int = 250
     device: str = "cpu"
 
+    @mock.patch.multiple(_umath_linalg, **{name: _finite_only(name) for name in _MAY_HANG})
     def run(self, seeds):
         """The count of each comparison and outcome, and a report on each fault."""
         counts, reports = Counter(), []
