@@ -212,7 +212,11 @@ eig = stackwise(
 
 
 def _svd(a: Any, *, full: bool) -> Any:
-    u, s, vh = np.linalg.svd(a, full)
+    # LAPACK can loop for ever on an infinity if it is asked for vectors, as a derivative needs.
+    infinite = np.isinf(a).any((-2, -1)) & ~np.isnan(a).any((-2, -1))
+    u, s, vh = np.linalg.svd(np.where(infinite[..., None, None], 0, a), full)
+    for part in (u, s, vh):
+        part[infinite] = np.nan
     if not full:
         return u, s, vh
     k = s.shape[-1]

@@ -184,3 +184,11 @@ def test_the_sign_of_one_complex_determinant_has_a_gradient():
         return np.linalg.slogdet(np.diag(x * [1, 1j]) + np.diag(x[::-1] * [1j, 0])).sign.real
 
     np.testing.assert_allclose(dg.grad(sine)(np.array([3.0, 4.0])), [12 / 125, -9 / 125])
+
+
+def test_singular_values_of_a_matrix_with_an_infinity_are_nan_and_do_not_hang():
+    stack = np.stack([signed(3, 3), signed(3, 3)])
+    stack[0, 0, 0] = np.inf
+    got = la.svdvals(dg.tensor(stack, requires_grad=True)).numpy()
+    assert np.isnan(got[0]).all()
+    np.testing.assert_allclose(got[1], la.svdvals(stack[1]))
