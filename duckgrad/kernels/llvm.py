@@ -151,7 +151,7 @@ class _Row:
                     code.integer("smax", tile[0], start),
                     code.integer("smin", tile[1], stop),
                 )
-                if start % lanes == 0 and stop % lanes == 0:
+                if not any(end % lanes for end in (start, stop, code.plan.tile)):
                     parts = [(low, high, lanes)]
                 else:
                     count = code.integer("smax", code.integer("sub", high, low), 0)
@@ -173,7 +173,8 @@ class _Row:
         lanes = self.code.vector_bytes // widest
         if length >= 8 * lanes and len(varying) <= 120:
             lanes *= 2  # two vectors at a time hide the latency of each
-        return min(lanes, self.code.plan.tile) if tiled else lanes
+        most = 1 << (self.code.plan.tile.bit_length() - 1)  # a power of two that fits a tile
+        return min(lanes, most) if tiled else lanes
 
     def hoist(self, loop: Loop) -> list[Expr]:
         """Compute what is fixed along the row, and return the rest in order."""

@@ -2,14 +2,16 @@
 
 import ctypes
 import functools
+import math
 from pathlib import Path
 
 import llvmlite.binding as binding
 import numpy as np
 import pytest
 
-from duckgrad.backends.cpu import machine
-from duckgrad.kernels import interpreter, llvm, tiling
+from duckgrad.backends.cpu import machine, runtime
+from duckgrad.kernels import interpreter, ir, llvm, tiling
+from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
 from tests.compiler.schedules import PATHS, kernels_of, noise
 from tests.oracles import assert_same
 
@@ -71,3 +73,20 @@ def test_the_text_is_valid_and_compiles_for_arm64(triple, dtype):
             module.triple, module.data_layout = triple, str(target.target_data)
             module.verify()
             assert "ret" in target.emit_assembly(module)
+
+
+@pytest.mark.parametrize("rows", [64, 96, 2976])
+def test_starting_a_sum_off_stays_within_the_rows_of_its_task(rows):
+    """The loop that zeroes the sums is vectorised along an axis that tasks cut anywhere."""
+    shape, dtype = (rows, 3, 9 * 2976 // rows), np.dtype("f4")
+    source, sums = Buffer(2 * math.prod(shape), dtype), Buffer(rows + 64, dtype)
+    value = np.exp(np.sin(ir.load(source, Address(0, (6 * shape[2], 2 * shape[2], 1)))))
+    kernel = Kernel([Loop(shape, (Store(sums, Address(0, (1, 0, 0)), value, "add"),))])
+    (plan,) = tiling.tiled(kernel)
+    assert plan.share % 8
+    code = machine.Code(llvm.emit(plan, [source, sums], 32))
+    arrays = np.zeros(source.size, dtype), np.full(sums.size, -1, dtype)
+    words = [1, 0, 2, 0]
+    table = runtime.Table([(code.address("kernel"), plan.tasks, words)], 3, 0)
+    runtime.enter(table.header, (runtime.pool, np.empty(1), *arrays))
+    assert arrays[1].tolist() == [3 * shape[2]] * rows + [-1] * 64
