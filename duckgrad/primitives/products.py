@@ -15,7 +15,8 @@ from duckgrad.dtypes import Spec
 
 
 def _product(a: Any, b: Any) -> Any:
-    return a * b if a.shape[-1] == 1 and a.dtype.kind == "f" else a @ b
+    # A sum starts from +0, so no element is -0.
+    return a * b + 0.0 if a.shape[-1] == 1 and a.dtype.kind == "f" else a @ b
 
 
 def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:

@@ -78,3 +78,9 @@ def test_einsum_refuses_subscripts_that_do_not_fit(subscripts):
 def test_the_gradient_of_a_power_spectrum_follows_parseval():
     z = complexes(6)
     assert_same(dg.grad(lambda z: np.sum(abs(np.fft.fft(z)) ** 2))(z), 12 * z)
+
+
+def test_a_product_of_one_term_has_no_negative_zero():
+    a, b = np.zeros((3, 1)), -np.ones((1, 2))
+    for got in (dg.tensor(a, requires_grad=True) @ b, dg.jit(np.matmul)(a, b)):
+        assert np.signbit(got).tolist() == np.signbit(a @ b).tolist()

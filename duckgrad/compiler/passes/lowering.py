@@ -181,6 +181,7 @@ class _Lowering:
                 for arg, index in zip(var.args, ((row, inner), (inner, column)))
             )
             value = apply("times" if var.params["zero_wins"] else "multiply", a, b)
+            value = value + 0 if domain[-1] == 1 else value  # as a sum, which is never -0
         else:
             value = cast(at.at(x, at.index), var.dtype)
         address = at.address(contiguous(kept), at.broadcast(kept, at.index))
