@@ -9,7 +9,7 @@ import llvmlite.binding as binding
 import numpy as np
 import pytest
 
-from duckgrad.backends.cpu import machine, runtime
+from duckgrad.backends.cpu import machine
 from duckgrad.kernels import interpreter, ir, llvm, tiling
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
 from tests.compiler.schedules import PATHS, kernels_of, noise
@@ -84,9 +84,6 @@ def test_starting_a_sum_off_stays_within_the_rows_of_its_task(rows):
     kernel = Kernel([Loop(shape, (Store(sums, Address(0, (1, 0, 0)), value, "add"),))])
     (plan,) = tiling.tiled(kernel)
     assert plan.share % 8
-    code = machine.Code(llvm.emit(plan, [source, sums], 32))
-    arrays = np.zeros(source.size, dtype), np.full(sums.size, -1, dtype)
-    words = [1, 0, 2, 0]
-    table = runtime.Table([(code.address("kernel"), plan.tasks, words)], 3, 0)
-    runtime.enter(table.header, (runtime.pool, np.empty(1), *arrays))
-    assert arrays[1].tolist() == [3 * shape[2]] * rows + [-1] * 64
+    memory = {source: np.zeros(source.size, dtype), sums: np.full(sums.size, -1, dtype)}
+    run_natively(kernel, memory, 32)
+    assert memory[sums].tolist() == [3 * shape[2]] * rows + [-1] * 64
