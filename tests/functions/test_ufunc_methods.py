@@ -1,5 +1,7 @@
 """What the samples of the ufunc methods cannot show: every ufunc, long runs and refusals."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,14 @@ CALLS = {
 }
 
 
+def expected(call, ufunc, x):
+    """NumPy's result. With AVX-512, two of its reductions along a row skip all but the ends."""
+    want = call(ufunc, x)
+    if call is CALLS["reduce"] and ufunc in (np.power, np.arctan2):
+        return functools.reduce(ufunc, x.T.astype(want.dtype))
+    return want
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("call", CALLS.values(), ids=list(CALLS))
 @pytest.mark.parametrize("dtype", "? i1 u2 f4 c16".split())  # noqa: SIM905
@@ -32,7 +42,7 @@ def test_every_binary_ufunc_gives_numpys_value_or_error(call, dtype):
     for ufunc in BINARY:
         t = dg.tensor(x, requires_grad=x.dtype.kind in "fc")
         try:
-            want = call(ufunc, x)
+            want = expected(call, ufunc, x)
         except (TypeError, ValueError) as error:
             with pytest.raises(TypeError if isinstance(error, TypeError) else ValueError):
                 call(ufunc, t)
