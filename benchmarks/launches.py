@@ -13,7 +13,7 @@ import numpy as np
 from workloads import WORKLOADS
 
 import duckgrad as dg
-from duckgrad.backends import registry
+from duckgrad.core import devices
 
 
 def count(workload, name):
@@ -21,7 +21,7 @@ def count(workload, name):
     arrays = [a.astype(np.float32) if a.dtype.kind == "f" else a for a in params + data]
     plain = dg.value_and_grad(loss, argnums=tuple(range(len(params))))
     value, gradients = dg.jit(plain)(*arrays)
-    args, device, counts = [dg.tensor(a, device=name) for a in arrays], registry.get(name), []
+    args, device, counts = [dg.tensor(a, device=name) for a in arrays], devices.get(name).device, []
     for step in (plain, dg.jit(plain)):
         step(*args)  # the first call traces, and folds constants
         before = device.launches

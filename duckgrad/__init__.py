@@ -5,6 +5,7 @@
 from typing import TYPE_CHECKING
 
 from duckgrad import fft, linalg, special
+from duckgrad import former_names as _former_names
 from duckgrad.array_api import extensions as _extensions
 from duckgrad.array_api.constants import *
 from duckgrad.array_api.creation import *
@@ -22,7 +23,9 @@ from duckgrad.array_api.sorting import *
 from duckgrad.array_api.statistics import *
 from duckgrad.array_api.utility import *
 from duckgrad.backends.registry import register_backend, synchronize
-from duckgrad.compiler import *
+from duckgrad.capture.checkpoint import checkpoint
+from duckgrad.capture.jit import jit
+from duckgrad.capture.scan import scan
 from duckgrad.core.modes import ieee_gradients, no_grad
 from duckgrad.core.tensor import Tensor
 from duckgrad.errors import (
@@ -43,6 +46,8 @@ from duckgrad.functions.creation import tensor
 from duckgrad.functions.extras import *
 from duckgrad.transforms import *
 from duckgrad.version import __version__
+
+_former_names.install()
 
 __array_api_version__ = "2025.12"
 

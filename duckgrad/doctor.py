@@ -9,7 +9,8 @@ import numpy as np
 import duckgrad as dg
 from duckgrad.backends import registry
 from duckgrad.backends.cpu import machine, threads
-from duckgrad.backends.selftest import SelfTestError
+from duckgrad.backends.gpu.selftest import SelfTestError
+from duckgrad.core import devices
 from duckgrad.errors import DeviceError
 
 _PACKAGES = (
@@ -42,7 +43,7 @@ def _masks_a_gap(device: str) -> bool:
 def _examined(device: str) -> tuple[str, bool]:
     """A line about `device`, and whether it is sound. One that is absent is no fault."""
     try:
-        name = machine.host()[1] if device == "cpu" else registry.get(device).backend.description
+        name = devices.get(device).description
     except DeviceError as error:
         is_absent = not isinstance(error.__cause__, SelfTestError)
         return f"{'not available' if is_absent else 'FAILED'}: {error.__cause__}", is_absent
@@ -56,15 +57,15 @@ def _examined(device: str) -> tuple[str, bool]:
 def main() -> int:
     """Print the report. The exit status is 1 if a device that is present fails its test."""
     features = [name[1:] for name in machine.host()[2].split(",") if name.startswith("+")]
-    devices = {f"device {name}": _examined(name) for name in registry.names()}
+    examined = {f"device {name}": _examined(name) for name in registry.names()}
     rows = {
         "duckgrad": dg.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",
         **{package: _version(package) for package in _PACKAGES},
         "CPU features": " ".join(features),
         "threads": threads.count(),
-        **{name: line for name, (line, _) in devices.items()},
+        **{name: line for name, (line, _) in examined.items()},
     }
     for name, value in rows.items():
         print(f"{name:<18} {value}")
-    return int(not all(is_sound for _, is_sound in devices.values()))
+    return int(not all(is_sound for _, is_sound in examined.values()))

@@ -1,7 +1,7 @@
 """The element types that a tensor can hold, and the shape and dtype of an array with no data."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,16 @@ FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
 SUPPORTED = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))  # noqa: SIM905
+
+
+class Shaped(Protocol):
+    """Anything that has a shape and a dtype: an array, a tensor, a `Spec` or a graph's variable."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
 
 
 class Spec(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 
 from duckgrad.array_api.forwarding import forward, published
 from duckgrad.array_api.interchange import asarray
-from duckgrad.core.levels import Array
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 from duckgrad.functions.arguments import Axis
 
 __all__ = [

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import conversions, operands, tensor, views
+from duckgrad.core import tensor
 from duckgrad.core.storage import OWNED, Cell
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import conversions, operands
 from duckgrad.errors import FileFormatError, UnsupportedError, missing_extra
 
 FORMAT_VERSION = 1
@@ -88,7 +89,7 @@ def _array(node: dict[str, Any], array: NDArray[Any]) -> Any:
     if node["type"] == "ndarray":
         return array[()] if node["scalar"] else array
     if node["scalar"]:
-        return views.wrap(array)
+        return tensor.wrap(array)
     return tensor.make(Cell(array, OWNED), None, tensor.ARRAY)
 
 

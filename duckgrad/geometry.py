@@ -129,6 +129,21 @@ class Geometry(NamedTuple):
             left, stride = left // n, stride * n
         return Geometry(shape, tuple(reversed(strides)), self.offset)
 
+    def compose(self, region: Geometry) -> Geometry | None:
+        """Return where `region` of this view lies in the view's own storage.
+
+        `region` counts the elements of this view in C order. The result is None if strides cannot
+        say that: when the region runs across the axes of a view that is not contiguous.
+        """
+        if 0 in region.shape or self.is_contiguous:
+            return Geometry(region.shape, region.strides, self.offset + region.offset)
+        if (found := coordinates(region, self.shape)) is None:
+            return None
+        start, *strides = (
+            sum(map(operator.mul, index, self.strides)) for index in (found.start, *found.steps)
+        )
+        return Geometry(region.shape, tuple(strides), self.offset + start)
+
     def through(self, function: Callable[[NDArray[Any]], Any]) -> tuple[Geometry, bool]:
         """The view that a NumPy function makes of this one, and whether that is writeable.
 
@@ -218,3 +233,8 @@ def memory_order(shape: Shape, operands: Sequence[Geometry]) -> list[int] | None
     order.reverse()
     moving = [axis for axis in order if shape[axis] > 1]
     return None if moving == sorted(moving) else order
+
+
+def is_aligned(array: NDArray[Any]) -> bool:
+    """Whether a `Geometry`, whose strides count whole elements, can describe `array`."""
+    return array.flags.aligned and not any(stride % array.itemsize for stride in array.strides)

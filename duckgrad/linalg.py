@@ -6,9 +6,9 @@ import numpy as np
 
 from duckgrad.array_api.forwarding import forward
 from duckgrad.array_api.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.functions.arguments import Axis
 from duckgrad.functions.matrices import cho_solve, expm, solve_triangular
 

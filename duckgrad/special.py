@@ -16,10 +16,9 @@ import numpy as np
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.core import host
 from duckgrad.core.elementwise import times
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import inexact, promote
-from duckgrad.core.placement import assigned
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import assigned, inexact, promote
 from duckgrad.functions import extras
 from duckgrad.functions.arguments import Axis
 from duckgrad.primitives import special

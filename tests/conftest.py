@@ -9,12 +9,15 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.backends import registry
+from duckgrad.compiler import program
 
 # Last on the path, so that the real metalcompute is used wherever it is installed.
 sys.path.append(str(Path(__file__).parent / "standins"))
 
 # Compiled kernels stay out of the user's own cache.
 os.environ.setdefault("DUCKGRAD_CACHE_DIR", str(Path(tempfile.gettempdir(), "duckgrad-tests")))
+
+program.VERIFY = True
 
 HAS_CUDA = importlib.util.find_spec("cuda") is not None and "cuda" in registry.available()
 GPUS = ["metal", *["cuda"] * HAS_CUDA]

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 import duckgrad as dg
-from duckgrad.compiler.cpu.native import KERNEL_DTYPES
-from duckgrad.compiler.gpu import routines
-from duckgrad.compiler.passes.lowering import Opaque, lower
+from duckgrad.backends.cpu.program import KERNEL_DTYPES
+from duckgrad.backends.gpu import routines
+from duckgrad.backends.gpu.codegen import dialects
+from duckgrad.compiler.passes.lowering import lower
 from duckgrad.compiler.passes.simplification import simplified
-from duckgrad.core import views
-from duckgrad.core.tracing import Trace
-from duckgrad.kernels import dialects
+from duckgrad.compiler.statements import Opaque
+from duckgrad.core import tensor, views
+from duckgrad.levels.tracing import Trace
 from tests.samples import collect
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
@@ -52,11 +53,11 @@ def examine(sample):
     leaves = [dg.tensor(x, requires_grad=x.dtype.kind in "fc") for x in sample.inputs]
     passes = any(getattr(out, "requires_grad", False) for out in sample.run(leaves))
     with Trace("table") as trace:
-        inputs = [views.wrap(trace.input(x))[...] for x in sample.inputs]
+        inputs = [tensor.wrap(trace.input(x))[...] for x in sample.inputs]
         results = [views.keep(out) for out in sample.run(inputs) if isinstance(out, dg.Tensor)]
         graph = simplified(trace.finish(results))
     calls = [step for step in lower(graph, KERNEL_DTYPES).steps if isinstance(step, Opaque)]
-    on_host = any(routines.stages(call, KERNEL_DTYPES, dialects.CUDA) is None for call in calls)
+    on_host = any(routines.stages_of(call, KERNEL_DTYPES, dialects.CUDA) is None for call in calls)
     return passes, trace.guards > 0, bool(calls), on_host
 
 

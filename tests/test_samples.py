@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.core.overrides import FUNCTIONS, name_of
-from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.dispatch.overrides import FUNCTIONS, name_of
+from duckgrad.dispatch.ufuncs import UFUNCS
 from duckgrad.errors import UnsupportedError
 from tests.oracles import NUMPY, assert_all_same, inner, random_like, slope
 from tests.samples import collect

@@ -11,7 +11,7 @@ import pytest
 import scipy.special
 
 import duckgrad as dg
-from duckgrad.core.libraries import SCIPY_UFUNCS
+from duckgrad.dispatch.libraries import SCIPY_UFUNCS
 from duckgrad.kernels.expressions import constant
 from duckgrad.primitives.special import scipy_ufunc
 from tests.samples.special import EDGES, SAMPLES

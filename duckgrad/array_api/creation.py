@@ -6,10 +6,10 @@ import numpy as np
 
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.array_api.interchange import asarray
-from duckgrad.backends import registry
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
+from duckgrad.core import devices
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.functions.arguments import shape_of
 from duckgrad.functions.creation import filled
 
@@ -22,7 +22,7 @@ Device = str | None
 
 
 def _float(dtype: Any, device: Device) -> Any:
-    return registry.default_float(device) if dtype is None else dtype
+    return devices.default_float(device) if dtype is None else dtype
 
 
 def arange(

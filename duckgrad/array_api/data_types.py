@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from duckgrad.array_api.interchange import asarray
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import DType
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]

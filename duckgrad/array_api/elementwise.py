@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward, published, tensors
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, result_type
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, result_type
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.array_api.forwarding import alias, tensors
-from duckgrad.core.overrides import FUNCTIONS
-from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.dispatch.overrides import FUNCTIONS
+from duckgrad.dispatch.ufuncs import UFUNCS
 
 __all__ = [
     "cross", "cumprod", "cumsum", "einsum", "gradient", "lib", "median", "pad", "quantile",

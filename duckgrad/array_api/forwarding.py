@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import PYTHON_SCALARS, as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import PYTHON_SCALARS, as_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 

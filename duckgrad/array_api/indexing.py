@@ -3,9 +3,9 @@
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 
 __all__ = ["take", "take_along_axis"]
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.backends.registry import available, default_float, dtypes_on
+from duckgrad.backends.registry import available
+from duckgrad.core.devices import default_float, dtypes_on
 from duckgrad.dtypes import INT64, SUPPORTED, DType
 
 __all__ = ["__array_namespace_info__"]

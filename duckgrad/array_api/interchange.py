@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.backends import registry
-from duckgrad.core import libraries, operands, residence, views
+from duckgrad import geometry
+from duckgrad.core import devices, views
 from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.dispatch import libraries, operands
 from duckgrad.dtypes import is_inexact, supported
 from duckgrad.errors import GradientLostError, UnsupportedError, user_line
 
@@ -28,13 +29,13 @@ def asarray(
     >>> dg.asarray(np.ma.array([1.0, 2.0], mask=[False, True]))
     Tensor([ 1., nan])
     """
-    if isinstance(obj, libraries.loaded("xarray", "DataArray", "Variable")):
+    if isinstance(obj, libraries.imported("xarray", "DataArray", "Variable")):
         obj = obj.data
     first = next(operands.tensors_in(obj), None)
     if device is None:
         device = current().device if first is None else first.device
-    residence.require(dtype, device)
-    dtype = None if dtype is None else residence.held(supported(dtype), device)
+    devices.require_dtype(dtype, device)
+    dtype = None if dtype is None else devices.narrowed_dtype(supported(dtype), device)
     if not isinstance(obj, Tensor):
         obj = _shared(obj, dtype, device) if copy is False else _plain(obj, dtype)
         with changed(device=device if first is None else first.device):
@@ -68,14 +69,14 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 def _moved(t: Tensor, dtype: Any, device: str) -> Tensor:
     """`t` with a dtype and on a device, converted on whichever side can hold that dtype."""
-    if dtype is not None and dtype in registry.dtypes_on(t.device):
+    if dtype is not None and dtype in devices.dtypes_on(t.device):
         t = operands.astype(t, dtype)
     return operands.as_tensor(t if device == t.device else t.to_device(device), dtype)
 
 
 def _plain(obj: Any, dtype: Any) -> Any:
     """`obj` in a form that NumPy converts without loss."""
-    if isinstance(obj, libraries.loaded("numpy.ma", "MaskedArray")):
+    if isinstance(obj, libraries.imported("numpy.ma", "MaskedArray")):
         return _unmasked(obj, dtype)
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         return _imported(obj, None)
@@ -86,12 +87,12 @@ def _shared(obj: Any, dtype: Any, device: str) -> NDArray[Any]:
     """An ndarray on the memory of `obj` that a tensor can use as it is, or an error."""
     if device != "cpu":
         raise ValueError(_NEEDS_COPY.format(f"the data are not on {device!r}"))
-    if isinstance(obj, libraries.loaded("numpy.ma", "MaskedArray")) and obj.mask.any():
+    if isinstance(obj, libraries.imported("numpy.ma", "MaskedArray")) and obj.mask.any():
         raise ValueError(_NEEDS_COPY.format("masked elements must become NaN"))
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
         obj = _imported(obj, False)
     array = np.asarray(memoryview(obj) if isinstance(obj, bytes) else obj, dtype, copy=False)
-    if not array.dtype.isnative or not operands.is_aligned(array):
+    if not array.dtype.isnative or not geometry.is_aligned(array):
         raise ValueError(_NEEDS_COPY.format("the memory is byte-swapped or unaligned"))
     return array
 

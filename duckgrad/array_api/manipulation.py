@@ -6,9 +6,9 @@ import numpy as np
 
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.array_api.indexing import signed
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Shape
 from duckgrad.functions.arguments import Axis
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward, tensors
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.functions.arguments import Axis
 
 __all__ = ["argmax", "argmin", "count_nonzero", "nonzero", "searchsorted", "where"]

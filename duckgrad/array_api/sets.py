@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward
-from duckgrad.core.levels import Array
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 
 __all__ = ["isin", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 

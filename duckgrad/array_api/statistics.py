@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward
-from duckgrad.core.levels import Array
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 from duckgrad.functions.arguments import Axis
 
 __all__ = ["cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var"]

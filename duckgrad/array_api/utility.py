@@ -3,8 +3,8 @@
 import numpy as np
 
 from duckgrad.array_api.forwarding import forward
-from duckgrad.core.levels import Array
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 from duckgrad.functions.arguments import Axis
 
 __all__ = ["all", "any", "diff"]

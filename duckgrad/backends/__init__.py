@@ -1,1 +1,1 @@
-"""The registry of devices, and a backend for each."""
+"""What runs work on each kind of device, and the registry that finds it by name."""

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from duckgrad.compiler.passes.fusion import Scheduled
-from duckgrad.compiler.passes.lowering import Lowered
+from duckgrad.compiler.statements import Lowered
 from duckgrad.kernels.ir import Kernel, Loop
-from duckgrad.kernels.traversal import walk
+from duckgrad.traversal import walk
 
 _MOST_STEPS = 200
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
@@ -35,9 +35,8 @@ def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
             lines.append(f"{number}. kernel{', row by row' * step.tiled}, ended by {ended_by}")
             lines += map(_loop, step.loops)
         else:
-            name = step.var.params.get("function", step.var.primitive)
-            args = ", ".join(f"{arg.dtype}{list(arg.shape)}" for arg in step.var.args)
-            lines.append(f"{number}. call {name}({args})")
+            args = ", ".join(f"{arg.dtype}{list(arg.shape)}" for arg in step.call.args)
+            lines.append(f"{number}. call {step.call.label}({args})")
     if len(steps) > _MOST_STEPS:
         lines.append(f"... and {len(steps) - _MOST_STEPS} more steps")
     return "\n".join(lines)

@@ -1,94 +1,85 @@
-"""A compiled graph: what is common to all devices."""
+"""The passes that every backend's programs go through, and what a failed check means for one."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from duckgrad.compiler import explanation
+from duckgrad.compiler import explanation, verification
+from duckgrad.compiler.lowerings.base import Outcome
+from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.passes.factoring import factored
 from duckgrad.compiler.passes.fusion import schedule
 from duckgrad.compiler.passes.lowering import lower
 from duckgrad.compiler.passes.simplification import simplified
-from duckgrad.core import host, residence
-from duckgrad.core.graph import Graph, GuardError, Var
-from duckgrad.core.levels import Params, Value
-from duckgrad.core.primitive import Primitive
-from duckgrad.core.tracing import guard
+from duckgrad.core import devices
+from duckgrad.core.graph import Call, Graph, GuardError
+from duckgrad.core.values import Params, Value
 from duckgrad.dtypes import DType
 
+#: Whether the result of each pass is verified. The tests turn it on.
+VERIFY = False
 
-class Program:
-    """Maps the payloads of a graph's inputs to those of its outputs, changing no input."""
 
-    #: For each output, whether it is new memory that nothing else refers to.
-    fresh: Sequence[bool]
+class ScheduledProgram:
+    """A graph as kernels and opaque calls in order. Each backend's program extends this.
+
+    `dtypes` are those that the device's kernels know, and `most_buffers` is how many one kernel
+    may touch. With `distinct`, no output shares a buffer with an input or another output.
+    """
 
     def __init__(
         self, graph: Graph, dtypes: Collection[DType], most_buffers: int, distinct: bool = False
     ) -> None:
         self.graph = graph
-        self.lowered = lower(factored(simplified(graph)), dtypes, distinct)
+        if VERIFY:
+            verification.verify_graph(graph)
+        for rewrite in (simplified, factored):
+            graph = rewrite(graph)
+            if VERIFY:
+                verification.verify_graph(graph)
+        self.lowered = lower(graph, dtypes, distinct)
+        if VERIFY:
+            verification.verify_steps(self.lowered, self.lowered.steps)
         self.steps = schedule(self.lowered, most_buffers)
-
-    def __call__(self, inputs: Sequence[Value]) -> list[Value]:
-        raise NotImplementedError
+        if VERIFY:
+            verification.verify_steps(self.lowered, [each.step for each in self.steps])
 
     def explain(self) -> str:
+        """Describe the kernels and calls that it runs."""
         return explanation.explain(self.lowered, self.steps)
 
 
-def can_continue(raised: Collection[Var]) -> bool:
-    """Whether results stand once these checks have raised their flags.
+def can_continue(failed: Iterable[Call]) -> bool:
+    """Whether a program's results stand although these checks failed.
 
-    If not, running the graph call by call gives the right result, or the right error.
+    If not, running the graph call by call gives the right result, or the right error. If the graph
+    itself does not suit the inputs, this raises `GuardError`.
     """
-
-    if any(var.primitive is guard for var in raised):
+    outcomes = {lowering_of(call.primitive).outcome(call) for call in failed}
+    if Outcome.RETRACE in outcomes:
         raise GuardError("a value that Python read has changed")
-    return all(
-        var.primitive is host.alert and issubclass(var.params["category"], Warning)
-        for var in raised
-    )
+    return Outcome.REPLAY not in outcomes
 
 
-def announce(raised: Iterable[Var]) -> None:
-    """Issue the warnings of the alerts that were raised."""
-    for var in raised:
-        host.alert.value(np.True_, **var.params)
+def announce(failed: Iterable[Call]) -> None:
+    """Issue the warning of each failed check that a program could continue past."""
+    for call in failed:
+        call.primitive.value(np.True_, **call.params)
 
 
-def compiled(graph: Graph) -> Program:
-    program: Program | None = graph.derived.get(Program)
-    if program is None:
-        variables = (*graph.inputs, *graph.steps, *graph.outputs)
-        # LLVM or a GPU's emitter loads with its module, and so not before something is compiled.
-        if (device := residence.common_device(var.device for var in variables)) == "cpu":
-            program = importlib.import_module("duckgrad.compiler.cpu.native").NativeProgram(graph)
-        else:
-            module = importlib.import_module("duckgrad.compiler.gpu.offloading")
-            program = module.DeviceProgram(graph, device)
-        graph.derived[Program] = program
-    return program
+class _CompiledGraph(Graph):
+    """A graph whose `run` compiles it."""
 
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph.inputs, graph.steps, graph.outputs)
+        self._original = graph
 
-class _Compiled(Graph):
     def run(self, inputs: Sequence[Value]) -> list[Value]:
-        return compiled(self.derived[Graph])(inputs)
+        return list(devices.compiled(self._original)(inputs))
 
 
-def with_compiled_graph(params: Params) -> Params:
-    """The parameters of a call. A graph among them runs compiled when the value rule runs it."""
-    if (inner := params.get("graph")) is None:
-        return params
-    return {**params, "graph": _Compiled(inner.inputs, inner.steps, inner.outputs, {Graph: inner})}
-
-
-def _execute(primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
-    residence.DEVICES.execute = importlib.import_module("duckgrad.compiler.gpu.eager").execute
-    return residence.DEVICES.execute(primitive, args, params)
-
-
-residence.DEVICES.execute = _execute
+def with_compiled_subgraphs(call: Call) -> Params:
+    """Return the parameters of `call`, such that its NumPy rule runs any subgraph compiled."""
+    return call.params | dict(zip(call.primitive.graphs, map(_CompiledGraph, call.subgraphs)))

@@ -1,20 +1,25 @@
-"""A staged program: primitive calls in order, which can be replayed on any values."""
+"""A graph: primitive calls in order, which can be replayed on any values or compiled."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
-from duckgrad.core.levels import Params, Value, bind
-from duckgrad.core.primitive import Primitive
-from duckgrad.dtypes import DType, Shape
-from duckgrad.kernels.traversal import walk
+from duckgrad.core.primitive import Primitive, Selection
+from duckgrad.core.values import Params, Result, Value, bind_any
+from duckgrad.dtypes import BOOL, DType, Shape, Spec
+from duckgrad.traversal import walk
+
+if TYPE_CHECKING:
+    from duckgrad.core.devices import Program
+
+T = TypeVar("T")
 
 
 class GuardError(Exception):
@@ -22,27 +27,17 @@ class GuardError(Exception):
 
 
 class Var:
-    """An input or a constant if it has no primitive, or else the result of one call."""
+    """An array in a graph. Unless it is a `Constant` or a `Call`, it is an input."""
 
-    __slots__ = ("args", "constant", "device", "dtype", "params", "primitive", "shape")
+    __slots__ = ("device", "dtype", "shape")
+    primitive: Primitive | None = None
+    args: Sequence[Var] = ()
+    constant: Value | None = None
 
-    def __init__(
-        self,
-        shape: Shape,
-        dtype: DType,
-        device: str = "cpu",
-        primitive: Primitive | None = None,
-        args: Sequence[Var] = (),
-        params: Params | None = None,
-        constant: Value = None,
-    ) -> None:
+    def __init__(self, shape: Shape, dtype: DType, device: str = "cpu") -> None:
         self.shape = shape
         self.dtype = dtype
         self.device = device
-        self.primitive = primitive
-        self.args = args
-        self.params = params or {}
-        self.constant = constant
 
     @property
     def ndim(self) -> int:
@@ -53,97 +48,174 @@ class Var:
         return math.prod(self.shape)
 
 
+class Constant(Var):
+    """An array whose elements were known when the graph was made."""
+
+    __slots__ = ("constant",)
+    constant: Value
+
+    def __init__(self, value: Value, device: str = "cpu") -> None:
+        self.shape, self.dtype, self.device = value.shape, value.dtype, device
+        self.constant = value
+
+
+class Call(Var):
+    """The result of applying a primitive to other variables."""
+
+    __slots__ = ("args", "params", "primitive")
+    primitive: Primitive
+
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        device: str,
+        primitive: Primitive,
+        args: Sequence[Var],
+        params: Params | None = None,
+    ) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.device = device
+        self.primitive = primitive
+        self.args = args
+        self.params = params or {}
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        """The graphs that the call runs, such as the body of a loop."""
+        return [self.params[name] for name in self.primitive.graphs]
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.primitive.label(self.params)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether its shape was found by running it, and so may differ for other inputs."""
+        source = self.args[0].primitive if self.primitive is part else self.primitive
+        return source is not None and source.infer is None
+
+    @property
+    def effect(self) -> bool:
+        """Whether it must run even if nothing uses its result."""
+        if self.primitive.effect or self.is_measured:  # a shape is checked even if only counted
+            return True
+        return bool(self.primitive.graphs) and any(graph.effect for graph in self.subgraphs)
+
+    def with_args(self, args: Sequence[Var]) -> Call:
+        """Return the same call on other arguments."""
+        return Call(self.shape, self.dtype, self.device, self.primitive, args, self.params)
+
+    def evaluate(self, args: Sequence[Result]) -> Result:
+        """Compute the call from the values of its arguments, and check its shape and dtype."""
+        out: Result
+        if self.primitive is part:
+            out = part.value(*args, **self.params)
+        else:
+            out = bind_any(self.primitive, cast("Sequence[Value]", args), self.params)
+        if not isinstance(out, tuple) and (out.shape != self.shape or out.dtype != self.dtype):
+            raise GuardError(f"{self.primitive} gave {out.dtype}{list(out.shape)}")
+        return out
+
+
 #: The dtype of the variable that holds all the results of a call with several.
 TUPLE = np.dtype(object)
-#: One of those results. It is only ever in a graph.
+#: ``part(results, index=)``: one of those results. It is only ever in a graph.
 part = Primitive("part", lambda results, *, index: results[index])
 
 
-def evaluate(var: Var, args: Sequence[Value]) -> Value:
-    """The value of `var`, given those of its arguments."""
-    primitive: Any = var.primitive
-    out = args[0][var.params["index"]] if primitive is part else bind(primitive, args, var.params)
-    if not primitive.multiple and (out.shape != var.shape or out.dtype != var.dtype):
-        raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
-    return out
+def _guard(x: Value, *, expected: bytes) -> Value:
+    if np.asarray(x).tobytes() != expected:
+        raise GuardError("a value that Python read has changed")
+    return np.True_
+
+
+#: ``guard(x, expected=)`` fails the replay unless `x` has the bytes that it had in the trace.
+guard = Primitive("guard", _guard, lambda x, *, expected: Spec((), BOOL), effect=True)
 
 
 @dataclass(eq=False)
 class Graph:
+    """A function from `inputs` to `outputs`. It never changes, but it caches what it leads to."""
+
     inputs: Sequence[Var]
-    steps: Sequence[Var]  # the calls that the outputs or a side effect need, as they were made
+    steps: Sequence[Call]  # each after its arguments
     outputs: Sequence[Var]
-    derived: dict[Any, Any] = field(default_factory=dict)  # its compiled form and derivatives
+    program: Program | None = None  # its compiled form, once there is one
+    _derived: dict[Hashable, object] = field(default_factory=dict)
 
     @classmethod
-    def pruned(cls, inputs: Sequence[Var], steps: Sequence[Var], outputs: Sequence[Var]) -> Graph:
+    def pruned(cls, inputs: Sequence[Var], steps: Sequence[Call], outputs: Sequence[Var]) -> Graph:
+        """Make a graph of those `steps` that an output needs or that have an effect."""
         live, kept = set(outputs), []
-        for var in reversed(steps):
-            if var in live or has_effect(var):
-                live.update(var.args)
-                kept.append(var)
+        for call in reversed(steps):
+            if call in live or call.effect:
+                live.update(call.args)
+                kept.append(call)
         return cls(inputs, kept[::-1], outputs)
+
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gives, and call it only the first time that `key` is asked for."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return cast("T", self._derived[key])
 
     @cached_property
     def effect(self) -> bool:
-        return any(map(has_effect, self.steps))
+        """Whether any step must run even if no output is used."""
+        return any(call.effect for call in self.steps)
 
     @cached_property
     def has_unknown_shapes(self) -> bool:
         """Whether the shape of some step is known only by running it."""
         return any(
-            var.params["graph"].has_unknown_shapes if "graph" in var.params else _is_measured(var)
-            for var in self.steps
+            call.is_measured or any(graph.has_unknown_shapes for graph in call.subgraphs)
+            for call in self.steps
         )
 
     @cached_property
     def quiet(self) -> Graph:
-        """Without the guards and warnings, for a second run on inputs that have passed them."""
+        """The graph without guards and warnings, for a second run on inputs that passed them."""
         live = set(walk(self.outputs))
-        return Graph(self.inputs, [var for var in self.steps if var in live], self.outputs)
+        return Graph(self.inputs, [call for call in self.steps if call in live], self.outputs)
 
-    def affected(self, flags: Sequence[bool], differentiably: bool) -> tuple[bool, ...]:
-        """Which outputs depend on the flagged inputs: at all, or so as to have a derivative."""
-        key = "affected", tuple(flags), differentiably
-        if key not in self.derived:
-            reached = set(compress(self.inputs, flags))
-            for var in self.steps:
-                if not reached.isdisjoint(var.args) and (not differentiably or _is_smooth(var)):
-                    reached.add(var)
-            self.derived[key] = tuple(var in reached for var in self.outputs)
-        found: tuple[bool, ...] = self.derived[key]
-        return found
+    def affected(self, chosen: Selection, differentiably: bool) -> tuple[bool, ...]:
+        """Say which outputs depend on the chosen inputs: at all, or so as to have a derivative."""
+
+        def find() -> tuple[bool, ...]:
+            reached = set(compress(self.inputs, chosen))
+            for call in self.steps:
+                if not reached.isdisjoint(call.args) and (not differentiably or _has_slope(call)):
+                    reached.add(call)
+            return tuple(var in reached for var in self.outputs)
+
+        return self.cached(("affected", tuple(chosen), differentiably), find)
 
     @cached_property
     def _last_uses(self) -> dict[Var, Var | None]:
-        uses: dict[Var, Var | None] = {arg: var for var in self.steps for arg in var.args}
+        uses: dict[Var, Var | None] = {arg: call for call in self.steps for arg in call.args}
         return uses | dict.fromkeys(self.outputs)
 
     def run(self, inputs: Sequence[Value]) -> list[Value]:
         """Replay the calls one by one. The inputs may be boxes of any level."""
-        values = dict(zip(self.inputs, inputs, strict=True))
+        values: dict[Var, Result] = dict(zip(self.inputs, inputs, strict=True))
         last_uses = self._last_uses
-        for var in self.steps:
-            values[var] = evaluate(var, [values.get(arg, arg.constant) for arg in var.args])
-            for arg in var.args:
-                if last_uses[arg] is var:
+
+        def value_of(var: Var) -> Result:
+            return values[var] if var.constant is None else var.constant
+
+        for call in self.steps:
+            values[call] = call.evaluate([value_of(arg) for arg in call.args])
+            for arg in call.args:
+                if last_uses[arg] is call:
                     values.pop(arg, None)
-        return [values.get(var, var.constant) for var in self.outputs]
+        return cast("list[Value]", [value_of(var) for var in self.outputs])
 
 
-def _is_smooth(var: Var) -> bool:
-    primitive: Any = var.primitive
+def _has_slope(call: Call) -> bool:
+    """Whether a derivative can pass through `call`."""
+    primitive = call.primitive
     has_rule = primitive is part or primitive.vjp is not None or primitive.jvp is not None
-    return has_rule and var.dtype.kind in "fcO"
-
-
-def _is_measured(var: Var) -> bool:
-    primitive: Any = var.args[0].primitive if var.primitive is part else var.primitive
-    return primitive.infer is None
-
-
-def has_effect(var: Var) -> bool:
-    if _is_measured(var):  # a shape that depends on data is checked even if it is only counted
-        return True
-    inner = var.params.get("graph")
-    return var.primitive.effect or (inner is not None and inner.effect)  # type: ignore[union-attr]
+    return has_rule and call.dtype.kind in "fcO"

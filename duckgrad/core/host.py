@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags, Primitive, with_batch
+from duckgrad.core.primitive import Primitive, Selection, with_batch
+from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import BOOL, Spec, supported
 from duckgrad.errors import UnsupportedError, warn
 
 
-class Call:
-    """A function of ndarrays with its keywords. It remembers how its last result was packed."""
+class HostFunction:
+    """A function of ndarrays with its keywords. Calling it always gives a tuple of arrays."""
 
     def __init__(self, function: Callable[..., Any], keywords: dict[str, Any]) -> None:
         self.function, self.keywords = function, keywords
-        self.packing: Any = None
+        self.packing: type | None = None  # the class of its last result, if that was a tuple
 
-    def __call__(self, *arrays: Any) -> tuple[Any, ...]:
+    def __call__(self, *arrays: HostArray) -> tuple[HostArray, ...]:
         found = self.function(*arrays, **self.keywords)
         self.packing = type(found) if isinstance(found, tuple) else None
         results = found if self.packing else (found,)
@@ -30,11 +30,12 @@ class Call:
         return getattr(self.function, "__name__", "function")
 
 
-def _batch(batched: Flags, *args: Array, function: Call) -> Any:
-    return _host(*with_batch(batched, args), function=Call(_each, {"function": function}))
+def _batch(batched: Selection, *args: Array, function: HostFunction) -> Array:
+    return _host(*with_batch(batched, args), function=HostFunction(_each, {"function": function}))
 
 
-def _each(*arrays: Any, function: Call) -> tuple[Any, ...]:
+def _each(*arrays: Array, function: HostFunction) -> tuple[HostArray, ...]:
+    """Call `function` on each member of a batch, and stack the results."""
     members = [function(*member) for member in zip(*arrays)]
     if not members:
         blanks = function(*(np.zeros(array.shape[1:], array.dtype) for array in arrays))
@@ -47,23 +48,29 @@ def _each(*arrays: Any, function: Call) -> tuple[Any, ...]:
     return tuple(map(np.stack, zip(*members)))
 
 
-_host = Primitive("host", lambda *arrays, function: function(*arrays), batch=_batch, multiple=True)
+_host = Primitive(
+    "host",
+    lambda *arrays, function: function(*arrays),
+    batch=_batch,
+    multiple=True,
+    named_by="function",
+)
 
 
-def call(function: Callable[..., Any], *arrays: Array, **keywords: Any) -> Any:
-    """``function(*arrays, **keywords)`` as one step with no derivative, such as `np.searchsorted`.
+def call(function: Callable[..., Any], *arrays: Array, **keywords: Any) -> Array:
+    """Call a function of ndarrays, such as `np.searchsorted`, as one step with no derivative.
 
     The function gives an array or a tuple of them, and their shapes may depend on the data.
     It runs again in each compiled call, so nothing is frozen or guarded but those shapes.
     """
-    step = Call(function, keywords)
+    step = HostFunction(function, keywords)
     results = _host(*arrays, function=step)
     if step.packing is None:
         return results[0]
     return step.packing(*results) if hasattr(step.packing, "_fields") else tuple(results)
 
 
-def _alert(condition: Any, *, message: str, category: type[Exception]) -> Any:
+def _alert(condition: HostArray, *, message: str, category: type[Exception]) -> HostArray:
     if np.any(condition):
         if not issubclass(category, Warning):
             raise category(message)

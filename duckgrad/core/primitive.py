@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from duckgrad.core import dispatch, regions
-from duckgrad.core.levels import Array, Params, Value
-from duckgrad.dtypes import Spec
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, Params, Result, Value, bind_any
+from duckgrad.dtypes import Shaped, Spec
 
-Rule: TypeAlias = Callable[..., Any]
-Flags: TypeAlias = Sequence[bool]
-
-PRIMITIVES: dict[str, Primitive] = {}
+#: One of the functions that define a primitive.
+Rule: TypeAlias = Callable[..., Array]
+#: One boolean for each argument or result, which says whether it is meant.
+Selection: TypeAlias = Sequence[bool]
+#: What the tape holds of one argument: its value, only its shape and dtype, or nothing.
+Saved: TypeAlias = Value | Spec | None
 
 
 @dataclass(eq=False, repr=False)
 class Primitive:
-    """An operation that the levels know. Calling it takes tensors, ndarrays and keywords.
+    """An operation that every level knows. Calling it takes tensors, ndarrays and keywords.
 
     Rules are written with ``np.*`` calls and primitives, since they run on ndarrays or on
     tensors. Each ends with the parameters ``*args, **params`` of the call:
 
     value(...)
-        The result on ndarrays. It neither changes nor aliases them.
+        The result on ndarrays. It changes none of them, unless the primitive `writes`.
     infer(...)
         The result's `Spec` from the arguments' shapes and dtypes. Without it a trace computes
         the value, and guards its shape.
@@ -36,7 +38,7 @@ class Primitive:
         A cotangent for each argument; it may be None where `wanted` is false. The tape sums
         broadcast axes and casts. For complex values it is the conjugate transpose of `jvp`.
     batch(batched, ...)
-        The result with a leading batch axis, which the arguments flagged in `batched` have too.
+        The result with a leading batch axis, which the arguments chosen by `batched` have too.
 
     With `multiple`, the result, its tangent, `g` and the specs are sequences, and a cotangent
     that is zero is None. With no `vjp`, the result carries no derivative.
@@ -48,22 +50,40 @@ class Primitive:
     jvp: Rule | None = None
     vjp: Rule | None = None
     batch: Rule | None = None
+    _: KW_ONLY
     keeps: bool = True  # the rules read elements of the arguments, not only their specs
-    keeps_result: bool = True
-    multiple: bool = False
-    effect: bool = False  # runs for its side effect, so a compiler must not drop it
+    keeps_result: bool = True  # the rules read `out`
+    multiple: bool = False  # it has several results
+    effect: bool = False  # it runs for its side effect, so a compiler must not drop it
+    aliases: bool = False  # the result may share the memory of the first argument
+    writes: bool = False  # the result is the first argument with a part changed; see `in_place`
+    graphs: tuple[str, ...] = ()  # the parameters that hold a graph
+    named_by: str | None = None  # the parameter that names a call better than `name` does
 
-    def __post_init__(self) -> None:
-        PRIMITIVES[self.name] = self
-
-    def __call__(self, *args: Any, **params: Any) -> Array:
-        return dispatch.apply(self, args, params)
+    def __call__(self, *args: Array, **params: Any) -> Array:
+        for arg in args:
+            if type(arg) is Tensor:
+                return arg._apply(self, args, params)
+        return bind_any(self, args, params)
 
     def __repr__(self) -> str:
         return self.name
 
-    def save(self, args: Sequence[Value], out: Value, wanted: Flags) -> tuple[Any, Value]:
-        """What the tape holds of a call until the backward pass."""
+    def label(self, params: Params) -> str:
+        """Return what messages call this primitive when it is given `params`."""
+        return self.name if self.named_by is None else str(params[self.named_by])
+
+    def in_place(self, params: Params, allowed: bool) -> Params:
+        """Return `params`, saying whether a write may reuse the memory of its first argument.
+
+        The parameters of a primitive that does not write are returned as they are.
+        """
+        return {**params, "inplace": allowed} if self.writes else params
+
+    def save(
+        self, args: Sequence[Value], out: Result, wanted: Selection
+    ) -> tuple[Sequence[Saved], Result | None]:
+        """Return what the tape must hold of a call's arguments and result, for `vjp`."""
         saved = args if self.keeps else [Spec(arg.shape, arg.dtype) for arg in args]
         return saved, out if self.keeps_result else None
 
@@ -76,6 +96,17 @@ class Patch(NamedTuple):
     params: Params
 
 
+@dataclass(eq=False, repr=False)
+class _Linear(Primitive):
+    operands: int | None = None
+
+    def save(
+        self, args: Sequence[Value], out: Result, wanted: Selection
+    ) -> tuple[Sequence[Saved], None]:
+        specs = [Spec(arg.shape, arg.dtype) for arg in args[: self.operands]]
+        return (*specs, *args[len(specs) :]), None
+
+
 def linear(
     name: str,
     value: Rule,
@@ -84,6 +115,7 @@ def linear(
     batch: Rule,
     infer: Rule | None = None,
     operands: int | None = None,
+    aliases: bool = False,
 ) -> Primitive:
     """Declare a primitive that is linear in its first `operands` arguments together (default all).
 
@@ -93,42 +125,36 @@ def linear(
 
     def jvp(tangents: Sequence[Array], out: Array, *args: Array, **params: Any) -> Array:
         like = next(t for t in tangents if t is not None)
-        filled = [
-            regions.zeros(arg, like) if t is None else t
+        given = [
+            np.broadcast_to(np.zeros_like(like, arg.dtype, shape=()), arg.shape) if t is None else t
             for t, arg in zip(tangents[:operands], args)
         ]
-        return primitive(*filled, *args[len(filled) :], **params)
+        return primitive(*given, *args[len(given) :], **params)
 
-    def vjp(g: Array, wanted: Flags, out: Array, *args: Array, **params: Any) -> Any:
+    def vjp(g: Array, wanted: Selection, out: Array, *args: Array, **params: Any) -> Array:
         found = transpose(g, *args, **params)
         return found if type(found) in (tuple, list) else (found,)
 
-    primitive = _Linear(name, value, infer, jvp, vjp, batch, False, False, operands=operands)
+    rules = value, infer, jvp, vjp, batch
+    primitive = _Linear(
+        name, *rules, keeps=False, keeps_result=False, aliases=aliases, operands=operands
+    )
     return primitive
 
 
-@dataclass(eq=False, repr=False)
-class _Linear(Primitive):
-    operands: int | None = None
-
-    def save(self, args: Sequence[Value], out: Value, wanted: Flags) -> tuple[Any, Value]:
-        specs = [Spec(arg.shape, arg.dtype) for arg in args[: self.operands]]
-        return (*specs, *args[len(specs) :]), None
-
-
-def same_spec(x: Array, *_: Array, **__: Any) -> Spec:
+def same_spec(x: Shaped, *_: Shaped, **__: object) -> Spec:
     """The `infer` rule of a result that is shaped and typed like the first argument."""
     return Spec(x.shape, x.dtype)
 
 
-def with_batch(batched: Flags, args: Sequence[Array]) -> list[Array]:
-    """The arguments of a batching rule, with the batch axis broadcast onto those that lack it."""
+def with_batch(batched: Selection, args: Sequence[Array]) -> list[Array]:
+    """Broadcast the batch axis onto those arguments of a batching rule that lack it."""
     size = next(arg.shape[0] for arg, has in zip(args, batched) if has)
     return [a if has else np.broadcast_to(a, (size, *a.shape)) for a, has in zip(args, batched)]
 
 
-def aligned(batched: Flags, args: Sequence[Array]) -> list[Array]:
-    """The arguments of a batching rule, with axes of length one so that they broadcast."""
+def aligned(batched: Selection, args: Sequence[Array]) -> list[Array]:
+    """Insert axes of length one after the batch axis, so that a rule's arguments broadcast."""
     rank = max(arg.ndim - has for arg, has in zip(args, batched))
     return [
         arg[(slice(None),) + (None,) * (rank + 1 - arg.ndim)] if has and arg.ndim <= rank else arg

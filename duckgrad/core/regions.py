@@ -11,50 +11,59 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from duckgrad.core import operands
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags, Patch, Primitive, linear, same_spec, with_batch
-from duckgrad.dtypes import BOOL, INT64, Shape, Spec
-from duckgrad.geometry import Geometry, contiguous, coordinates
+from duckgrad.core import devices
+from duckgrad.core.primitive import (
+    Patch,
+    Primitive,
+    Rule,
+    Saved,
+    Selection,
+    linear,
+    same_spec,
+    with_batch,
+)
+from duckgrad.core.values import Array, HostArray, Params, Result, Value
+from duckgrad.dtypes import BOOL, INT64, Shape, Shaped, Spec
+from duckgrad.geometry import Geometry, is_aligned, layout, spanned
 
 
-def strided(x: Any, region: Geometry) -> NDArray[Any]:
-    """`region` of an ndarray. It is a view unless it runs across the axes of a strided `x`."""
+def strided(x: HostArray, region: Geometry) -> NDArray[Any]:
+    """Return `region` of an ndarray: a view, unless it runs across the axes of a strided `x`."""
     shape, strides, offset = region
     if 0 in shape:
         return np.empty(shape, x.dtype)
     if type(x) is not np.ndarray:
         x = np.asarray(x)
     if not x.flags.c_contiguous:
-        if (found := coordinates(region, x.shape)) is None:
+        own = layout(x) if is_aligned(x) else None
+        if own is None or (composed := own.compose(region)) is None:
             return strided(np.ascontiguousarray(x), region)
-        corner = x[tuple(slice(start, None) for start in found.start)]
-        steps = [sum(a * b for a, b in zip(step, x.strides)) for step in found.steps]
-        return as_strided(corner, shape, steps)
+        x, (shape, strides, offset) = spanned(x, own), composed
     size = x.itemsize
     return np.ndarray(shape, x.dtype, x, offset * size, [stride * size for stride in strides])
 
 
-def filled(spec: Array, fill: Any, like: Array = None) -> Array:
-    """A constant of the shape and dtype of `spec` that takes no memory, on the device of `like`."""
-    scalar = operands.beside(spec.dtype.type(fill), like)
+def filled(spec: Shaped, fill: complex, like: Array = None) -> Array:
+    """Return a constant shaped and typed like `spec` that takes no memory, on `like`'s device."""
+    scalar = devices.beside(spec.dtype.type(fill), like)
     return view(scalar, region=Geometry(spec.shape, (0,) * len(spec.shape)))
 
 
-def zeros(spec: Array, like: Array = None) -> Array:
+def zeros(spec: Shaped, like: Array = None) -> Array:
+    """Return `filled` with zeros."""
     return filled(spec, 0, like)
 
 
 def _batch_region(region: Geometry, x: Array) -> Geometry:
+    """Return the region that takes `region` from each member of the batch `x`."""
     size, *shape = x.shape
     return Geometry((size, *region.shape), (math.prod(shape), *region.strides), region.offset)
 
 
-def _spread(g: Array, x: Spec, *, region: Geometry) -> Array:
-    """The transpose of reading `region`."""
+def _transposed_read(g: Array, x: Spec, *, region: Geometry) -> Array:
+    """Return the cotangent of `x`, given the cotangent `g` of a region that was read from it."""
     if not g.size:
         return Patch(update, (g,), {"region": region})
     shape, strides, offset = region
@@ -69,29 +78,33 @@ def _spread(g: Array, x: Spec, *, region: Geometry) -> Array:
     return Patch(update, (g,), {"region": region})
 
 
-def _reader(name: str, value: Any) -> Primitive:
-    def batch(batched: Flags, x: Array, *, region: Geometry) -> Array:
+def _reader(name: str, value: Rule, aliases: bool) -> Primitive:
+    """Declare a primitive that reads a region."""
+
+    def batch(batched: Selection, x: Array, *, region: Geometry) -> Array:
         return primitive(x, region=_batch_region(region, x))
 
     primitive = linear(
         name,
         value,
-        transpose=_spread,
+        transpose=_transposed_read,
         batch=batch,
         infer=lambda x, *, region: Spec(region.shape, x.dtype),
+        aliases=aliases,
     )
     return primitive
 
 
-def _pick(x: Any, *, region: Geometry) -> Any:
+def _pick(x: Array, *, region: Geometry) -> Array:
     return strided(x, region).copy() if region.shape else x.flat[region.offset]
 
 
-#: A region with no copy: the one primitive whose result aliases its argument.
-view = _reader("view", strided)
-#: A copy of a region.
-pick = _reader("pick", _pick)
+#: ``view(x, region=)``: a region, with no copy.
+view = _reader("view", strided, aliases=True)
+#: ``pick(x, region=)``: a copy of a region.
+pick = _reader("pick", _pick, aliases=False)
 
+#: ``copy(x)``, in C order.
 copy: Primitive = linear(
     "copy",
     lambda x: np.array(x, order="C"),
@@ -101,22 +114,24 @@ copy: Primitive = linear(
 )
 
 
-def _target(x: Any, inplace: bool) -> NDArray[Any]:
-    reusable = inplace and type(x) is np.ndarray and x.flags.c_contiguous
-    return x if reusable else np.array(x, order="C")
+def _target(x: HostArray, inplace: bool) -> NDArray[Any]:
+    """Return the array that a write changes: `x` itself if that is allowed, or else a copy."""
+    if inplace and type(x) is np.ndarray and x.flags.c_contiguous:
+        return x
+    return np.array(x, order="C")
 
 
-def _update(x: Any, new: Any, *, region: Geometry, add: bool, inplace: bool) -> NDArray[Any]:
+def _update(x: Array, new: Array, *, region: Geometry, add: bool, inplace: bool) -> NDArray[Any]:
     out = _target(x, inplace)
-    window = strided(out, region)
+    target = strided(out, region)
     if add:
-        window += new
+        target += new
     else:
-        window[...] = new
+        target[...] = new
     return out
 
 
-def _scatter(x: Any, new: Any, addresses: Any, *, add: bool, inplace: bool) -> NDArray[Any]:
+def _scatter(x: Array, new: Array, addresses: Array, *, add: bool, inplace: bool) -> NDArray[Any]:
     out = _target(x, inplace)
     new, addresses = np.ravel(new), np.ravel(addresses)
     if np.may_share_memory(out, new):
@@ -128,7 +143,9 @@ def _scatter(x: Any, new: Any, addresses: Any, *, add: bool, inplace: bool) -> N
     return out
 
 
-def _write_jvp(write: Primitive, tangents: Sequence[Array], args: Any, params: Any) -> Array:
+def _write_jvp(
+    write: Primitive, tangents: Sequence[Array], args: Sequence[Array], params: Params
+) -> Array:
     old, new = tangents[:2]
     if old is None:
         old, params = zeros(args[0], new), {**params, "inplace": False}
@@ -137,8 +154,8 @@ def _write_jvp(write: Primitive, tangents: Sequence[Array], args: Any, params: A
 
 # The tape passes `inplace` to these two rules when it owns `g`.
 def _update_vjp(
-    g: Array, wanted: Flags, out: None, x: Spec, new: Spec, *, add: bool, **params: Any
-) -> Any:
+    g: Array, wanted: Selection, out: None, x: Spec, new: Spec, *, add: bool, **params: Any
+) -> Array:
     taken = pick(g, region=params["region"]) if wanted[1] else None
     if wanted[0] and not add:
         g = update(g, zeros(new, g), add=False, **params)
@@ -146,8 +163,16 @@ def _update_vjp(
 
 
 def _scatter_vjp(
-    g: Array, wanted: Flags, out: None, x: Spec, new: Spec, at: Array, *, add: bool, inplace: bool
-) -> Any:
+    g: Array,
+    wanted: Selection,
+    out: None,
+    x: Spec,
+    new: Spec,
+    at: Array,
+    *,
+    add: bool,
+    inplace: bool,
+) -> Array:
     taken: Array = gather(g, at) if wanted[1] else None
     if wanted[1] and not add:
         taken = np.where(survives(at, axes=at.ndim), taken, 0)
@@ -157,19 +182,20 @@ def _scatter_vjp(
 
 
 def _update_batch(
-    batched: Flags, x: Array, new: Array, *, region: Geometry, add: bool, inplace: bool
+    batched: Selection, x: Array, new: Array, *, region: Geometry, add: bool, inplace: bool
 ) -> Array:
     x, new = with_batch(batched, (x, new))
     return update(x, new, region=_batch_region(region, x), add=add, inplace=inplace and batched[0])
 
 
 def _batch_addresses(x: Array, addresses: Array, has_batch: bool) -> Array:
+    """Turn addresses within one member of the batch `x` into addresses within all of it."""
     starts = np.arange(x.shape[0]) * math.prod(x.shape[1:])
     return addresses + starts.reshape(-1, *(1,) * (addresses.ndim - has_batch))
 
 
 def _scatter_batch(
-    batched: Flags, x: Array, new: Array, addresses: Array, *, add: bool, inplace: bool
+    batched: Selection, x: Array, new: Array, addresses: Array, *, add: bool, inplace: bool
 ) -> Array:
     x, new, _ = with_batch(batched, (x, new, addresses))
     addresses = _batch_addresses(x, addresses, batched[2])
@@ -177,7 +203,9 @@ def _scatter_batch(
 
 
 class _Write(Primitive):
-    def save(self, args: Sequence[Any], out: Any, wanted: Flags) -> tuple[Any, None]:
+    def save(
+        self, args: Sequence[Value], out: Result, wanted: Selection
+    ) -> tuple[Sequence[Saved], None]:
         return (same_spec(args[0]), same_spec(args[1]), *args[2:]), None
 
 
@@ -191,6 +219,7 @@ update: Primitive = _Write(
     _update_vjp,
     _update_batch,
     keeps=False,
+    writes=True,
 )
 
 #: ``scatter(x, new, addresses, add=, inplace=)``: the same, by address. The last write wins.
@@ -202,10 +231,11 @@ scatter: Primitive = _Write(
     _scatter_vjp,
     _scatter_batch,
     keeps=False,
+    writes=True,
 )
 
 
-def _gather(x: Any, addresses: Any) -> Any:
+def _gather(x: Array, addresses: Array) -> Array:
     return np.take(x, addresses) if x.flags.c_contiguous else x.flat[addresses]
 
 
@@ -223,7 +253,7 @@ gather: Primitive = linear(
 )
 
 
-def _survives(addresses: Any, *, axes: int) -> Any:
+def _survives(addresses: Array, *, axes: int) -> Array:
     shape: Shape = addresses.shape
     lead = len(shape) - axes
     rows = np.reshape(addresses, (math.prod(shape[:lead]), math.prod(shape[lead:])))
@@ -234,7 +264,8 @@ def _survives(addresses: Any, *, axes: int) -> Any:
     return last.reshape(shape)
 
 
-#: Whether no later address, within the last `axes` axes, repeats each one.
+#: ``survives(addresses, axes=)``: whether each address is the last of its value within the last
+#: `axes` axes, so that a scatter leaves what it wrote there.
 survives: Primitive = Primitive(
     "survives",
     _survives,
@@ -243,7 +274,7 @@ survives: Primitive = Primitive(
 )
 
 
-def _wrap_index(index: Any, *, size: int, axis: int) -> Any:
+def _wrap_index(index: Array, *, size: int, axis: int) -> Array:
     if not index.size:
         return np.zeros(index.shape, INT64)
     low, high = int(index.min()), int(index.max())
@@ -254,7 +285,8 @@ def _wrap_index(index: Any, *, size: int, axis: int) -> Any:
     return np.where(index < 0, index + size, index) if low < 0 else index
 
 
-#: Indices into an axis of length `size`, checked and made non-negative.
+#: ``wrap_index(index, size=, axis=)``: indices into an axis of length `size`, checked and made
+#: non-negative.
 wrap_index: Primitive = Primitive(
     "wrap_index",
     _wrap_index,
@@ -262,7 +294,3 @@ wrap_index: Primitive = Primitive(
     batch=lambda batched, index, **params: wrap_index(index, **params),
     effect=True,
 )
-
-
-def whole(x: Array) -> Geometry:
-    return contiguous(x.shape)

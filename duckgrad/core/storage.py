@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from duckgrad.core.levels import Value
+from duckgrad.core.values import Value
+
+if TYPE_CHECKING:
+    from duckgrad.core.primitive import Primitive
+    from duckgrad.core.tensor import Tensor
 
 #: Nothing else refers to the memory, so a write happens in place.
 OWNED = 0
@@ -12,6 +18,13 @@ OWNED = 0
 SHARED = 1
 #: An ndarray outside duckgrad refers to the memory: writes go through, and the tape takes copies.
 FOREIGN = 2
+
+
+@dataclass(eq=False)
+class Leaf:
+    """Where `backward` adds up the gradient of a tensor that requires one."""
+
+    grad: Tensor | None = None
 
 
 class Cell:
@@ -28,10 +41,11 @@ class Cell:
     def __init__(self, value: Value, state: int) -> None:
         self.value = value
         self.state = state
-        self.leaf: Any = None  # where `backward` accumulates, if this is a leaf
-        self.square: Any = None  # how to square a root in one step: a primitive and its operands
+        self.leaf: Leaf | None = None
+        #: If the value is a root, such as `sqrt(x)`: the primitive that squares it, and `x`.
+        self.square: tuple[Primitive, Sequence[Value]] | None = None
 
     def replace(self, value: Value) -> None:
-        """Take an equal value with other boxes."""
+        """Hold `value` from now on, and forget how the old value was computed."""
         self.value = value
         self.square = None

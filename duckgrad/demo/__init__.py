@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import duckgrad as dg
-from duckgrad.core.levels import Array
+from duckgrad.core.values import Array
 
 CREDIT = "Keeling and Whorf (2004), Carbon Dioxide Information Analysis Center"
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor, host_array, inexact
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, holds_tensor, host_array, inexact
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT64, is_inexact
 from duckgrad.functions.arguments import Axis, along
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import conversions, operands, tensor, views
-from duckgrad.core.levels import Array
+from duckgrad.core import tensor, views
 from duckgrad.core.modes import changed, current
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
 from duckgrad.core.storage import OWNED, Cell
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import conversions, operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import supported
 from duckgrad.functions import shapes
 from duckgrad.functions.arguments import lowered, shape_of

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import regions, residence, views
-from duckgrad.core.levels import Array, Box
+from duckgrad.core import devices, regions, views
 from duckgrad.core.modes import changed, current
-from duckgrad.core.operands import as_tensor, holds_tensor
-from duckgrad.core.overrides import composite
-from duckgrad.core.tensor import Tensor
+from duckgrad.core.tensor import Tensor, wrap
+from duckgrad.core.values import Array, Box
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import Shape, supported
 from duckgrad.functions import shapes
 from duckgrad.functions.arguments import shape_of
+from duckgrad.geometry import contiguous
 
 
 def tensor(
@@ -26,9 +27,8 @@ def tensor(
     >>> dg.tensor([1, 2], dtype=np.float32, requires_grad=True)
     Tensor([1., 2.], dtype=float32, requires_grad=True)
     """
-    residence.require(dtype, device)
-    is_host_data = device is not None and not holds_tensor(data)
-    with changed(device=device if is_host_data else current().device):
+    devices.require_dtype(dtype, device)
+    with changed(device=current().device if device is None or holds_tensor(data) else device):
         source = as_tensor(data, dtype)
     made = shapes.copy(source.detach() if requires_grad and source.requires_grad else source)
     if device is not None:
@@ -66,10 +66,10 @@ def filled(shape: Shape, fill: Tensor, axes: Sequence[int] | None) -> Tensor:
     if axes is not None:
         made = shapes.transpose(made, axes)
     if isinstance(views.cell_of(made).value, Box):  # memory comes with the first write
-        made = views.wrap(views.keep(made))
+        made = wrap(views.keep(made))
     else:
         made = regions.copy(made)
-    made = views.restride(made, regions.whole(made))
+    made = views.restride(made, contiguous(made.shape))
     return made if axes is None else shapes.transpose(made, np.argsort(axes).tolist())
 
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.linalg import LinAlgError, _linalg
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, inexact
+from duckgrad.dispatch.overrides import composite
 from duckgrad.errors import warn
 from duckgrad.primitives import factorizations, spectra
-from duckgrad.primitives.products import adjoint
+from duckgrad.primitives.matrix_product import adjoint
 from duckgrad.primitives.solvers import chain_solve, valued
 from duckgrad.primitives.stacks import on_diagonal
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckgrad.core import views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import Shape, supported
 from duckgrad.functions.products import matmul, shaped
 from duckgrad.geometry import Geometry

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import dispatch, elementwise, host, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact, promote, promotion_type, result_type
-from duckgrad.core.overrides import composite
+from duckgrad.core import elementwise, host, views
 from duckgrad.core.tensor import ARRAY, SCALAR, Tensor
-from duckgrad.core.ufuncs import with_keywords
+from duckgrad.core.values import Array
+from duckgrad.dispatch import applying
+from duckgrad.dispatch.operands import as_tensor, inexact, promote, promotion_type, result_type
+from duckgrad.dispatch.overrides import composite
+from duckgrad.dispatch.ufuncs import with_keywords
 from duckgrad.dtypes import bounds, is_inexact
 from duckgrad.primitives import piecewise, series, ufuncs
 
@@ -23,7 +24,7 @@ def where(condition: Array, /, *choices: Array) -> Any:
         return host.call(np.nonzero, as_tensor(condition))
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    chosen = dispatch.elementwise(elementwise.select, (condition, *choices))
+    chosen = applying.elementwise(elementwise.select, (condition, *choices))
     chosen._kind = ARRAY  # unlike a ufunc, it never gives a scalar
     return chosen
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 
 
 def _negative(x: Array) -> Array:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import overrides
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor, inexact
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import overrides
+from duckgrad.dispatch.operands import as_tensor, holds_tensor, inexact
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT32, is_inexact
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions.arguments import Axis

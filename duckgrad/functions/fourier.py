@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core.elementwise import conjugated
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.errors import warn
 from duckgrad.primitives.fourier import OPPOSITE, fourier
-from duckgrad.primitives.products import conjugated
 
 Lengths = Sequence[int] | None
 

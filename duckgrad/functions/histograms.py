@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host, indexing
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, promotion_type
-from duckgrad.core.overrides import composite
+from duckgrad.core import host
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import indexing
+from duckgrad.dispatch.operands import as_tensor, promotion_type
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT64, is_inexact
 from duckgrad.primitives import sorting
 
@@ -19,7 +20,7 @@ from duckgrad.primitives import sorting
 def binned_sums(bins: Array, values: Array, size: int) -> Array:
     """For each of `size` bins, the sum of the rows of `values` that `bins` puts in it."""
     sums: Array = np.zeros_like(values, order="C", shape=(size, *values.shape[1:]))
-    indexing.scatter(sums, indexing.locate(sums, (bins,)), values, add=True)
+    indexing.write_at(sums, indexing.locate(sums, (bins,)), values, add=True)
     return sums
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host, operands, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core import host, views
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.functions.arguments import along, indices_of, shape_of
 from duckgrad.functions.joins import lined_up
 from duckgrad.functions.shapes import with_rank

@@ -8,12 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from duckgrad.core import conversions, operands, regions, views
-from duckgrad.core.levels import Array, payload
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite, name_of
+from duckgrad.core import regions, views
 from duckgrad.core.storage import FOREIGN
 from duckgrad.core.tensor import SCALAR, WEAK, Tensor
+from duckgrad.core.values import Array, payload
+from duckgrad.dispatch import conversions, operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite, name_of
 from duckgrad.functions.arguments import lowered
 
 
@@ -72,7 +73,7 @@ def _footprints(a: Array, b: Array) -> list[NDArray[Any]]:
     def memory(t: Tensor) -> NDArray[Any]:
         if t._cell.state != FOREIGN:
             return np.empty(0)
-        return regions.strided(payload(t._cell.value), views.geometry_of(t))
+        return regions.strided(np.asarray(payload(t._cell.value)), views.geometry_of(t))
 
     same = isinstance(a, Tensor) and isinstance(b, Tensor) and a._cell is b._cell
     same = same and a._kind < SCALAR

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckgrad.core import host, operands, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core import host, views
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import Shape, supported
 from duckgrad.functions.arguments import along, indices_of
 from duckgrad.functions.shapes import atleast_3d, with_rank

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor
+from duckgrad.core.elementwise import conjugated
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.functions.decompositions import squares
 from duckgrad.functions.systems import solved
 from duckgrad.primitives import exponential
-from duckgrad.primitives.products import adjoint, conjugated
+from duckgrad.primitives.matrix_product import adjoint
 from duckgrad.primitives.solvers import MIRRORED
 from duckgrad.primitives.stacks import on_diagonal
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT32, FLOAT64, INT64, is_inexact, supported
 from duckgrad.errors import warn
 from duckgrad.functions.arguments import Axis

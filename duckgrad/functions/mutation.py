@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckgrad.core import conversions, host, operands, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite, name_of
+from duckgrad.core import host, views
 from duckgrad.core.tensor import WEAK, Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import conversions, operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite, name_of
 from duckgrad.functions.arguments import lowered
 from duckgrad.functions.indices import in_range, lane_key
 from duckgrad.functions.tiling import resize

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
 from duckgrad.core.views import reshape
+from duckgrad.dispatch.operands import as_tensor, inexact
+from duckgrad.dispatch.overrides import composite
 from duckgrad.functions.decompositions import matrices, squares, svdvals
 from duckgrad.primitives import solvers
 from duckgrad.primitives.reductions import Axes, reduced_shape

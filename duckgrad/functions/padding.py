@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.functions.joins import concatenate
 from duckgrad.functions.tiling import tile
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact, promote
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, inexact, promote
+from duckgrad.dispatch.overrides import composite
 from duckgrad.errors import UnsupportedError, warn
 from duckgrad.functions.signals import convolve
 from duckgrad.primitives.polynomials import powers, roots_of

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import PYTHON_SCALARS, as_tensor, inexact
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import PYTHON_SCALARS, as_tensor, inexact
+from duckgrad.dispatch.overrides import composite
 
 
 def _is_infinity(infinity: float) -> Any:

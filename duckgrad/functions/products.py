@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core.elementwise import conjugated
+from duckgrad.core.values import Array
 from duckgrad.core.views import reshape
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import Shape, supported
 from duckgrad.errors import warn
-from duckgrad.primitives import products
-from duckgrad.primitives.products import conjugated
+from duckgrad.primitives import matrix_product
 
 
 def factors(*operands: Array) -> list[Array]:
@@ -39,9 +39,9 @@ def _matmul(a: Array, b: Array) -> Array:
     if left.shape[-1] != right.shape[-2]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} differ in their core dimension")
     if left.ndim == right.ndim == 2:
-        out = products.matmul(left, right, zero_wins=False)
+        out = matrix_product.matmul(left, right, zero_wins=False)
     else:
-        out = products.stacked(left, right, zero_wins=False)
+        out = matrix_product.stacked(left, right, zero_wins=False)
     return shaped(out, out.shape[:-2] + a.shape[-2:-1] + b.shape[-1:] * (b.ndim > 1))
 
 

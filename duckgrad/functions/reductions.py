@@ -1,5 +1,6 @@
 """Sums, products, extrema and their positions, and running sums and products."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duckgrad.core import regions, views
 from duckgrad.core.elementwise import select
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, result_type
-from duckgrad.core.overrides import F, composite, store
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.ufuncs import mask_of
+from duckgrad.core.values import Array
+from duckgrad.dispatch import shortcuts
+from duckgrad.dispatch.operands import as_tensor, result_type
+from duckgrad.dispatch.overrides import F, composite, store
+from duckgrad.dispatch.ufuncs import mask_of
 from duckgrad.dtypes import BOOL, INT64, DType, Spec, bounds, supported
 from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.primitives import reductions
@@ -92,6 +94,9 @@ def sum_(
     axes = axes_of(axis, a.ndim)
     found = reductions.total(terms, axes=axes, keepdims=bool(keepdims), dtype=dtype)
     return found if initial is None else start_of(initial, dtype) + found
+
+
+shortcuts.OF_ONE_TENSOR[np.sum] = functools.partial(shortcuts.sum_all, reductions.total)
 
 
 @accumulating(np.prod)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import conversions, host, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core import host, views
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import conversions
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import real_dtype, supported
 from duckgrad.errors import UnsupportedError
 from duckgrad.primitives import joins

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import is_inexact, real_dtype
 from duckgrad.functions.histograms import binned_sums
 from duckgrad.primitives.sorting import borrowed

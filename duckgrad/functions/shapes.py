@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckgrad.core import operands, regions, residence, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor
-from duckgrad.core.overrides import composite
+from duckgrad.core import devices, regions, tensor, transfers, views
 from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import operands
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import supported
 from duckgrad.functions.arguments import shape_of
-from duckgrad.geometry import memory_order
+from duckgrad.geometry import contiguous, memory_order
 
 
 def _restriding(function: Any) -> None:
@@ -151,7 +152,7 @@ def ravel(a: Array, order: str = "C") -> Tensor:
 def copy(a: Array, order: str = "K", subok: bool = False) -> Tensor:
     a = as_tensor(a)
     if (axes := axis_order(a, order)) is None:
-        return views.restride(regions.copy(a), regions.whole(a))
+        return views.restride(regions.copy(a), contiguous(a.shape))
     return transpose(regions.copy(transpose(a, axes)), np.argsort(axes).tolist())
 
 
@@ -187,5 +188,5 @@ def to_device(a: Tensor, device: str, *, stream: None = None) -> Tensor:
         raise ValueError("to_device takes no stream: duckgrad has one for each device.")
     if device == a.device:
         return a
-    residence.require(a.dtype, device)
-    return views.wrap(residence.send(views.keep(a), device))
+    devices.require_dtype(a.dtype, device)
+    return tensor.wrap(transfers.send(views.keep(a), device))

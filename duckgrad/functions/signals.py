@@ -7,10 +7,10 @@ import numpy as np
 
 from duckgrad.core import host
 from duckgrad.core.elementwise import times
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, promote, result_type
-from duckgrad.core.overrides import composite
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, promote, result_type
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT64
 from duckgrad.functions.calculus import diff, sliced
 from duckgrad.primitives import convolutions, sorting

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from duckgrad.core import host
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, inexact
-from duckgrad.core.overrides import composite
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, inexact
+from duckgrad.dispatch.overrides import composite
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions.decompositions import RESULTS, hermitian_from, matrices, squares
 from duckgrad.functions.products import factors
 from duckgrad.primitives import determinants, solvers, spectra
-from duckgrad.primitives.products import adjoint
+from duckgrad.primitives.matrix_product import adjoint
 
 _UNSET: Any = object()
 

@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import conversions, host, indexing, overrides, ufuncs, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, beside
-from duckgrad.core.overrides import composite
+from duckgrad.core import host, writes
+from duckgrad.core.devices import beside
 from duckgrad.core.primitive import Rule
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import conversions, indexing, overrides, ufuncs
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import DType, is_inexact, supported
 from duckgrad.functions import gaps, reductions
 from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.functions.extras import logsumexp
 from duckgrad.functions.reductions import accumulating, included, masked, start_of
+from duckgrad.primitives.accumulations import running
 from duckgrad.primitives.reductions import reduced_shape
-from duckgrad.primitives.scans import running
 
 
 def _operand(method: Any, a: Tensor, *args: Any, **keywords: Any) -> Array:
@@ -161,7 +163,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
         key = indices if isinstance(indices, tuple) else (indices,)
         key = tuple(conversions.elements(k) if isinstance(k, Tensor) else k for k in key)
         return ufunc.at(a, key, *values)
-    views.check_writeable(a)
+    writes.check_writeable(a)
     where = indexing.locate(a, indices)
     others = [np.broadcast_to(_narrowed(operand, a.dtype), where.shape) for operand in operands]
     loop = ufunc.resolve_dtypes((a.dtype, *(other.dtype for other in others), None))
@@ -169,7 +171,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
     uniform = ufunc.nin == 2 and len(set(loop)) == 1 and _holds(a.dtype, loop[0], ufunc)
     if uniform and (ufunc is np.add or ufunc is np.subtract) and a.dtype.kind != "b":
         terms = as_tensor(others[0], a.dtype)
-        return indexing.scatter(a, where, terms if ufunc is np.add else -terms, add=True)
+        return indexing.write_at(a, where, terms if ufunc is np.add else -terms, add=True)
     where = np.ravel(where if isinstance(where, Tensor) else beside(where, a))
     old, others = np.ravel(a[indices]), [np.ravel(other) for other in others]
     if uniform and ufunc in ufuncs.UFUNCS:
@@ -179,7 +181,7 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Array) -> None:
         new = running(ufunc, terms, starts)
     else:
         new = _in_rounds(ufunc, where, old, others)
-    return indexing.scatter(a, where, as_tensor(new, a.dtype), add=False)
+    return indexing.write_at(a, where, as_tensor(new, a.dtype), add=False)
 
 
 def _narrowed(operand: Array, target: DType) -> Tensor:

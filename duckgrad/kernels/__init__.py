@@ -1,1 +1,1 @@
-"""The kernel IR, its NumPy interpreter, and the emitters that turn it into native code."""
+"""The kernel IR: loops that every device can run, and their meaning."""

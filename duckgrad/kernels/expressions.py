@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from duckgrad.dtypes import BOOL, DType
-from duckgrad.kernels.traversal import walk
+from duckgrad.traversal import walk
 
 #: Operations that mean what NumPy's ufunc of the same name means, on operands of one dtype.
 ARITHMETIC = frozenset({
@@ -29,7 +29,7 @@ LIBRARY = frozenset({
 })  # fmt: skip
 # The other operations:
 #   constant       `data` is a NumPy scalar
-#   load, within   see `ir`
+#   load, within, position, previous, number   see `ir`
 #   where          NumPy's
 #   cast, bitcast  NumPy's `astype` and `view`
 #   times          a product in which zero wins over NaN and infinity

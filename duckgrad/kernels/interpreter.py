@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from duckgrad.kernels.expressions import Expr
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, identity
-from duckgrad.kernels.traversal import walk
+from duckgrad.traversal import walk
 
-Memory = Mapping[Buffer, NDArray[Any]]
+BufferArrays = Mapping[Buffer, NDArray[Any]]
 
 _OPERATIONS: dict[str, Any] = {
     "where": np.where,
@@ -20,18 +20,34 @@ _OPERATIONS: dict[str, Any] = {
 }
 
 
-def run(kernel: Kernel, memory: Memory) -> None:
-    """Run `kernel` on a flat array for each of its buffers."""
+def run(kernel: Kernel, memory: BufferArrays, numbers: Sequence[np.generic] = ()) -> None:
+    """Run `kernel` on a flat array for each of its buffers, and on the scalars that it takes."""
     with np.errstate(all="ignore"):
         for loop in kernel.loops:
-            _run(loop, memory)
+            _run(loop, memory, numbers)
 
 
-def _run(loop: Loop, memory: Memory) -> None:
-    grid = np.indices(loop.shape, sparse=True)
-    values: dict[Expr, Any] = {}
-    for expr in walk(loop.roots):
-        values[expr] = _evaluate(expr, [values[arg] for arg in expr.args], grid, memory)
+def _run(loop: Loop, memory: BufferArrays, numbers: Sequence[np.generic]) -> None:
+    grid, exprs = np.indices(loop.shape, sparse=True), walk(loop.roots)
+
+    def evaluated(grid: Sequence[Any], previous: Any = None) -> dict[Expr, Any]:
+        values: dict[Expr, Any] = {}
+        for expr in exprs:
+            if expr.op in ("previous", "number"):
+                values[expr] = previous if expr.op == "previous" else numbers[expr.data]
+            else:
+                values[expr] = _evaluate(expr, [values[arg] for arg in expr.args], grid, memory)
+        return values
+
+    if any(expr.op == "previous" for expr in exprs):  # one index of the last axis at a time
+        stored = loop.stores[0].value
+        columns = [np.zeros((*loop.shape[:-1], 1), stored.dtype)]
+        for k in range(loop.shape[-1]):
+            found = evaluated([*grid[:-1], grid[-1][..., k : k + 1]], columns[-1])[stored]
+            columns.append(np.broadcast_to(found, columns[0].shape))
+        values = evaluated(grid, np.concatenate(columns[:-1], -1))
+    else:
+        values = evaluated(grid)
     for store in loop.stores:
         at = _locate(store.address, grid) + (0 if store.index is None else values[store.index])
         at, value = (np.broadcast_to(x, loop.shape).ravel() for x in (at, values[store.value]))
@@ -44,14 +60,8 @@ def _run(loop: Loop, memory: Memory) -> None:
         getattr(np, store.combine).at(target, at, value)
 
 
-def _locate(address: Address, grid: Sequence[Any]) -> Any:
-    indices = list(grid)
-    for axis, low, high in address.clamps:
-        indices[axis] = np.clip(indices[axis], low, high - 1)
-    return address.offset + sum(i * stride for i, stride in zip(indices, address.strides))
-
-
-def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: Memory) -> Any:
+def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: BufferArrays) -> Any:
+    """Compute one operation at every index of the loop at once."""
     match expr.op:
         case "constant":
             return expr.data
@@ -64,6 +74,8 @@ def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: Memory) 
         case "within":
             axis, low, high = expr.data
             return (low <= grid[axis]) & (grid[axis] < high)
+        case "position":
+            return np.asarray(_locate(expr.data, grid), expr.dtype)
         case "cast":
             return args[0].astype(expr.dtype)
         case "bitcast":
@@ -71,3 +83,10 @@ def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: Memory) 
         case "rarely":
             return np.where(args[0], getattr(np, expr.data)(*args[2:]), args[1])
     return (_OPERATIONS.get(expr.op) or getattr(np, expr.op))(*args)
+
+
+def _locate(address: Address, grid: Sequence[Any]) -> Any:
+    indices = list(grid)
+    for axis, low, high in address.clamps:
+        indices[axis] = np.clip(indices[axis], low, high - 1)
+    return address.offset + sum(i * stride for i, stride in zip(indices, address.strides))

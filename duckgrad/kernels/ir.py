@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from duckgrad.dtypes import BOOL, DType, Shape, bounds
+from duckgrad.dtypes import BOOL, INT64, DType, Shape, bounds
 from duckgrad.geometry import Geometry
 from duckgrad.kernels.expressions import LIBRARY, Expr, constant, make, rewrite
-from duckgrad.kernels.traversal import walk
+from duckgrad.traversal import walk
 
 
 class Buffer:
@@ -50,6 +50,24 @@ def load(buffer: Buffer, address: Address, index: Expr | None = None) -> Expr:
 def within(span: Range) -> Expr:
     """Whether the loop is inside `span`."""
     return make("within", (), BOOL, span)
+
+
+def position(address: Address) -> Expr:
+    """Return the value of `address` itself, as an integer."""
+    return make("position", (), INT64, address)
+
+
+def previous(dtype: DType) -> Expr:
+    """Return what the loop's one store wrote at the index before, along the last axis.
+
+    At the first index of a row it is 0.
+    """
+    return make("previous", (), dtype)
+
+
+def number(k: int, dtype: DType) -> Expr:
+    """Return scalar number `k` of those that the kernel is called with."""
+    return make("number", (), dtype, k)
 
 
 class Store(NamedTuple):
@@ -141,13 +159,16 @@ def readdress(
     def rule(expr: Expr) -> Expr:
         if expr.op == "load":
             return load(expr.data[0], move(expr.data[1]), *expr.args)
+        if expr.op == "position":
+            return position(move(expr.data))
         return test(expr.data) if expr.op == "within" else expr
 
     done: dict[Expr, Expr] = {}
 
-    def moved(expr: Any) -> Any:
-        return None if expr is None else rewrite([expr], rule, done)[0]
+    def moved(expr: Expr) -> Expr:
+        return rewrite([expr], rule, done)[0]
 
     return tuple(
-        Store(s.buffer, move(s.address), moved(s.value), s.combine, moved(s.index)) for s in stores
+        Store(s.buffer, move(s.address), moved(s.value), s.combine, s.index and moved(s.index))
+        for s in stores
     )

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import operands
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import operands
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions import constructors, grids, shapes
 from duckgrad.numpy.mirrors import adopted

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import libraries, operands, overrides, placement
-from duckgrad.core.flatiter import FlatIterator
-from duckgrad.core.operands import as_tensor, holds_tensor
 from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.dispatch import libraries, operands, overrides, placement
+from duckgrad.dispatch.flatiter import FlatIterator
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions import constructors
@@ -81,7 +81,7 @@ def _or_numpy(attempt: Callable[[], Any], function: Any, args: Any, kwargs: dict
     try:
         return attempt()
     except UnsupportedError:
-        if kwargs.get("device") not in (None, "cpu") or placement.off_host(args):
+        if kwargs.get("device") not in (None, "cpu") or placement.gpu_among(args):
             raise  # NumPy's result would be on another device
         found = operands.tensors_in((args, tuple(kwargs.values())))
         if function in _CALLERS or any(t.requires_grad for t in found):

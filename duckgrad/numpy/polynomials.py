@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from duckgrad.core.operands import holds_tensor
+from duckgrad.dispatch.operands import holds_tensor
 
 _BASES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
 _UNTRIMMED = re.compile(r".+(val|grid|vander|fit|der)([23n]d|fromroots)?")

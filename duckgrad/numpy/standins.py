@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import host, views
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import as_tensor, holds_tensor
 from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.functions import constructors
 from duckgrad.functions.arguments import lowered, shape_of
 from duckgrad.geometry import Geometry, contiguous

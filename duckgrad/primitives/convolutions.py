@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.elementwise import has_nan
-from duckgrad.core.levels import Array
 from duckgrad.core.modes import current
-from duckgrad.core.primitive import Flags, Primitive, Rule, aligned
+from duckgrad.core.primitive import Primitive, Rule, Selection, aligned
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 
 
@@ -79,7 +79,9 @@ def _jvp(
     return sum(terms[1:], terms[0])
 
 
-def _vjp(g: Array, wanted: Flags, out: None, a: Array, b: Array, *, start: int, **_: Any) -> Any:
+def _vjp(
+    g: Array, wanted: Selection, out: None, a: Array, b: Array, *, start: int, **_: Any
+) -> Any:
     return [
         _chain(g, np.conj(y[..., ::-1]), y.shape[-1] - 1 - start, x.shape[-1]) if want else None
         for want, x, y in zip(wanted, (a, b), (b, a))

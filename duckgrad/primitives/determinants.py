@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.elementwise import chain, times
-from duckgrad.core.levels import Array
+from duckgrad.core.elementwise import chain, conjugated, times
 from duckgrad.core.modes import current
-from duckgrad.core.primitive import Flags
+from duckgrad.core.primitive import Selection
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec, real_dtype
-from duckgrad.primitives.products import adjoint, conjugated
+from duckgrad.primitives.matrix_product import adjoint
 from duckgrad.primitives.reductions import product
 from duckgrad.primitives.solvers import inverse
-from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, on_diagonal, stackwise, total
+from duckgrad.primitives.stacks import (
+    broadcast_spec,
+    diagonal_of,
+    on_diagonal,
+    stackwise,
+    sum_of_terms,
+)
 
 
 def _others(s: Any) -> Any:
@@ -86,10 +92,10 @@ def _changed(k: int, e: Array, a: Array, *directions: Array) -> Array:
 
 
 def _cofactors_jvp(tangents: Sequence[Array], out: Array, *args: Array, **_: Any) -> Array:
-    return total(*(_changed(k, e, *args) for k, e in enumerate(tangents) if e is not None))
+    return sum_of_terms(*(_changed(k, e, *args) for k, e in enumerate(tangents) if e is not None))
 
 
-def _cofactors_vjp(g: Array, wanted: Flags, out: None, *args: Array, **_: Any) -> Any:
+def _cofactors_vjp(g: Array, wanted: Selection, out: None, *args: Array, **_: Any) -> Any:
     g = conjugated(g)
     return [conjugated(_changed(k, g, *args)) if want else None for k, want in enumerate(wanted)]
 
@@ -114,11 +120,11 @@ def _slogdet_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array) -> A
     return chain(change.imag * 1j, out[0]) if a.dtype.kind == "c" else None, change.real
 
 
-def _slogdet_vjp(gs: Sequence[Array], wanted: Flags, out: Sequence[Array], a: Array) -> Any:
+def _slogdet_vjp(gs: Sequence[Array], wanted: Selection, out: Sequence[Array], a: Array) -> Any:
     g_sign, g = gs
     if g_sign is not None and a.dtype.kind == "c":
         # With 1j on the left, the product with an np.float64 would be a Python number.
-        g = total(g, chain(g_sign, np.conj(out[0])).imag * 1j)
+        g = sum_of_terms(g, chain(g_sign, np.conj(out[0])).imag * 1j)
     return (None if g is None else chain(g[..., None, None], adjoint(inverse(a, strict=False))),)
 
 

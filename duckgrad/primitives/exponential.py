@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions
-from duckgrad.core.elementwise import constant
-from duckgrad.core.levels import Array
+from duckgrad.core.elementwise import no_derivative
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import same_spec
-from duckgrad.primitives.products import adjoint
+from duckgrad.core.values import Array
+from duckgrad.primitives.matrix_product import adjoint
 from duckgrad.primitives.stacks import stackwise
 
 _DEGREE = 13
@@ -63,7 +63,7 @@ def _expm(a: Any) -> Any:
 def _derivative(a: Array, e: Array, out: Array) -> Array:
     """The derivative along `e`, which is the corner of exp([[a, e], [0, a]])."""
     n = a.shape[-1]
-    size = constant(np.max(abs(e), (-2, -1), keepdims=True, initial=0))
+    size = no_derivative(np.max(abs(e), (-2, -1), keepdims=True, initial=0))
     if not current().ieee:
         a = np.where((size == 0) & ~np.all(np.isfinite(out), (-2, -1), keepdims=True), 0, a)
     size = np.where(size == 0, 1, size)  # a large `e` would cost squarings, and so accuracy

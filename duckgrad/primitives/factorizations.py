@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags, same_spec
+from duckgrad.core.primitive import Selection, same_spec
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
-from duckgrad.primitives.products import adjoint, chain_matmul
+from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.primitives.solvers import chain_divide, chain_solve
-from duckgrad.primitives.stacks import on_diagonal, stackwise, total
+from duckgrad.primitives.stacks import on_diagonal, stackwise, sum_of_terms
 
 
 def _lower_half(x: Array) -> Array:
@@ -24,7 +24,7 @@ def _cholesky_jvp(tangents: Sequence[Array], factor: Array, a: Array) -> Array:
     return np.tril(chain_matmul(factor, _lower_half(whitened)))
 
 
-def _cholesky_vjp(g: Array, wanted: Flags, factor: Array, a: Spec) -> Any:
+def _cholesky_vjp(g: Array, wanted: Selection, factor: Array, a: Spec) -> Any:
     whitened = _lower_half(chain_matmul(adjoint(factor), np.tril(g)))
     return (chain_divide(chain_solve(adjoint(factor), whitened, "upper"), factor, "lower"),)
 
@@ -46,20 +46,20 @@ def _qr_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array) -> Any:
     scaled = chain_divide(da[..., :k], r[..., :k], "upper")
     inside = chain_matmul(adjoint(q), scaled)
     below = np.tril(inside, -1)
-    turn = total(below - adjoint(below), _imaginary_diagonal(inside))
+    turn = sum_of_terms(below - adjoint(below), _imaginary_diagonal(inside))
     dr = np.triu(chain_matmul(adjoint(q), da) - chain_matmul(turn, r))
     # A square Q spans everything, so nothing of `scaled` lies outside it.
     square = q.shape[-2] == k
     return chain_matmul(q, turn) if square else chain_matmul(q, turn - inside) + scaled, dr
 
 
-def _qr_vjp(gs: Sequence[Array], wanted: Flags, out: Sequence[Array], a: Spec) -> Any:
+def _qr_vjp(gs: Sequence[Array], wanted: Selection, out: Sequence[Array], a: Spec) -> Any:
     q, r = out
     gq, gr = (regions.zeros(part, part) if g is None else g for g, part in zip(gs, out))
     gr, k = np.triu(gr), q.shape[-1]
     inside = chain_matmul(adjoint(q), gq)
     turn = inside - chain_matmul(gr, adjoint(r))
-    turn = total(np.tril(turn - adjoint(turn), -1), _imaginary_diagonal(turn))
+    turn = sum_of_terms(np.tril(turn - adjoint(turn), -1), _imaginary_diagonal(turn))
     scaled = chain_matmul(q, turn) if q.shape[-2] == k else chain_matmul(q, turn - inside) + gq
     through_q = chain_divide(scaled, adjoint(r[..., :k]), "lower")
     if k < a.shape[-1]:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions
-from duckgrad.core.levels import Array
-from duckgrad.core.operands import beside
+from duckgrad.core.devices import beside
 from duckgrad.core.primitive import Primitive, linear
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec, real_dtype
 
 #: For each norm, the one that gives the opposite direction the same scale.

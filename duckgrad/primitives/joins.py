@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Primitive, linear, with_batch
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 
 

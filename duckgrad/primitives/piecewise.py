@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.elementwise import Elementwise, common, has_nan, select
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags
+from duckgrad.core.primitive import Selection
+from duckgrad.core.values import Array
 from duckgrad.kernels.expressions import where
 from duckgrad.primitives.ufuncs import larger, row, smaller
 
@@ -42,7 +42,7 @@ def _clip_jvp(tangents: Sequence[Array], *known: Array) -> Array:
     return (_moving.jvp if moves else _fixed_jvp)(tangents, *known)  # type: ignore[misc]
 
 
-def _clip_vjp(g: Array, wanted: Flags, *known: Array) -> Any:
+def _clip_vjp(g: Array, wanted: Selection, *known: Array) -> Any:
     return (_moving.vjp if any(wanted[1:]) else _fixed_vjp)(g, wanted, *known)  # type: ignore[misc]
 
 
@@ -78,8 +78,8 @@ nan_to_num = Elementwise(
     lambda x, nan, posinf, neginf: where(
         abs(x) < math.inf, x, where(np.isnan(x), nan, where(x > 0, posinf, neginf))
     ),
+    prefers_kernel=True,
 )
-nan_to_num.exact = True
 
 
 def _complex(x: Any, y: Any) -> Any:

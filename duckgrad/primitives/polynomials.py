@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.elementwise import chain
-from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Primitive, same_spec, with_batch
+from duckgrad.core.values import Array
 
 
 def powers(x: Array, count: int) -> Array:

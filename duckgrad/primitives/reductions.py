@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import regions
-from duckgrad.core.acceleration import COMPILER, LARGE
-from duckgrad.core.elementwise import chain, times
-from duckgrad.core.levels import Array
+from duckgrad.core import devices, regions
+from duckgrad.core.devices import LARGE
+from duckgrad.core.elementwise import chain, conjugated, times
 from duckgrad.core.modes import current
-from duckgrad.core.primitive import Flags, Primitive, Rule, linear, same_spec, with_batch
+from duckgrad.core.primitive import Primitive, Rule, Selection, linear, same_spec, with_batch
+from duckgrad.core.values import Array
 from duckgrad.dtypes import INT64, DType, Shape, Spec, bounds, real_dtype
 from duckgrad.geometry import contiguous
 
@@ -25,11 +25,6 @@ def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = True) -> Shape:
 
 def _infer(x: Array, *, axes: Axes, keepdims: bool, dtype: DType | None = None) -> Spec:
     return Spec(reduced_shape(x.shape, axes, keepdims), x.dtype if dtype is None else dtype)
-
-
-def adjoint(slope: Array) -> Array:
-    """The conjugate of a slope, with no copy of a real one."""
-    return np.conj(slope) if slope.dtype.kind == "c" else slope
 
 
 def _kept(reduced: Array, x: Array, axes: Axes) -> Array:
@@ -54,7 +49,7 @@ def _by_kernel(primitive: Primitive, x: Any, **params: Any) -> Any:
     suits = (
         x.flags.c_contiguous and x.dtype.char in "fd" and x.dtype == params.get("dtype", x.dtype)
     )
-    return COMPILER.evaluate(primitive, (x,), params) if suits else None
+    return devices.get("cpu").evaluate(primitive, (x,), params) if suits else None
 
 
 def _sum(x: Any, *, axes: Axes, keepdims: Any, dtype: DType) -> Any:
@@ -87,11 +82,13 @@ def _reduction(name: str, value: Rule, slopes: Rule) -> Primitive:
         terms = functools.reduce(chain, slopes(x, _kept(out, x, axes), axes), tangents[0])
         return total(terms, axes=axes, keepdims=keepdims, dtype=x.dtype)
 
-    def vjp(g: Array, wanted: Flags, out: Array, x: Array, *, axes: Axes, keepdims: bool) -> Any:
-        factors = map(adjoint, slopes(x, _kept(out, x, axes), axes))
+    def vjp(
+        g: Array, wanted: Selection, out: Array, x: Array, *, axes: Axes, keepdims: bool
+    ) -> Any:
+        factors = map(conjugated, slopes(x, _kept(out, x, axes), axes))
         return (functools.reduce(chain, factors, _kept(g, x, axes)),)
 
-    def batch(batched: Flags, x: Array, *, axes: Axes, **params: Any) -> Array:
+    def batch(batched: Selection, x: Array, *, axes: Axes, **params: Any) -> Array:
         return _batch(primitive, x, axes, params)
 
     primitive = Primitive(name, value, _infer, jvp, vjp, batch)
@@ -190,7 +187,7 @@ def _recur(a: Any, b: Any, *, axis: int, ieee: bool) -> Any:
 
 def recurrence_back(a: Array, g: Array, axis: int) -> Array:
     """The transpose in `b`: z[i] = g[i] + conj(a[i + 1]) z[i + 1]."""
-    later = shifted(np.flip(adjoint(a), axis), axis, 0)
+    later = shifted(np.flip(conjugated(a), axis), axis, 0)
     return np.flip(recurrence(later, np.flip(g, axis), axis), axis)
 
 
@@ -203,10 +200,10 @@ def _recur_jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, **para
 
 
 def _recur_vjp(
-    g: Array, wanted: Flags, out: Array, a: Array, b: Array, *, axis: int, **_: Any
+    g: Array, wanted: Selection, out: Array, a: Array, b: Array, *, axis: int, **_: Any
 ) -> Any:
     z = recurrence_back(a, g, axis)
-    return chain(z, adjoint(shifted(out, axis, 0))) if wanted[0] else None, z
+    return chain(z, conjugated(shifted(out, axis, 0))) if wanted[0] else None, z
 
 
 #: y[i] = a[i] y[i - 1] + b[i] along `axis`: the chain rule through a running product.
@@ -233,7 +230,7 @@ cumprod: Primitive = Primitive(
         x, chain(tangents[0], shifted(out, axis, 1)), axis
     ),
     lambda g, wanted, out, x, *, axis: (
-        chain(recurrence_back(x, g, axis), adjoint(shifted(out, axis, 1))),
+        chain(recurrence_back(x, g, axis), conjugated(shifted(out, axis, 1))),
     ),
     lambda batched, x, *, axis: cumprod(x, axis=axis + 1),
 )

@@ -8,11 +8,17 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from duckgrad.core.elementwise import has_nan, times
-from duckgrad.core.levels import Array
 from duckgrad.core.modes import current
-from duckgrad.core.primitive import Flags, Primitive, same_spec, with_batch
-from duckgrad.primitives.products import adjoint, chain_matmul, repaired
-from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, on_diagonal, stackwise, total
+from duckgrad.core.primitive import Primitive, Selection, same_spec, with_batch
+from duckgrad.core.values import Array
+from duckgrad.primitives.matrix_product import adjoint, chain_matmul, repaired
+from duckgrad.primitives.stacks import (
+    broadcast_spec,
+    diagonal_of,
+    on_diagonal,
+    stackwise,
+    sum_of_terms,
+)
 
 #: The triangle that a matrix's transpose fills. None is a full matrix.
 MIRRORED = {None: None, "lower": "upper", "upper": "lower"}
@@ -94,11 +100,11 @@ def chain_divide(b: Array, a: Array, triangle: str | None = None) -> Array:
 
 def _solve_jvp(tangents: Sequence[Array], x: Array, a: Array, b: Array, **params: Any) -> Array:
     da, db = tangents
-    residual = total(db, None if da is None else -chain_matmul(da, x))
+    residual = sum_of_terms(db, None if da is None else -chain_matmul(da, x))
     return chain_solve(a, residual, params["triangle"])
 
 
-def _solve_vjp(g: Array, wanted: Flags, x: Array, a: Array, b: Array, **params: Any) -> Any:
+def _solve_vjp(g: Array, wanted: Selection, x: Array, a: Array, b: Array, **params: Any) -> Any:
     y = chain_solve(adjoint(a), g, MIRRORED[params["triangle"]])
     return chain_matmul(-y, adjoint(x)) if wanted[0] else None, y
 

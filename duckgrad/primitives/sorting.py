@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.elementwise import Elementwise, common
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags, Primitive, Rule, linear, same_spec, with_batch
+from duckgrad.core.primitive import Primitive, Rule, Selection, linear, same_spec, with_batch
+from duckgrad.core.values import Array
 from duckgrad.dtypes import INT64, Spec
 
 
@@ -88,7 +88,7 @@ def _searchsorted(a: Any, v: Any, *, side: Any) -> Any:
     return out
 
 
-def _searchsorted_batch(batched: Flags, a: Array, v: Array, *, side: str) -> Array:
+def _searchsorted_batch(batched: Selection, a: Array, v: Array, *, side: str) -> Array:
     if batched[0]:
         return searchsorted(*with_batch(batched, (a, v)), side=side)
     stack = a.ndim - 1

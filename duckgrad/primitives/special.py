@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from duckgrad.core import libraries
 from duckgrad.core.elementwise import Elementwise, Partial, times
-from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Rule
+from duckgrad.core.values import Array
+from duckgrad.dispatch import libraries
 from duckgrad.errors import UnsupportedError
 from duckgrad.kernels.expressions import Expr, apply, constant, where
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import host, regions
-from duckgrad.core.elementwise import chain
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags
+from duckgrad.core.elementwise import chain, conjugated
+from duckgrad.core.primitive import Selection
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec, real_dtype
 from duckgrad.errors import DegenerateWarning
-from duckgrad.primitives.products import adjoint, chain_matmul, conjugated
+from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.primitives.solvers import chain_solve
-from duckgrad.primitives.stacks import diagonal_of, on_diagonal, stackwise, total
+from duckgrad.primitives.stacks import diagonal_of, on_diagonal, stackwise, sum_of_terms
 
 _REPEATED = (
     "A derivative passed through the vectors of repeated eigenvalues or of repeated or zero "
@@ -90,7 +90,7 @@ def _unequal(g_values: Array) -> Array:
 def _with_diagonal(x: Array, g_values: Array) -> Array:
     if g_values is None:
         return x
-    return total(x, np.where(on_diagonal(g_values.shape[-1]), g_values[..., None], 0))
+    return sum_of_terms(x, np.where(on_diagonal(g_values.shape[-1]), g_values[..., None], 0))
 
 
 def _columns(x: Array) -> Array:
@@ -115,7 +115,7 @@ def _unpinned(gs: Sequence[Array], vs: Sequence[Array], row: Array) -> Array:
     """The first cotangent after the transpose of `_pinned`, which changes no other."""
     if vs[0].dtype.kind != "c":
         return gs[0]
-    turn = 1j * total(*(_columns(chain(np.conj(g), v)).imag for g, v in zip(gs, vs)))
+    turn = 1j * sum_of_terms(*(_columns(chain(np.conj(g), v)).imag for g, v in zip(gs, vs)))
     return gs[0] + chain(turn, np.conj(_anchors(vs[0], row)))
 
 
@@ -147,7 +147,7 @@ def _eigh_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array, *, tria
     return np.copy(diagonal_of(change).real), _on_use(dv, alarm)
 
 
-def _eigh_vjp(gs: Sequence[Array], wanted: Flags, out: Any, a: Spec, *, triangle: str) -> Any:
+def _eigh_vjp(gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, triangle: str) -> Any:
     (gw, gv), (w, v) = gs, out
     if gv is None:
         return (chain_matmul(chain(gw[..., None, :], v), adjoint(v)),)
@@ -188,7 +188,7 @@ def _eig_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array) -> Any:
     return dw, _on_use(*_pinned([dv], [v], _largest_row(v)), alarm)
 
 
-def _eig_vjp(gs: Sequence[Array], wanted: Flags, out: Sequence[Array], a: Spec) -> Any:
+def _eig_vjp(gs: Sequence[Array], wanted: Selection, out: Sequence[Array], a: Spec) -> Any:
     (gw, gv), (w, v) = gs, out
     if gv is None:
         change = _with_diagonal(None, gw)
@@ -281,7 +281,7 @@ def _svd_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array, *, full:
     return found
 
 
-def _svd_vjp(gs: Sequence[Array], wanted: Flags, out: Any, a: Spec, *, full: bool) -> Any:
+def _svd_vjp(gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, full: bool) -> Any:
     wide = _is_wide(a)
     gu, g_values, gv, g_square = _as_tall(gs, wide)
     u, s, v, _ = _as_tall(out[:3], wide)
@@ -290,7 +290,9 @@ def _svd_vjp(gs: Sequence[Array], wanted: Flags, out: Any, a: Spec, *, full: boo
         extra, g_extra = _as_tall(out, wide)[3][..., k:], g_square[..., k:]
         turn = chain_matmul(adjoint(extra), g_extra)
         _warn(_significant(turn - adjoint(turn), g_square), _SURPLUS)
-        gu = total(gu, g_square[..., :k], -chain_matmul(extra, chain_matmul(adjoint(g_extra), u)))
+        gu = sum_of_terms(
+            gu, g_square[..., :k], -chain_matmul(extra, chain_matmul(adjoint(g_extra), u))
+        )
     if gu is None and gv is None:
         moved = chain(g_values[..., None, :], u)
     else:

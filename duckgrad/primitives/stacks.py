@@ -4,20 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.levels import Array
-from duckgrad.core.primitive import Flags, Primitive, Rule, aligned
+from duckgrad.core.primitive import Primitive, Rule, Selection, aligned
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 
 
 def stackwise(
-    name: str, value: Rule, infer: Rule | None, jvp: Rule, vjp: Rule, **options: bool
+    name: str,
+    value: Rule,
+    infer: Rule | None,
+    jvp: Rule,
+    vjp: Rule,
+    keeps: bool = True,
+    keeps_result: bool = True,
+    multiple: bool = False,
 ) -> Primitive:
     """Declare a primitive that broadcasts over all but the last two axes of its arguments."""
 
-    def batch(batched: Flags, *args: Array, **params: Any) -> Array:
+    def batch(batched: Selection, *args: Array, **params: Any) -> Array:
         return primitive(*aligned(batched, args), **params)
 
-    primitive = Primitive(name, value, infer, jvp, vjp, batch, **options)
+    primitive = Primitive(
+        name,
+        value,
+        infer,
+        jvp,
+        vjp,
+        batch,
+        keeps=keeps,
+        keeps_result=keeps_result,
+        multiple=multiple,
+    )
     return primitive
 
 
@@ -35,7 +52,7 @@ def diagonal_of(a: Array) -> Array:
     return np.diagonal(a, axis1=-2, axis2=-1)
 
 
-def total(*terms: Array) -> Array:
+def sum_of_terms(*terms: Array) -> Array:
     """The sum of the terms that are not None, or None."""
     first, *rest = [term for term in terms if term is not None] or [None]
     return sum(rest, first)

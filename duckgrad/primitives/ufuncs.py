@@ -5,26 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.dispatch import SQUARED
 from duckgrad.core.elementwise import Elementwise, Partial, common, times
-from duckgrad.core.levels import Array
 from duckgrad.core.primitive import Primitive, Rule, linear, same_spec
-from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.core.values import Array
+from duckgrad.dispatch.ufuncs import declare
 from duckgrad.dtypes import DType, real_dtype
-from duckgrad.primitives import lowerings as low
+from duckgrad.primitives import formulas as low
 
 _LOG_2, _LOG_10, _DEGREE = math.log(2), math.log(10), math.pi / 180
 
 
-def row(ufunc: np.ufunc, *partials: Partial, kernel: Rule | None = None) -> Elementwise:
+def row(
+    ufunc: np.ufunc,
+    *partials: Partial,
+    kernel: Rule | None = None,
+    squared: Elementwise | None = None,
+) -> Elementwise:
     """Declare an elementwise ufunc. One with no partials gives no float that depends on a float."""
-    UFUNCS[ufunc] = primitive = Elementwise(
+    primitive = Elementwise(
         ufunc.__name__,
         ufunc,
         lambda dtypes: ufunc.resolve_dtypes((*dtypes, None)),
         partials,
         kernel,
+        squared=squared,
     )
+    declare(ufunc, primitive)
     return primitive
 
 
@@ -95,6 +101,20 @@ def _inverse_root(a: Array, b: Array) -> Array:
     return 1 / (np.sqrt(a) * np.sqrt(b))
 
 
+def _squared(name: str, *partials: Partial) -> Elementwise:
+    """Declare the square of a root. The root is the last operand, after the root's own operands.
+
+    The derivative goes through those, and so is right where the root is zero.
+    """
+    return Elementwise(
+        f"squared_{name}",
+        lambda *args: np.square(args[-1]),
+        lambda dtypes: tuple(map(np.dtype, (*dtypes, dtypes[-1]))),
+        (*partials, 0),
+        lambda *args: args[-1] * args[-1],
+    )
+
+
 # Arithmetic
 row(np.add, 1, 1)
 row(np.subtract, 1, -1)
@@ -104,7 +124,8 @@ row(np.negative, -1)
 row(np.positive, 1, kernel=lambda x: x)
 row(np.reciprocal, lambda out: -out * out, kernel=low.floats(lambda x: 1 / x))
 row(np.square, lambda x: 2 * x, kernel=lambda x: x * x)
-_sqrt = row(np.sqrt, lambda out: 0.5 / out)
+# The root of a negative number is NaN, and so is the slope of its square.
+row(np.sqrt, lambda out: 0.5 / out, squared=_squared("sqrt", lambda y: np.where(np.isnan(y), y, 1)))
 row(np.cbrt, lambda out: 1 / (3 * out * out))
 for _power in (np.power, np.float_power):
     row(
@@ -119,13 +140,20 @@ row(np.ldexp, lambda y, out: np.ldexp(out.dtype.type(1), y), 0)
 row(np.nextafter, 1, 0)
 
 # Magnitudes and signs
-_absolute = row(
+_squared_absolute = _squared("absolute", lambda x: 2 * np.conj(x))
+row(
     np.absolute,
     lambda x, out: _ratio(np.conj(x), out) if _complex(x) else np.sign(x),
     kernel=lambda x: x if x.dtype.kind in "bu" else abs(x),
+    squared=_squared_absolute,
 )
-_fabs = row(np.fabs, lambda x: np.sign(x), kernel=abs)
-_hypot = row(np.hypot, lambda x, out: _ratio(x, out), lambda y, out: _ratio(y, out))
+row(np.fabs, lambda x: np.sign(x), kernel=abs, squared=_squared_absolute)
+row(
+    np.hypot,
+    lambda x, out: _ratio(x, out),
+    lambda y, out: _ratio(y, out),
+    squared=_squared("hypot", lambda x: 2 * x, lambda y: 2 * y),
+)
 row(np.copysign, lambda x, out: np.sign(x) * np.sign(out), 0)
 row(np.heaviside, 0, lambda x: x == 0, kernel=low.heaviside)
 #: Of a real number; `np.sign` of a complex one is z / |z|.
@@ -223,20 +251,3 @@ conjugate: Primitive = linear(
     batch=lambda batched, x: conjugate(x),
     infer=same_spec,
 )
-
-
-def _squared(name: str, *partials: Partial) -> Elementwise:
-    """The square of a root, which is the last operand, differentiated through the others."""
-    return Elementwise(
-        f"squared_{name}",
-        lambda *args: np.square(args[-1]),
-        lambda dtypes: (*dtypes, dtypes[-1]),
-        (*partials, 0),
-        lambda *args: args[-1] * args[-1],
-    )
-
-
-# The root of a negative number is NaN, and so is the slope of its square.
-SQUARED[_sqrt] = _squared("sqrt", lambda y: np.where(np.isnan(y), y, 1))
-SQUARED[_absolute] = SQUARED[_fabs] = _squared("absolute", lambda x: 2 * np.conj(x))
-SQUARED[_hypot] = _squared("hypot", lambda x: 2 * x, lambda y: 2 * y)

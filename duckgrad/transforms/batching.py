@@ -5,33 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import operands, trees, views
-from duckgrad.core.batching import Batch, Batched
-from duckgrad.core.levels import Array, Value
+from duckgrad.core import tensor, trees, views
+from duckgrad.core.values import Array, Value
+from duckgrad.dispatch import operands
+from duckgrad.levels.batching import Batch, Batched
 from duckgrad.transforms import boundary
 from duckgrad.transforms.wrappers import Transformed
 
 
-def _axes(prefix: Any, tree: Any, name: str) -> list[int | None]:
-    """An axis for each leaf of `tree`, from a tree of axes that may stop short of the leaves."""
+def _axes(prefix: Any, structure: trees.Structure, name: str) -> list[int | None]:
+    """Return an axis for each leaf, from a tree of axes that may stop short of the leaves."""
     if prefix is None or isinstance(prefix, int | np.integer):
-        return [None if prefix is None else int(prefix)] * len(trees.flatten(tree)[0])
-    if isinstance(prefix, dict) and isinstance(tree, dict) and prefix.keys() == tree.keys():
-        keys = trees.keys_in_order(tree)
-        pairs = [(prefix[key], tree[key]) for key in keys]
-    elif hasattr(prefix, "__dataclass_fields__") and type(prefix) is type(tree):
-        pairs = [(getattr(prefix, f), getattr(tree, f)) for f in prefix.__dataclass_fields__]
-    elif (
-        isinstance(prefix, tuple | list)
-        and isinstance(tree, tuple | list)
-        and len(prefix) == len(tree)
-    ):
-        pairs = list(zip(prefix, tree))
-    else:
+        return [None if prefix is None else int(prefix)] * trees.count(structure)
+    if (children := trees.children_like(structure, prefix)) is None:
         raise ValueError(
             f"vmap's {name} {prefix!r} is not nested like the values that it describes."
         )
-    return [axis for pair in pairs for axis in _axes(*pair, name)]
+    return [axis for pair in zip(children, structure.children) for axis in _axes(*pair, name)]
 
 
 def _leading(leaf: Any, axis: int) -> Value:
@@ -49,7 +39,7 @@ def _vmap(
     fun: Callable[..., Any], in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     given, structure = trees.flatten((args, kwargs))
-    axes = _axes(in_axes, args, "in_axes") + _axes(0, kwargs, "in_axes")
+    axes = _axes((in_axes, 0), structure, "in_axes")
     moved = {
         k: _leading(leaf, axis)
         for k, (leaf, axis) in enumerate(zip(given, axes))
@@ -63,7 +53,7 @@ def _vmap(
     (size,), deliver = sizes, boundary.deliverer(given)
     with Batch() as level:
         members = [
-            views.wrap(Batched(level, moved[k])) if k in moved else leaf
+            tensor.wrap(Batched(level, moved[k])) if k in moved else leaf
             for k, leaf in enumerate(given)
         ]
         args, kwargs = trees.unflatten(structure, members)
@@ -71,8 +61,8 @@ def _vmap(
         returned, out_structure = trees.flatten(result)
         outputs = [operands.kept(leaf) for leaf in returned]
     results = []
-    for value, axis in zip(outputs, _axes(out_axes, result, "out_axes")):
-        whole = views.expose(inner := boundary.unboxed(value, level))
+    for value, axis in zip(outputs, _axes(out_axes, out_structure, "out_axes")):
+        whole = tensor.expose(inner := boundary.unboxed(value, level))
         if axis is None and inner is not value:
             raise ValueError("vmap's out_axes is None for a result that differs across the batch.")
         if axis is not None:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import operands, tensor, trees, views
-from duckgrad.core.levels import Box, Level, Value
+from duckgrad.core import tensor, trees, views
 from duckgrad.core.modes import current
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Box, Level, TransformBox, Value
+from duckgrad.dispatch import operands
 from duckgrad.dtypes import is_inexact
 from duckgrad.errors import UnsupportedError
 
@@ -57,7 +58,7 @@ def unboxed(value: Value, level: Level) -> Value:
     if isinstance(value, Box):
         if not value.level.alive and value.level is not level:
             raise value.level.escaped()
-        if value.level is level:
+        if value.level is level and isinstance(value, TransformBox):
             return value.inner
     return value
 
@@ -96,9 +97,9 @@ def deliverer(given: Sequence[Any]) -> Callable[[Value], Any]:
     def deliver(value: Value) -> Any:
         if as_tensors or isinstance(value, Box):
             trace = current().trace
-            return views.wrap(
+            return tensor.wrap(
                 value if trace is None or isinstance(value, Box) else trace.lift(value)
             )
-        return np.array(value, order="C") if value.shape else value[()]
+        return np.array(value, order="C") if value.shape else np.asarray(value)[()]
 
     return deliver

@@ -11,22 +11,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from duckgrad.core import operands, tensor, trees, views
+from duckgrad.core import tensor, trees, views
 from duckgrad.core.elementwise import fitted
-from duckgrad.core.levels import Array, concrete, records
 from duckgrad.core.modes import current
-from duckgrad.core.primitive import Flags
+from duckgrad.core.primitive import Selection
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, concrete, records
+from duckgrad.dispatch import operands
 from duckgrad.errors import GradientLostError
 from duckgrad.transforms import boundary
-from duckgrad.transforms.opaque import (
+from duckgrad.transforms.callbacks import (
     Arrays,
+    Callback,
     Flat,
-    Step,
     is_refusal,
-    merged,
-    opaque,
-    pushed,
+    run_callback,
+    substituted,
+    tangents_of,
     transposed,
 )
 from duckgrad.transforms.wrappers import Wrapper
@@ -47,7 +48,7 @@ def _array(leaf: Any) -> Array:
 def _as_kind(array: Array, kind: int) -> Any:
     """An operand as the ndarray, NumPy scalar or Python number that the caller gave."""
     if type(array) is Tensor:
-        return tensor.make(views.wrap(views.keep(array))._cell, None, kind)
+        return tensor.make(tensor.wrap(views.keep(array))._cell, None, kind)
     return array.item() if kind == tensor.WEAK else array[()] if kind == tensor.SCALAR else array
 
 
@@ -79,7 +80,9 @@ def _zero_wins(linear: Flat, directions: Arrays) -> Arrays:
     moving = [d.dtype.kind in "fc" for d in directions]
     floats = list(compress(directions, moving))
     try:  # a linear function is its own derivative, in which each product obeys the rule
-        again = pushed(lambda given: linear(merged(moving, given, directions)), floats, floats)
+        again = tangents_of(
+            lambda given: linear(substituted(moving, given, directions)), floats, floats
+        )
     except (TypeError, ValueError) as error:
         if not is_refusal(error):
             raise
@@ -88,7 +91,7 @@ def _zero_wins(linear: Flat, directions: Arrays) -> Arrays:
     return [np.where(np.isnan(a), b, a) for a, b in zip(found, again)]
 
 
-class _Call:
+class _CustomCall:
     """One call of a custom function, as functions of the flat list of its array operands."""
 
     def __init__(self, custom: Any, args: Sequence[Any]) -> None:
@@ -107,11 +110,13 @@ class _Call:
         given = [operands.as_tensor(leaf) for leaf in compress(self.leaves, self.is_operand)]
         self.recording = any(records(views.cell_of(t).value) for t in given)
         # The step outlives this call, and must not keep its tensors alive.
-        self.leaves = merged(self.is_operand, [None] * len(given), self.leaves)
+        self.leaves = substituted(self.is_operand, [None] * len(given), self.leaves)
         self.trees = [([None] * len(found), structure) for found, structure in self.trees]
         if (trace := current().trace) is not None and _holds_tensor([self.custom, self.leaves]):
             trace.give_up(f"{self.name} closes over a tensor, which should be its argument")
-        results = opaque(*given, step=Step(self.name, self.value, self.forward, self.backward))
+        results = run_callback(
+            *given, callback=Callback(self.name, self.value, self.forward, self.backward)
+        )
         return trees.unflatten(self.structure, results)
 
     def nested(self, leaves: Sequence[Any]) -> list[Any]:
@@ -120,7 +125,7 @@ class _Call:
 
     def arguments(self, arrays: Arrays) -> list[Any]:
         converted = list(map(_as_kind, arrays, self.kinds))
-        return self.nested(merged(self.is_operand, converted, self.leaves))
+        return self.nested(substituted(self.is_operand, converted, self.leaves))
 
     def split(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """The arguments in `nondiff_argnums`, and the others."""
@@ -145,7 +150,7 @@ class _Call:
             )
         return fitted(found, like)
 
-    def check(self, wanted: Flags) -> None:
+    def check(self, wanted: Selection) -> None:
         for owner in compress(self.owners, wanted):
             if self.fixed[owner]:
                 raise GradientLostError(
@@ -156,33 +161,33 @@ class _Call:
     def value(self, arrays: Arrays) -> Arrays:
         return self.flat(self.custom.__wrapped__(*self.arguments(arrays)))
 
-    def linear(self, wanted: Flags, args: Arrays, out: Arrays) -> Flat:
+    def linear(self, wanted: Selection, args: Arrays, out: Arrays) -> Flat:
         """The user's rule at one point, as a function of its directions."""
         raise NotImplementedError
 
-    def forward(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+    def forward(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
         return transposed(self.linear(wanted, args, out), out, directions)
 
-    def backward(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+    def backward(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
         return transposed(self.linear(wanted, args, out), list(compress(args, wanted)), directions)
 
-    def direct(self, wanted: Flags, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+    def direct(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
         return _zero_wins(self.linear(wanted, args, out), directions)
 
 
-class _JvpCall(_Call):
-    forward = _Call.direct
+class _JvpCall(_CustomCall):
+    forward = _CustomCall.direct
 
-    def linear(self, wanted: Flags, args: Arrays, out: Arrays) -> Flat:
+    def linear(self, wanted: Selection, args: Arrays, out: Arrays) -> Flat:
         self.check(wanted)
         if (rule := self.custom.jvp) is None:
             raise TypeError(f"{self.name} has no derivative yet. Give it one with .defjvp(rule).")
         fixed, primals = self.split(self.arguments(args))
 
         def linear(tangents: Arrays) -> Arrays:
-            full = merged(wanted, tangents, [np.zeros(a.shape, a.dtype) for a in args])
+            full = substituted(wanted, tangents, [np.zeros(a.shape, a.dtype) for a in args])
             others = [0.0 if isinstance(leaf, int) else None for leaf in self.leaves]
-            leaves = merged(self.is_operand, list(map(_as_kind, full, self.kinds)), others)
+            leaves = substituted(self.is_operand, list(map(_as_kind, full, self.kinds)), others)
             result = rule(*fixed, primals, self.split(self.nested(leaves))[1])
             _, slopes = self.pair(result, "jvp", "(result, tangent)")
             found = trees.leaves_like(self.structure, slopes, "The tangent", "the result")
@@ -198,8 +203,8 @@ def _key(arrays: Arrays) -> Any:
     return [(array.shape, array.dtype, array.tobytes()) for array in arrays]
 
 
-class _VjpCall(_Call):
-    backward = _Call.direct
+class _VjpCall(_CustomCall):
+    backward = _CustomCall.direct
     _last: tuple[Any, Any] = (None, None)  # operands and their residuals, so that fwd runs once
 
     def fwd(self, args: Sequence[Any]) -> Any:
@@ -237,7 +242,7 @@ class _VjpCall(_Call):
             return trees.unflatten(structure, [stand_ins.get(id(leaf), leaf) for leaf in found])
         raise refusal
 
-    def linear(self, wanted: Flags, args: Arrays, out: Arrays) -> Flat:
+    def linear(self, wanted: Selection, args: Arrays, out: Arrays) -> Flat:
         self.check(wanted)
         residuals = self.residuals(args, out)
         fixed, primals = self.split(self.arguments(args))
@@ -252,7 +257,7 @@ class _VjpCall(_Call):
                 )
             leaves: list[Any] = []
             free = [not fixed for fixed in self.fixed]
-            spread = merged(free, parts, [None] * len(free))
+            spread = substituted(free, parts, [None] * len(free))
             for part, (found, structure) in zip(spread, self.trees):
                 leaves += found if part is None else trees.flatten_up_to(structure, part)
             pairs = compress(zip(compress(leaves, self.is_operand), args), wanted)
@@ -262,7 +267,7 @@ class _VjpCall(_Call):
 
 
 class _Custom(Wrapper):
-    _call: type[_Call]
+    _call: type[_CustomCall]
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         super().__init__(fun)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import operands, trees, views
-from duckgrad.core.levels import Array, concrete, detached
+from duckgrad.core import devices, tensor, trees
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, concrete, detached
+from duckgrad.dispatch import operands
 from duckgrad.transforms import boundary
 from duckgrad.transforms.forward import push
 from duckgrad.transforms.reverse import Recording
@@ -75,7 +76,7 @@ def check_grad(
         for k, value in zip(varied, values):
             leaf, value = leaves[k], np.array(value)
             if type(leaf) is Tensor:
-                found.append(operands.as_tensor(operands.beside(value, leaf)))
+                found.append(operands.as_tensor(devices.beside(value, leaf)))
             else:
                 found.append(value if isinstance(leaf, np.ndarray) else type(leaf)(value))
         return found
@@ -85,12 +86,12 @@ def check_grad(
         return f(*trees.unflatten(structure, [replaced.get(*item) for item in enumerate(leaves)]))
 
     recording = Recording(call, placed(points), False, "check_grad")
-    outputs: list[Array] = list(map(views.wrap, recording.values))
+    outputs: list[Array] = list(map(tensor.wrap, recording.values))
     centre, rows = _reals(outputs), list(_coordinates(outputs))
     reverse = np.zeros((len(rows), _reals(points).size))
     for n, row in enumerate(rows):
-        seeds = [operands.beside(g, y) for g, y in zip(_unit(outputs, *row), outputs)]
-        reverse[n] = _reals(list(map(views.expose, recording.pull(seeds))))
+        seeds = [devices.beside(g, y) for g, y in zip(_unit(outputs, *row), outputs)]
+        reverse[n] = _reals(list(map(tensor.expose, recording.pull(seeds))))
     eps = max(float(np.finfo(a.dtype).eps) for a in (*points, *outputs) if a.dtype.kind in "fc")
     rtol = (1e-5 if eps < 1e-10 else 2e-2) if rtol is None else rtol
     step = eps ** (1 / 3)  # it balances truncation against rounding
@@ -114,7 +115,7 @@ def check_grad(
     worst = 0.0
     for n, (k, index, unit) in enumerate(_coordinates(points)):
         direction, size = _unit(points, k, index, unit), float(abs(points[k][index]))
-        forward = _reals(list(map(views.expose, push(call, placed(points), direction).tangents)))
+        forward = _reals(list(map(tensor.expose, push(call, placed(points), direction).tangents)))
         found = np.stack([reverse[:, n], forward])
         agrees = np.tile(~np.isfinite(centre), (2, 1))  # a gap has no difference to compare with
         errors, first = np.where(agrees, 0, np.inf), None

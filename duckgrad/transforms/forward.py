@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from duckgrad.core import leaves, regions, trees, views
-from duckgrad.core.levels import Value
-from duckgrad.core.tangents import Dual, Forward
+from duckgrad.core import regions, tensor, trees, views
+from duckgrad.core.values import Value
+from duckgrad.dispatch import leaves
+from duckgrad.levels.tangents import Dual, Forward
 from duckgrad.transforms import boundary
 
 
@@ -29,7 +30,7 @@ def push(
         args = []
         for leaf, direction in zip(primals, tangents, strict=True):
             value = boundary.differentiable(leaf, "jvp")
-            tangent = views.value_of(leaves.seed(direction, views.wrap(value), "tangent"))
+            tangent = views.value_of(leaves.seed(direction, tensor.wrap(value), "tangent"))
             args.append(boundary.in_place_of(leaf, Dual(level, value, tangent)))
         outputs, structure, aux = boundary.results(function(*args), has_aux, level)
         pairs = [split(out, level) for out in outputs]
@@ -39,8 +40,9 @@ def push(
 def split(value: Value, level: Forward) -> tuple[Value, Value]:
     """A result's primal and tangent at `level`."""
     if (primal := boundary.unboxed(value, level)) is not value:
+        assert isinstance(value, Dual)
         return primal, value.tangent
-    return value, views.value_of(regions.zeros(value, views.expose(value)))
+    return value, views.value_of(regions.zeros(value, tensor.expose(value)))
 
 
 def jvp(
@@ -60,8 +62,8 @@ def jvp(
     deliver = boundary.deliverer([*given, *directions])
     pushed = push(lambda *args: fun(*trees.unflatten(structure, args)), given, directions, has_aux)
     for value in pushed.values:
-        leaves.check_finite(value)
-    slopes = [leaves.watched(tangent, "tangent") for tangent in pushed.tangents]
+        leaves.warn_if_not_finite(value)
+    slopes = [leaves.report_if_not_finite(tangent, "tangent") for tangent in pushed.tangents]
     results = tuple(
         trees.unflatten(pushed.structure, list(map(deliver, found)))
         for found in (pushed.values, slopes)

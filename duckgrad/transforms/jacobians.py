@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import leaves, operands, trees, views
-from duckgrad.core.levels import Array, Value
+from duckgrad.core import devices, tensor, trees, views
+from duckgrad.core.values import Array, Value
+from duckgrad.dispatch import leaves, operands
 from duckgrad.transforms import boundary
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import jvp, push
@@ -29,7 +30,7 @@ def _matrices(
         count, units = min(chunk, starts[-1] - first), []
         for value, (start, stop) in zip(domain, itertools.pairwise(starts)):
             unit = np.eye(count, stop - start, first - start, value.dtype)
-            unit = operands.beside(unit.reshape(count, *value.shape), views.expose(value))
+            unit = devices.beside(unit.reshape(count, *value.shape), tensor.expose(value))
             units.append(operands.as_tensor(unit))
         if count == 1:
             return [image[None] for image in linear(*(unit[0] for unit in units))]
@@ -76,11 +77,11 @@ def _jacobian(
 
         # The function may have written to an array that is also its argument.
         given = list(map(boundary.in_place_of, recording.given, inputs))
-        return [views.wrap(tangent) for tangent in push(flat, given, tangents).tangents]
+        return [tensor.wrap(tangent) for tangent in push(flat, given, tangents).tangents]
 
     def backward(*cotangents: Array) -> list[Array]:
-        seeds = [views.expose(operands.kept(g)) for g in cotangents]
-        return list(map(views.wrap, recording.pull(seeds)))
+        seeds = [tensor.expose(operands.kept(g)) for g in cotangents]
+        return list(map(tensor.wrap, recording.pull(seeds)))
 
     if not inputs or not outputs:
         blocks: list[Sequence[Array]] = [[] for _ in outputs]
@@ -96,7 +97,7 @@ def _jacobian(
         for value, block in zip(inputs, row):
             dtype = np.result_type(value.dtype, 1j) if out.dtype.kind == "c" else value.dtype
             block = operands.as_tensor(np.reshape(block, (*out.shape, *value.shape)), dtype)
-            found.append(deliver(leaves.watched(views.keep(block), "Jacobian")))
+            found.append(deliver(leaves.report_if_not_finite(views.keep(block), "Jacobian")))
         nested = trees.unflatten(recording.in_structure, found)
         rows.append(nested[0] if isinstance(argnums, int | np.integer) else nested)
     result = trees.unflatten(recording.out_structure, rows)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from duckgrad.core import operands, regions, tape, trees, views
+from duckgrad.core import regions, tensor, trees
 from duckgrad.core.elementwise import Elementwise
-from duckgrad.core.levels import Array, Box, Params, Value, concrete, payload
 from duckgrad.core.modes import changed, current
-from duckgrad.core.primitive import Primitive
+from duckgrad.core.nodes import Node, reachable, serials
+from duckgrad.core.primitive import Primitive, Rule
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, Box, HostArray, Params, Result, Value, concrete, payload
+from duckgrad.dispatch import operands
 from duckgrad.errors import NonFiniteError, user_frames, user_line
+from duckgrad.levels import tape
 from duckgrad.transforms import provenance
 from duckgrad.transforms.provenance import Input, Made, Site
 
@@ -25,10 +28,10 @@ _OUTSIDE = "before find_nans began"
 
 
 def _is_bad(value: Value) -> bool:
-    return value.dtype.kind in "fc" and not np.isfinite(value).all()
+    return value.dtype.kind in "fc" and not np.isfinite(np.asarray(value)).all()
 
 
-def _raw(item: Any) -> Value:
+def _raw(item: object) -> HostArray | None:
     """The ndarray that a variable holds, or None."""
     if type(item) is Tensor and not isinstance(storage := payload(item._cell.value), Box):
         return storage
@@ -53,21 +56,22 @@ def _input(value: Value) -> Input:
         used = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
         for name, item in _variables({**frame.f_locals, **used}):
             array = _raw(item)
-            alike = array is not None and array.shape == value.shape and array.dtype.kind in "fc"
-            if alike and np.array_equal(array, value, equal_nan=True):
+            if array is None or array.shape != value.shape or array.dtype.kind not in "fc":
+                continue
+            if np.array_equal(array, np.asarray(value), equal_nan=True):
                 return Input(name, user_line())
     return Input(None, user_line())
 
 
 def _as_tensors(item: Any) -> Any:
     if isinstance(item, np.ndarray | np.generic):
-        return views.wrap(item)
+        return tensor.wrap(item)
     return type(item)(map(_as_tensors, item)) if type(item) in (list, tuple) else item
 
 
 def _now() -> int:
     """The time by the clock that numbers the tape's nodes."""
-    return -tape.Node(None, (), None, None, {}, (), np.dtype(float)).serial
+    return -next(serials)
 
 
 class Finder:
@@ -75,7 +79,7 @@ class Finder:
 
     def __init__(self, masked: bool) -> None:
         self._masked = masked
-        self._origins: dict[int, tuple[Any, Made]] = {}  # by the identity of a live array
+        self._origins: dict[int, tuple[object, Made]] = {}  # by the identity of a live array
         self._rule: Site | None = None
         self._times, self._lines = [0], [_OUTSIDE]  # when the running line changed
 
@@ -93,33 +97,32 @@ class Finder:
         holder = weakref.ref(value, forget) if isinstance(value, np.ndarray) else value
         self._origins[key] = holder, made
 
-    def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Value:
+    def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
         site = self._rule or Site(user_line())
         if site.line != self._lines[-1]:
             self._times.append(_now())
             self._lines.append(site.line)
         before = list(args)
-        if params.get("inplace"):
+        if primitive.writes and params["inplace"]:
             before[0] = np.array(args[0])
         with changed(observer=None):
-            out = primitive.value(*args, **params)
+            out: Result = primitive.value(*args, **params)
         if primitive is regions.copy and id(args[0]) not in self._origins:
             return out  # still an input, which is named where the user's code reads it
-        for part, result in enumerate(out if primitive.multiple else (out,)):
+        for part, result in enumerate(out if isinstance(out, tuple) else (out,)):
             if not _is_bad(result):
                 self._origins.pop(id(result), None)
                 continue
             kept = [np.array(arg) for arg in before]
             sources = [self._origin(a) if _is_bad(b) else None for a, b in zip(args, kept)]
-            pure = {**params, "inplace": False} if "inplace" in params else params
-            made = Made(primitive, kept, pure, part, sources, site)
+            made = Made(primitive, kept, primitive.in_place(params, False), part, sources, site)
             self._remember(result, made)
             if self._masked and self._rule is None:
                 _refuse_new_nans(made, np.asarray(result))
         return out
 
     def watching(
-        self, primitive: Primitive, rule: Any, stage: str, line: str | None = None
+        self, primitive: Primitive, rule: Rule, stage: str, line: str | None = None
     ) -> Callable[..., Any]:
         """A derivative rule of `primitive` that computes on tensors, so that it is logged."""
 
@@ -127,7 +130,7 @@ class Finder:
             out, *given = args[2:] if rule is primitive.vjp else args[1:]
             labelled = [*(("the operand", arg) for arg in given), ("the result", out)]
             known = tuple((label, _raw(a)) for label, a in labelled if _raw(a) is not None)
-            outer, name = self._rule, provenance.operation(primitive, params)
+            outer, name = self._rule, primitive.label(params)
             place = line or (outer.line if outer else user_line())
             self._rule = Site(place, stage, name, known)
             try:
@@ -137,16 +140,18 @@ class Finder:
 
         return watched
 
-    def backward(self, seeds: Sequence[tuple[tape.Node, Array]], free: bool) -> Any:
+    def backward(self, seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
         """`tape.backward`, with the rule of each node watched."""
-        nodes = tape.reachable(node for node, _ in seeds)
+        nodes = reachable(node for node, _ in seeds)
         calls = [(node, node.primitive) for node in nodes if node.primitive is not None]
         outer, self._rule = self._rule, Site(user_line(), "backward pass")
         try:
             for node, primitive in calls:
                 line = self._lines[bisect.bisect(self._times, -node.serial) - 1]
+                assert primitive.vjp is not None
                 rule = self.watching(primitive, primitive.vjp, "backward pass", line)
-                node.primitive = SimpleNamespace(vjp=rule, multiple=primitive.multiple)
+                node.primitive = copy.copy(primitive)
+                node.primitive.vjp = rule
             return tape.backward([(node, _as_tensors(g)) for node, g in seeds], free)
         finally:
             self._rule = outer
@@ -161,7 +166,7 @@ class Finder:
             found = np.asarray(array)[index]
             with changed(observer=None), np.errstate(all="ignore"):
                 cause = provenance.explain(self._origin(array), index, found)
-            raise NonFiniteError(f"The {role} is {found}{provenance.where(index)}.\n{cause}")
+            raise NonFiniteError(f"The {role} is {found}{provenance.at_element(index)}.\n{cause}")
 
     def check(self, result: Any) -> None:
         """Raise as for the result of a derivative, if these nested tensors are not all finite."""
@@ -169,7 +174,7 @@ class Finder:
             self.check_result(operands.kept(leaf), "result")
 
 
-def _refuse_new_nans(made: Made, result: Value) -> None:
+def _refuse_new_nans(made: Made, result: HostArray) -> None:
     new = np.isnan(result)
     with changed(observer=None), np.errstate(all="ignore"):
         gaps = [np.isnan(arg) for arg in made.args]
@@ -177,7 +182,9 @@ def _refuse_new_nans(made: Made, result: Value) -> None:
             for gap in gaps:
                 new = new & ~gap
         elif any(gap.any() for gap in gaps):
-            args = [provenance.filled(a, np.flatnonzero(gap)) for a, gap in zip(made.args, gaps)]
+            args = [
+                provenance.made_finite(a, np.flatnonzero(gap)) for a, gap in zip(made.args, gaps)
+            ]
             again = made.again(args)
             new = new & (again.shape == new.shape and np.isnan(again))
     if new.any():

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckgrad.core.elementwise import Elementwise, select
-from duckgrad.core.levels import Params, Value
 from duckgrad.core.primitive import Primitive
+from duckgrad.core.values import Array, Params
 
 
 class Site(NamedTuple):
@@ -20,7 +20,7 @@ class Site(NamedTuple):
     line: str
     stage: str = "forward pass"
     rule_of: str | None = None
-    known: tuple[tuple[str, Value], ...] = ()  # what the rule knew of that call
+    known: tuple[tuple[str, Array], ...] = ()  # what the rule knew of that call
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,29 +36,25 @@ class Made:
     """A result with elements that are not finite, and the call that gave it."""
 
     primitive: Primitive
-    args: Sequence[Value]
+    args: Sequence[Array]
     params: Params
     part: int  # which of several results
     sources: Sequence[Made | Input | None]  # None for a finite argument
     site: Site
 
-    def again(self, args: Sequence[Value]) -> Value:
+    def again(self, args: Sequence[Array]) -> Array:
         out = self.primitive.value(*args, **self.params)
-        return np.asarray(out[self.part] if self.primitive.multiple else out)
+        return np.asarray(out[self.part] if isinstance(out, tuple) else out)
 
 
-def operation(primitive: Primitive, params: Params) -> str:
-    return str(params.get("step", params.get("function", primitive.name)))
-
-
-def filled(array: Value, places: Any) -> Value:
+def made_finite(array: Array, places: Any) -> Array:
     """`array` with ordinary, distinct numbers at some flat positions."""
     array = np.array(array, order="C")
     array.flat[places] = np.random.default_rng(0).uniform(0.3, 0.7, len(places))
     return array
 
 
-def _at(array: Value, index: tuple[int, ...]) -> tuple[int, ...]:
+def _at(array: Array, index: tuple[int, ...]) -> tuple[int, ...]:
     """The element of `array` that is broadcast to `index`."""
     return tuple(k if n > 1 else 0 for k, n in zip(index[len(index) - array.ndim :], array.shape))
 
@@ -82,7 +78,7 @@ def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] 
     def is_bad(count: int) -> bool:
         rest = [found[max(count - start, 0) :] for found, start in zip(places, starts)]
         try:
-            trial = [filled(arg, at) if len(at) else arg for arg, at in zip(args, rest)]
+            trial = [made_finite(arg, at) if len(at) else arg for arg, at in zip(args, rest)]
             return not np.isfinite(made.again(trial)[index])
         except Exception:  # such as LAPACK's refusal of what was let in
             return count > 0
@@ -93,15 +89,15 @@ def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] 
     return k, element(args[k], places[k][count - 1 - starts[k]])
 
 
-def element(array: Value, position: Any) -> tuple[int, ...]:
+def element(array: Array, position: Any) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(position, array.shape)))
 
 
-def where(index: tuple[int, ...]) -> str:
+def at_element(index: tuple[int, ...]) -> str:
     return f" at element {list(index)}" if index else ""
 
 
-def _summary(array: Value) -> str:
+def _summary(array: Array) -> str:
     if array.size <= 9:
         return str(array.tolist())
     return f"<shape {array.shape}, up to {np.fmax.reduce(abs(array + 0.0), None):.6g} in size>"
@@ -109,7 +105,7 @@ def _summary(array: Value) -> str:
 
 def account(made: Made, index: tuple[int, ...], value: Any) -> str:
     """The sentence that says how one call made `value`."""
-    site, name = made.site, operation(made.primitive, made.params)
+    site, name = made.site, made.primitive.label(made.params)
     subject = name if site.rule_of is None else f"the derivative of {site.rule_of}"
     if isinstance(made.primitive, Elementwise):
         shown = [str(arg[_at(arg, index)]) for arg in made.args]
@@ -119,7 +115,7 @@ def account(made: Made, index: tuple[int, ...], value: Any) -> str:
         shown, known = list(map(_summary, made.args)), []
     context = f", where {site.rule_of} had {', '.join(known)}" if known else ""
     return (
-        f"{subject} ({site.line}) in the {site.stage}{where(index)}: "
+        f"{subject} ({site.line}) in the {site.stage}{at_element(index)}: "
         f"{name}({', '.join(shown)}) = {value}{context}."
     )
 
@@ -136,6 +132,6 @@ def explain(origin: Made | Input, index: tuple[int, ...], value: Any) -> str:
         origin, index, value = origin.sources[k], before, origin.args[k][before]  # type: ignore[assignment]
     source = "an unnamed input or constant" if origin.name is None else f"the input `{origin.name}`"
     return (
-        f"It came from {source} (used in {origin.line}), which holds {value}{where(index)}. "
+        f"It came from {source} (used in {origin.line}), which holds {value}{at_element(index)}. "
         f"If that is a gap, leave it out with np.where or the nan* functions.{later}"
     )

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import leaves, operands, regions, tape, trees, views
-from duckgrad.core.levels import Array, Value
+from duckgrad.core import devices, nodes, regions, tensor, trees, views
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, Value
+from duckgrad.dispatch import leaves
+from duckgrad.levels import tape
 from duckgrad.transforms import boundary
 from duckgrad.transforms.wrappers import Transformed
 
@@ -29,24 +31,26 @@ class Recording:
             outputs, self.out_structure, self.aux = boundary.results(result, has_aux, level)
         self.sources = [box.node for box in boxes]
         self.values = [boundary.unboxed(out, level) for out in outputs]
-        self.sinks = [out.node if out is not v else None for out, v in zip(outputs, self.values)]
+        self.sinks = [
+            out.node if type(out) is tape.Taped and out.level is level else None for out in outputs
+        ]
 
     def pull(self, cotangents: Sequence[Array], free: bool = False) -> list[Value]:
         """The cotangent of each leaf of the primals. A cotangent of None is zero."""
         seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
-        found = leaves.pull(seeds, free)
+        found = leaves.backward_pass(seeds, free)
         return [
-            views.value_of(found[node] if node in found else regions.zeros(x, views.expose(x)))
+            views.value_of(found[node] if node in found else regions.zeros(x, tensor.expose(x)))
             for node, x in zip(self.sources, self.inputs)
         ]
 
     def check_finite(self) -> None:
         for value in self.values:
-            leaves.check_finite(value)
+            leaves.warn_if_not_finite(value)
 
     def widest(self) -> int:
         """The most elements in any array on the tape."""
-        seen = tape.reachable((*self.sources, *self.sinks))
+        seen = nodes.reachable((*self.sources, *self.sinks))
         return max([1, *(math.prod(node.shape) for node in seen)])
 
 
@@ -65,9 +69,11 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
 
     def pull(cotangent: Any) -> Any:
         given = trees.leaves_like(recording.out_structure, cotangent, "The cotangent", "the result")
-        seeds = [leaves.seed(g, views.wrap(value)) for g, value in zip(given, recording.values)]
+        seeds = [leaves.seed(g, tensor.wrap(value)) for g, value in zip(given, recording.values)]
         hand_back = boundary.deliverer([*recording.given, *given])
-        found = [hand_back(leaves.watched(g, "gradient")) for g in recording.pull(seeds)]
+        found = [
+            hand_back(leaves.report_if_not_finite(g, "gradient")) for g in recording.pull(seeds)
+        ]
         return trees.unflatten(recording.in_structure, found)
 
     result = trees.unflatten(recording.out_structure, list(map(deliver, recording.values)))
@@ -106,7 +112,7 @@ def _value_and_grad(
         raise TypeError(
             "grad needs a function that returns a scalar, and this one returned nothing."
         )
-    if len(recording.values) != 1 or recording.out_structure.spec.num_nodes != 1:
+    if recording.out_structure != trees.LEAF:
         raise TypeError(
             "grad needs a function that returns one scalar. To return more, return a pair "
             "(scalar, extras) and pass has_aux=True."
@@ -118,9 +124,12 @@ def _value_and_grad(
             f"{value.dtype}. Reduce the result, with np.sum for one, or use duckgrad.jacobian."
         )
     recording.check_finite()
-    seed = operands.beside(value.dtype.type(1), views.expose(value))
+    seed = devices.beside(value.dtype.type(1), tensor.expose(value))
     deliver = boundary.deliverer(recording.given)
-    found = [deliver(leaves.watched(g, "gradient")) for g in recording.pull([seed], free=True)]
+    found = [
+        deliver(leaves.report_if_not_finite(g, "gradient"))
+        for g in recording.pull([seed], free=True)
+    ]
     gradients = trees.unflatten(recording.in_structure, found)
     result = (deliver(value), recording.aux(deliver)) if has_aux else deliver(value)
     return result, gradients[0] if isinstance(argnums, int | np.integer) else gradients

@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from duckgrad.backends.cuda.driver import translated
-from duckgrad.kernels.dialects import CUDA
-from duckgrad.kernels.launches import ENTRY
+from duckgrad.backends.gpu.codegen.dialects import CUDA
+from duckgrad.backends.gpu.codegen.launches import ENTRY
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -3,17 +3,17 @@
 import numpy as np
 
 import duckgrad as dg
-from duckgrad.compiler.cpu.native import KERNEL_DTYPES
-from duckgrad.compiler.frontend.guards import Guards
-from duckgrad.compiler.frontend.signatures import Arguments
-from duckgrad.compiler.frontend.staging import Staged
-from duckgrad.compiler.program import Program
+from duckgrad.backends.cpu.program import KERNEL_DTYPES
+from duckgrad.capture.guards.checks import Guards
+from duckgrad.capture.signatures import Arguments
+from duckgrad.capture.staging import Staged
+from duckgrad.compiler.program import ScheduledProgram
 from duckgrad.kernels.ir import Kernel
 
 
 def steps_of(function, *args):
     graph = Staged(function, Arguments(args, {}), Guards([function]), "jit").graph
-    return [each.step for each in Program(graph, KERNEL_DTYPES, 1 << 30).steps]
+    return [each.step for each in ScheduledProgram(graph, KERNEL_DTYPES, 1 << 30).steps]
 
 
 def kernels_of(function, *args):

@@ -7,9 +7,9 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.backends.cpu import memory
-from duckgrad.kernels.templates import Template
+from duckgrad.backends.cpu.codegen.templates import Template
+from tests.capture.tracking import Tracked, stays_compiled
 from tests.compiler.schedules import PATHS, kernels_of, noise, steps_of
-from tests.compiler.tracking import Tracked, stays_compiled
 from tests.oracles import assert_all_same, assert_same
 
 pytestmark = stays_compiled

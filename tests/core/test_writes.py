@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.core import regions, views
-from duckgrad.core.levels import bind
-from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.core import regions, tensor, views
+from duckgrad.core.values import bind
+from duckgrad.dispatch.ufuncs import UFUNCS
 from duckgrad.errors import GradientLostError, TapeError
 from tests.oracles import assert_same, numeric_gradient
 
@@ -225,7 +225,7 @@ def test_a_million_steps_run_backward_and_are_freed():
     value, negative = views.read(x), UFUNCS[np.negative]
     for _ in range(1_000_000):
         value = bind(negative, (value,), {})  # what ``-y`` records, without the time to dispatch
-    views.wrap(value).backward(retain_graph=True)
+    tensor.wrap(value).backward(retain_graph=True)
     assert x.grad == 1
     before = sys.getallocatedblocks()
     del value

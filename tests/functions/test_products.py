@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.primitives.products import repaired
+from duckgrad.primitives.matrix_product import repaired
 from tests.oracles import assert_same, numeric_gradient
 from tests.samples.sample import complexes, signed
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.core.ufuncs import UFUNCS
+from duckgrad.dispatch.ufuncs import UFUNCS
 from duckgrad.errors import GradientLostError
 from tests.derivatives import every_gradient
 from tests.oracles import assert_same

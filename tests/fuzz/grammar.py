@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from duckgrad.core.overrides import name_of
+from duckgrad.dispatch.overrides import name_of
 from tests.samples import collect
 from tests.samples.sample import Fixed, Sample
 

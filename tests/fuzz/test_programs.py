@@ -1,14 +1,13 @@
 """A quick run of random programs, those that once failed, and proof that the checks can fail."""
 
-from collections import OrderedDict
-
 import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.core import shortcuts
-from duckgrad.core.ufuncs import UFUNCS
-from duckgrad.kernels import elementary
+from duckgrad.backends.cpu.codegen import elementary
+from duckgrad.caches import BoundedCache
+from duckgrad.dispatch import shortcuts
+from duckgrad.dispatch.ufuncs import UFUNCS
 from tests.fuzz.campaign import EAGER, Campaign
 from tests.fuzz.comparisons import Outcome, check
 from tests.fuzz.generation import generate
@@ -84,7 +83,7 @@ def test_masking_fails_without_the_zero_rule():
 
 
 def test_a_wrong_kernel_is_found_and_its_program_shrunk(monkeypatch):
-    monkeypatch.setattr("duckgrad.backends.cpu.routines._routines", OrderedDict())
+    monkeypatch.setattr("duckgrad.backends.cpu.routines._routines", BoundedCache(100))
     monkeypatch.setitem(elementary.INLINE, "expm1", elementary.exp)
     lines = ("v0 = x0 * x1", "v1 = np.expm1(v0)", "v2 = v1[::-1] + x1")
     program = Program({"x0": Input((4,), layout="spaced"), "x1": Input((4,))}, lines, ("v2",))

@@ -1,11 +1,11 @@
 """Calling kernels: tables of calls that run natively, and the threads that share their tasks."""
 
+import contextvars
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Table:
         self, calls: Sequence[tuple[int, int, Sequence[int]]], arrays: int, flags: int
     ) -> None:
         # An ndarray's data pointer follows its object header, as `PyArray_DATA` assumes.
-        words: list[Any] = [
+        words: list[int] = [
             arrays + 1,
             tuple.__basicsize__,
             object.__basicsize__,
@@ -73,3 +73,37 @@ class Table:
         self._words = np.array(words, np.int64)
         self.header = self._words.ctypes.data
         self.calls = self.header + 4 * self._words.itemsize
+
+
+#: The Python function of each job that `share` is running, by its `id`.
+_jobs: dict[int, Callable[[int], None]] = {}
+_run_job = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64), ctypes.c_int64)(
+    lambda bases, arguments, task: _jobs[arguments[0]](task)
+)
+_RUN_JOB = ctypes.cast(_run_job, ctypes.c_void_p).value or 0
+
+
+def share(task: Callable[[int], None], count: int) -> None:
+    """Call ``task(k)`` for each `k` below `count`, on the threads that run kernels.
+
+    That pays only if the tasks release the GIL. They see the caller's context variables, and the
+    first error is raised here once all have ended.
+    """
+    context, errors, left = contextvars.copy_context(), [], set(range(count))
+
+    def run(k: int) -> None:
+        try:
+            context.copy().run(task, k)
+        except BaseException as error:  # native code lies between this frame and the caller
+            errors.append(error)
+        left.discard(k)
+
+    start_workers()
+    table = Table([(_RUN_JOB, count, [id(run)])], 1, 0)
+    _jobs[id(run)] = run
+    try:
+        enter(table.header, (pool, pool))
+    finally:
+        del _jobs[id(run)]
+    if errors or left:  # only Ctrl-C can end a task outside its `try`
+        raise errors[0] if errors else KeyboardInterrupt

@@ -3,16 +3,13 @@
 The elements are exactly those of the plain call.
 """
 
-import contextvars
 import math
-import os
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
 import numpy as np
 
 from duckgrad.backends.cpu import memory, threads
+from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import DType, Shape
 from duckgrad.kernels.expressions import LIBRARY
 
@@ -21,25 +18,18 @@ _SHARE = 1 << 17
 _ROW = 256
 
 
-@cache
-def _workers() -> tuple[Any, int]:
-    from concurrent.futures import ThreadPoolExecutor  # it loads `logging`, which is slow
-
-    count = threads.count()
-    return ThreadPoolExecutor(max(count - 1, 1), "duckgrad"), count
-
-
-os.register_at_fork(after_in_child=_workers.cache_clear)
-
-
-def apply(ufunc: np.ufunc, args: Sequence[Any], shape: Shape, dtype: DType) -> Any:
+def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) -> HostArray:
+    """Return ``ufunc(*args)``, whose shape and dtype are known, computed on several threads."""
     out = memory.empty(shape, dtype)
-    pool, count = _workers()
+    count = threads.count()
     axis = next((k for k, n in enumerate(shape) if n >= 4 * count), 0)
     share = _SHARE // 4 if ufunc.__name__ in LIBRARY else _SHARE
     count = min(count, shape[axis], math.prod(shape) // share)
     if count < 2:
-        return ufunc(*args, out=out)
+        ufunc(*args, out=out)
+        return out
+    from duckgrad.backends.cpu import runtime  # it loads LLVM
+
     args = [np.broadcast_to(arg, shape) if arg.shape not in (shape, ()) else arg for arg in args]
     errors: list[str] = []
 
@@ -54,9 +44,7 @@ def apply(ufunc: np.ufunc, args: Sequence[Any], shape: Shape, dtype: DType) -> A
     with np.errstate(call=lambda kind, _: errors.append(kind), **heeded):  # type: ignore[arg-type]
         if shape[-1] >= _ROW:  # NumPy copies strided rows that are shorter than its buffer
             np.setbufsize(_ROW)
-        others = [pool.submit(contextvars.copy_context().run, run, k) for k in range(1, count)]
-        run(0)
-        for other in others:
-            other.result()
-    # NumPy reports a floating-point error once, in the caller's thread and as the caller chose.
-    return ufunc(*args, out=out) if errors else out
+        runtime.share(run, count)
+    if errors:  # NumPy reports one, once, in the caller's thread and as the caller chose
+        ufunc(*args, out=out)
+    return out

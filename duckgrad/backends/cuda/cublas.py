@@ -4,7 +4,7 @@ import ctypes
 from ctypes import byref, c_double, c_float, c_int, c_longlong, c_void_p
 from typing import Any
 
-from duckgrad.backends.products import Product
+from duckgrad.backends.gpu.blas import Product
 from duckgrad.errors import DeviceError
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckgrad.backends.cuda import cublas
-from duckgrad.backends.products import Product
+from duckgrad.backends.gpu.blas import Product
+from duckgrad.backends.gpu.codegen.dialects import CUDA
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import DeviceError
-from duckgrad.kernels.dialects import CUDA
 
 _BLOCK = 256  # the launch bound that the dialect declares
 _MOST_BLOCKS = 1 << 16
@@ -23,7 +23,7 @@ def translated(core: Any, source: str, arch: str, **options: Any) -> Any:
     return core.Program(source, "c++", chosen).compile("cubin")
 
 
-class Driver:
+class CudaDriver:
     dialect = CUDA
     dtypes = SUPPORTED
     most_buffers = 256  # a kernel's arguments may take 4 KB
@@ -90,3 +90,6 @@ class Driver:
 
     def wait(self) -> None:
         self._current().sync()
+
+
+Driver = CudaDriver  # a released name, which programs import

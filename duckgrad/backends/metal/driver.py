@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad.backends.gpu.codegen.dialects import MSL
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import DeviceError
-from duckgrad.kernels.dialects import MSL
 
 #: Each thread takes several items beyond this, and a thread's position always fits in 32 bits.
 _MOST_THREADS = 1 << 24
 
 
-class Driver:
+class MetalDriver:
     dialect = MSL
     dtypes = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "dD")
     most_buffers = 31
@@ -52,3 +52,6 @@ class Driver:
 
     def wait(self) -> None:
         """No launch outlives `launch`."""
+
+
+Driver = MetalDriver  # a released name, which programs import

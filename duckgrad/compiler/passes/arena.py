@@ -14,7 +14,7 @@ def _room(buffer: Buffer) -> int:
     return -(-buffer.nbytes // 64) * 64 + 320 * (buffer.nbytes >= 4096)
 
 
-def plan(
+def assign_offsets(
     steps: Sequence[Sequence[Buffer]], elsewhere: Container[Buffer], start: int
 ) -> tuple[dict[Buffer, int], int]:
     """The byte offset, from `start` on, of each buffer that the steps touch, and the total size."""

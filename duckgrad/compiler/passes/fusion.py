@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from duckgrad.compiler.passes.inlining import TINY
-from duckgrad.compiler.passes.lowering import Lowered, Opaque, Statement
-from duckgrad.compiler.passes.nesting import nested
+from duckgrad.compiler.passes.loop_order import nested
+from duckgrad.compiler.statements import Lowered, Opaque, Statement
 from duckgrad.dtypes import Shape
 from duckgrad.kernels import ir
 from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
-from duckgrad.kernels.traversal import walk
+from duckgrad.traversal import walk
 
 #: Kernels of small loops are cut at this cost. An unrolled Python loop then gives the same few
 #: kernels again and again, and each is compiled once.
@@ -34,11 +34,11 @@ class _Task:
     """A statement or an opaque call, with its place among the others."""
 
     def __init__(self, step: Statement | Opaque, final: bool) -> None:
-        self.call = step if isinstance(step, Opaque) else None
+        self.opaque = step if isinstance(step, Opaque) else None
         if isinstance(step, Opaque):
             self.loop, self.loads, self.cost, self.size = Loop((), ()), [], 0, TINY + 0.5
-            self.reads = [place.buffer for place in step.args]
-            self.writes = [place.buffer for place in step.results.values()]
+            self.reads = [location.buffer for location in step.args]
+            self.writes = [location.buffer for location in step.results.values()]
         else:
             self.loop = nested(step.loop, final)
             exprs = walk(self.loop.roots)
@@ -55,7 +55,7 @@ class _Task:
 
 def _tasks(lowered: Lowered) -> list[_Task]:
     """The steps that matter, linked by what they read and write."""
-    outputs = {place.buffer for place in lowered.outputs}
+    outputs = {location.buffer for location in lowered.outputs}
     live, read, tasks = outputs | lowered.flags.keys(), set[Buffer](), []
     for step in reversed(lowered.steps):
         target = None if isinstance(step, Opaque) else step.loop.stores[0].buffer
@@ -137,7 +137,9 @@ class _Group:
         found = (k for k in range(first, len(self.shapes)) if self.shapes[k] == shape)
         loop = len(self.shapes) if task.scatters else next(found, len(self.shapes))
         near = {
-            load: value for load, value in forwards.items() if self.written[load.data[0]][0] == loop
+            load: value
+            for load, value in forwards.items()
+            if value is not None and self.written[load.data[0]][0] == loop
         }
         if self.shapes and not self.small:
             far = [load for load in inside if load not in near]
@@ -146,7 +148,7 @@ class _Group:
 
         stores = task.loop.stores
         if near:
-            values = rewrite(task.loop.roots, lambda expr: expr, near)  # type: ignore[arg-type]
+            values = rewrite(task.loop.roots, lambda expr: expr, near)
             stores = tuple(store._replace(value=value) for store, value in zip(stores, values))
         if loop == len(self.shapes):
             self.shapes.append(shape)
@@ -184,7 +186,7 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
         ready = sorted((task for task in tasks if not task.waits), key=lambda task: task.position)
         for task in ready:
             heapq.heappush(heap, (max(task.size, TINY), task.position, task))
-            if task.size > TINY and task.call is None:
+            if task.size > TINY and task.opaque is None:
                 by_shape[task.loop.shape].append(task)
         return ready
 
@@ -202,7 +204,7 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
     release(_tasks(lowered))
     order: list[tuple[_Group | _Task, str]] = []
     while (task := upcoming()) is not None:
-        if task.call is not None:
+        if task.opaque is not None:
             order.append((task, ""))
             finish(task)
             continue
@@ -214,18 +216,18 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
         else:
             candidates = [task, *by_shape.pop(task.loop.shape, ())]
             for candidate in candidates:
-                if not candidate.done and candidate.call is None:
+                if not candidate.done and candidate.opaque is None:
                     if refusal := group.take(candidate):
                         why = why or refusal
                     else:
                         candidates += finish(candidate)
-            pending = (t for t in candidates if not t.done and t.call is None)
+            pending = (t for t in candidates if not t.done and t.opaque is None)
             by_shape[task.loop.shape] = [t for t in pending if t.loop.shape == task.loop.shape]
         if why is None and (task := upcoming()) is not None:
             why = (
                 "a change of shape"
-                if task.call is None
-                else f"the call of {task.call.var.primitive}"
+                if task.opaque is None
+                else f"the call of {task.opaque.call.primitive}"
             )
         order.append((group, why or "the end of the program"))
     return _finished(order, lowered)
@@ -233,7 +235,7 @@ def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:
 
 def _finished(order: Sequence[tuple[_Group | _Task, str]], lowered: Lowered) -> list[Scheduled]:
     """Drop the stores whose values were all forwarded, and mark buffers that one kernel keeps."""
-    needed = {place.buffer for place in lowered.outputs} | lowered.flags.keys()
+    needed = {location.buffer for location in lowered.outputs} | lowered.flags.keys()
     writers: Counter[Buffer] = Counter()
     for item, _ in order:
         for buffer in item.writes if isinstance(item, _Task) else item.written:
@@ -241,8 +243,9 @@ def _finished(order: Sequence[tuple[_Group | _Task, str]], lowered: Lowered) -> 
     steps = []
     for item, why in reversed(order):
         if isinstance(item, _Task):
+            assert item.opaque is not None
             needed.update(item.reads)
-            steps.append(Scheduled(item.call, [*item.reads, *item.writes]))  # type: ignore[arg-type]
+            steps.append(Scheduled(item.opaque, [*item.reads, *item.writes]))
             continue
         private = {
             buffer for buffer in item.written if buffer not in needed and writers[buffer] == 1

@@ -11,7 +11,7 @@ import numpy as np
 import emulator
 from duckgrad.backends import registry
 from duckgrad.backends.cuda import cublas
-from duckgrad.backends.cuda.driver import Driver
+from duckgrad.backends.cuda.driver import CudaDriver
 
 #: The text of every kernel that has been compiled, for a test to hand to NVRTC.
 SOURCES = {}
@@ -113,7 +113,7 @@ def _open():
         "cuda.bindings": SimpleNamespace(driver=driver),
     }
     with mock.patch.dict(sys.modules, modules):
-        backend = Driver()
+        backend = CudaDriver()
     with mock.patch.object(cublas, "library", lambda: _CUBLAS):
         assert backend.has_blas()
     return backend

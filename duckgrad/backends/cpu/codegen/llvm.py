@@ -1,0 +1,333 @@
+"""Emitting a tiled kernel as vectorised LLVM IR.
+
+The text is already vectorised and hoisted, so it needs LLVM's code generator but no optimiser.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from duckgrad.backends.cpu.codegen import elementary
+from duckgrad.backends.cpu.codegen.entries import KernelFunction, in_memory
+from duckgrad.backends.cpu.codegen.instructions import Operand, literal, type_of
+from duckgrad.backends.cpu.codegen.tiling import Nest, Tiling
+from duckgrad.dtypes import BOOL, FLOAT64, DType
+from duckgrad.kernels import ir, rewrites
+from duckgrad.kernels.expressions import Expr, rewrite
+from duckgrad.kernels.ir import Address, Buffer, Loop, Store
+from duckgrad.traversal import walk
+
+#: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
+_BLOCK = 32
+#: The results so far of reductions, by the position of their stores.
+_Totals = dict[int, Operand]
+
+
+def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
+    """The module for one stage of a kernel whose arguments are `buffers`, in that order."""
+    code = _Emitter(plan, buffers, vector_bytes)
+    code.run()
+    return code.module(vector_bytes)
+
+
+def _is_sum(store: Store) -> bool:
+    """Whether a store is a reduction whose rounding grows with its length."""
+    return store.combine == "add" and store.index is None and store.value.dtype.kind == "f"
+
+
+class _Emitter(KernelFunction):
+    def __init__(self, plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
+        super().__init__()
+        self.plan, self.vector_bytes = plan, vector_bytes
+        self.slots = {buffer: k for k, buffer in enumerate(buffers)}
+        self.moved: dict[Buffer, str] = {}  # those that are on the stack, or differ by task
+        self.expansions: dict[Expr, Expr] = {}
+
+    def base(self, buffer: Buffer) -> str:
+        return self.moved.get(buffer) or self.pointer(self.slots[buffer])
+
+    def run(self) -> None:
+        plan = self.plan
+        stack = {
+            buffer: self.emit(
+                f"alloca {type_of(in_memory(buffer.dtype))}, i64 {size}, align 64"
+            ).name
+            for buffer, (size, _) in plan.local.items()
+        }
+        task = "%task" if plan.tasks > 1 else 0
+        for buffer, size in plan.partials.items():
+            whole, own = self.base(buffer), self.integer("mul", task, size)
+            self.moved[buffer] = self.shifted(whole, buffer.dtype, own)
+        for nest in plan.setup:
+            self.nest(nest, 0, 0)
+        first = self.integer("mul", task, plan.share)
+        last = self.integer("smin", self.integer("add", first, plan.share), plan.extent)
+
+        def tile(low: Any, _: Any) -> Sequence[Operand]:
+            for buffer, (_, stride) in plan.local.items():
+                back = self.integer("mul", low, -stride) if stride else 0
+                self.moved[buffer] = self.shifted(stack[buffer], buffer.dtype, back)
+            high = self.integer("smin", self.integer("add", low, plan.tile), last)
+            for nest in plan.nests:
+                self.nest(nest, low, high)
+            return ()
+
+        if plan.tile == plan.share:
+            tile(first, ())
+        else:
+            self.loop(first, last, plan.tile, (), tile)
+
+    def nest(self, nest: Nest, low: Any, high: Any) -> None:
+        loop, split = nest
+        if not loop.shape:
+            stores = ir.readdress(loop.stores, lambda a: a._replace(strides=(0,)), ir.within)
+            loop = Loop((1,), stores)
+        stretches = []
+        for start, stop, stores in rewrites.pieces(loop, len(loop.shape) - 1):
+            values = rewrite([s.value for s in stores], elementary.expanded, self.expansions)
+            stores = tuple(s._replace(value=v) for s, v in zip(stores, values))
+            stretches.append((start, stop, Loop(loop.shape, stores)))
+        touched = [s.buffer for s in loop.stores] + [load.data[0] for load in loop.loads]
+        bases = {buffer: self.base(buffer) for buffer in dict.fromkeys(touched)}
+
+        sums = [k for k, store in enumerate(loop.stores) if _is_sum(store)]
+
+        def finish(totals: _Totals, indices: tuple[Any, ...]) -> None:
+            for k, total in totals.items():
+                store = loop.stores[k]
+                accumulates = store.buffer in self.plan.accumulated
+                _Row(self, bases, indices).write(store, total, 0, accumulates)
+
+        def outer(indices: tuple[Any, ...]) -> _Totals:
+            """Run the remaining axes, and return the totals over all of them."""
+            axis = len(indices)
+            if axis == len(loop.shape) - 1:
+                tile = (low, high) if axis == split else None
+                return _Row(self, bases, indices).run(stretches, tile)
+            carried = [k for k in sums if not any(loop.stores[k].address.strides[axis:])]
+            zeros = [literal(0, FLOAT64)] * len(carried)
+
+            def added(totals: Sequence[Operand], parts: Sequence[Operand]) -> list[Operand]:
+                wide = [self.cast(part, FLOAT64) for part in parts]
+                return [self.operation("add", *pair) for pair in zip(totals, wide)]
+
+            def step(i: Any, totals: Sequence[Operand]) -> list[Operand]:
+                inner = outer((*indices, i))
+                parts = [inner.pop(k) for k in carried]
+                finish(inner, (*indices, i))
+                return added(totals, parts)
+
+            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+                last = self.integer("smin", self.integer("add", first, rows), bounds[1])
+                return added(totals, self.loop(first, last, 1, zeros, step))
+
+            bounds = (low, high) if axis == split else (0, loop.shape[axis])
+            rows = math.isqrt(self.plan.tile if axis == split else loop.shape[axis])
+            pace, body = (rows, block) if carried and rows > 8 else (1, step)
+            return dict(zip(carried, self.loop(bounds[0], bounds[1], pace, zeros, body)))
+
+        finish(outer(()), ())
+
+
+class _Row:
+    """The innermost axis of a loop, at fixed outer `indices`."""
+
+    def __init__(self, code: _Emitter, bases: dict[Buffer, str], indices: Sequence[Any]) -> None:
+        self.code, self.bases, self.indices = code, bases, indices
+        self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
+        self.pointers: dict[tuple[Buffer, Address], str] = {}
+
+    def run(
+        self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None
+    ) -> _Totals:
+        code, totals = self.code, _Totals()
+        for start, stop, loop in stretches:
+            varying = self.hoist(loop)
+            lanes = self.lanes(loop, varying, stop - start, tile is not None)
+            if tile is None:
+                middle = stop - (stop - start) % lanes
+                parts = [(start, middle, lanes), (middle, stop, stop - middle)]
+            else:
+                low, high = (
+                    code.integer("smax", tile[0], start),
+                    code.integer("smin", tile[1], stop),
+                )
+                if not any(end % lanes for end in (start, stop, code.plan.tile)):
+                    parts = [(low, high, lanes)]
+                else:
+                    count = code.integer("smax", code.integer("sub", high, low), 0)
+                    middle = code.integer("add", low, code.emit(f"and i64 {count}, {-lanes}").name)
+                    parts = [(low, middle, lanes), (middle, high, 1)]
+            for low, high, width in parts:
+                if width and low != high:
+                    for k, found in self.stretch(loop, varying, low, high, width).items():
+                        if k in totals:
+                            found = self.combined(loop.stores[k], totals[k], found)
+                        totals[k] = found
+        return totals
+
+    def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
+        if any(store.index is not None for store in loop.stores):
+            return 1
+        floats = [e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"]
+        widest = max(floats or [4, *(root.dtype.itemsize for root in loop.roots)])
+        lanes = self.code.vector_bytes // widest
+        if length >= 8 * lanes and len(varying) <= 120:
+            lanes *= 2  # two vectors at a time hide the latency of each
+        most = 1 << (self.code.plan.tile.bit_length() - 1)  # a power of two that fits a tile
+        return min(lanes, most) if tiled else lanes
+
+    def hoist(self, loop: Loop) -> list[Expr]:
+        """Compute what is fixed along the row, and return the rest in order."""
+        varying: dict[Expr, None] = {}
+        for expr in walk(loop.roots, self.fixed):
+            if expr.op == "load":
+                self.pointer(*expr.data)
+            moves = expr.op == "load" and expr.data[1].strides[-1]
+            if moves or any(arg in varying for arg in expr.args):
+                varying[expr] = None
+            else:
+                self.fixed[expr] = self.evaluate(expr, [self.fixed[a] for a in expr.args], 0, 1)
+        for store in loop.stores:
+            self.pointer(store.buffer, store.address)
+        return list(varying)
+
+    def stretch(
+        self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int
+    ) -> _Totals:
+        """Run the stores on part of the row, and return the total of each reduction along it."""
+        code = self.code
+        used = (*(arg for expr in varying for arg in expr.args), *loop.roots)
+        wide = {e: code.splat(self.fixed[e], lanes) for e in dict.fromkeys(used) if e in self.fixed}
+        along = {
+            k: s
+            for k, s in enumerate(loop.stores)
+            if s.combine and s.index is None and not s.address.strides[-1]
+        }
+
+        def step(i: Any, partial: Sequence[Operand]) -> list[Operand]:
+            values = dict(wide)
+            for expr in varying:
+                values[expr] = self.evaluate(expr, [values[arg] for arg in expr.args], i, lanes)
+            for k, store in enumerate(loop.stores):
+                if k not in along:
+                    index = None if store.index is None else values[store.index]
+                    self.write(store, values[store.value], i, store.combine is not None, index)
+            return [self.combined(s, values[s.value], p) for s, p in zip(along.values(), partial)]
+
+        def start(store: Store, dtype: DType) -> Operand:
+            return literal(ir.identity(store.combine, dtype).data, dtype, lanes)  # type: ignore[arg-type]
+
+        empty = [start(s, s.value.dtype) for s in along.values()]
+        sums = list(map(_is_sum, along.values()))
+        known = isinstance(low, int) and isinstance(high, int)
+        longest = high - low if known else min(code.plan.tile, loop.shape[-1])
+        if not any(sums) or longest <= 2 * _BLOCK * lanes:
+            found = code.loop(low, high, lanes, empty, step)
+        else:
+
+            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+                last = code.integer("smin", code.integer("add", first, _BLOCK * lanes), high)
+                parts = code.loop(first, last, lanes, empty, step)
+                return [self.combined(*each) for each in zip(along.values(), totals, parts)]
+
+            wider = [start(s, FLOAT64) if w else e for s, w, e in zip(along.values(), sums, empty)]
+            found = code.loop(low, high, _BLOCK * lanes, wider, block)
+        return {k: self.across(store, vector) for (k, store), vector in zip(along.items(), found)}
+
+    def combined(self, store: Store, x: Operand, y: Operand) -> Operand:
+        dtype = max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
+        x, y = self.code.cast(x, dtype), self.code.cast(y, dtype)
+        return self.code.operation(store.combine or "", x, y)
+
+    def across(self, store: Store, x: Operand) -> Operand:
+        """Reduce the lanes of a vector, pairwise."""
+        code = self.code
+        if x.lanes & (x.lanes - 1):
+            padding = literal(ir.identity(store.combine or "", x.dtype).data, x.dtype, x.lanes)
+            x = code.shuffle(x, range(1 << x.lanes.bit_length()), padding.name)
+        while half := x.lanes // 2:
+            low, high = code.shuffle(x, range(half)), code.shuffle(x, range(half, 2 * half))
+            x = self.combined(store, low, high)
+        return x
+
+    def pointer(self, buffer: Buffer, address: Address) -> str:
+        """Where the row starts."""
+        if (found := self.pointers.get((buffer, address))) is None:
+            code, indices, total = self.code, list(self.indices), 0
+            for axis, low, high in address.clamps:
+                floored = code.integer("smax", indices[axis], low)
+                indices[axis] = code.integer("smin", floored, high - 1)
+            for index, stride in zip(indices, address.strides):
+                if stride:
+                    total = code.integer("add", code.integer("mul", index, stride), total)
+            offset = code.integer("add", total, address.offset)
+            found = code.shifted(self.bases[buffer], buffer.dtype, offset)
+            self.pointers[buffer, address] = found
+        return found
+
+    def places(
+        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+    ) -> list[str]:
+        """One pointer if the lanes are adjacent in memory, or else one for each."""
+        code, stride, dtype = self.code, address.strides[-1], buffer.dtype
+        first = self.pointer(buffer, address)
+        if stride:
+            first = code.shifted(first, dtype, code.integer("mul", i, stride))
+        if index is None and abs(stride) == 1:
+            return [first if stride == 1 else code.shifted(first, dtype, 1 - lanes)]
+        found = [code.shifted(first, dtype, k * stride) for k in range(lanes)]
+        if index is None:
+            return found
+        return [code.shifted(at, dtype, code.lane(index, k).name) for k, at in enumerate(found)]
+
+    def read(
+        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+    ) -> Operand:
+        code, dtype = self.code, in_memory(buffer.dtype)
+        places = self.places(buffer, address, i, lanes, index)
+        width = lanes // len(places)
+        text = f"load {type_of(dtype, width)}, ptr {{}}, align {dtype.itemsize}"
+        found = code.vector([code.emit(text.format(place), dtype, width) for place in places])
+        if width > 1 and address.strides[-1] < 0:
+            found = code.shuffle(found, range(lanes)[::-1])
+        if buffer.dtype == BOOL:
+            return code.operation("not_equal", found, literal(0, dtype, lanes))
+        return found
+
+    def write(
+        self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None
+    ) -> None:
+        code, (buffer, address) = self.code, store[:2]
+        if combine:
+            x = self.combined(store, x, self.read(buffer, address, i, x.lanes, index))
+        x = code.cast(x, in_memory(buffer.dtype))
+        places = self.places(buffer, address, i, x.lanes, index)
+        if len(places) < x.lanes and address.strides[-1] < 0:
+            x = code.shuffle(x, range(x.lanes)[::-1])
+        for k, place in enumerate(places):
+            value = x if len(places) == 1 else code.lane(x, k)
+            code.lines.append(f"store {value}, ptr {place}, align {x.dtype.itemsize}")
+
+    def evaluate(self, expr: Expr, args: Sequence[Operand], i: Any, lanes: int) -> Operand:
+        code = self.code
+        match expr.op:
+            case "constant":
+                return literal(expr.data, expr.dtype)
+            case "number":
+                return code.word(2 * len(code.slots) + expr.data, expr.dtype)
+            case "load":
+                buffer, address = expr.data
+                return self.read(buffer, address, i, lanes, args[0] if args else None)
+            case "within":
+                axis, low, high = expr.data
+                past = code.integer("sub", self.indices[axis], low)
+                return code.emit(f"icmp ult i64 {past}, {high - low}", BOOL)
+            case "cast":
+                return code.cast(args[0], expr.dtype)
+            case "bitcast":
+                target = type_of(expr.dtype, lanes)
+                return code.emit(f"bitcast {args[0]} to {target}", expr.dtype, lanes)
+            case "rarely":
+                return code.rarely(expr.data, *args)
+        return code.operation(expr.op, *args)

@@ -1,0 +1,80 @@
+"""A kernel apart from where its buffers are, so that kernels that do the same are compiled once."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from duckgrad.kernels.expressions import Expr, rewrite
+from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, load, number
+from duckgrad.traversal import walk
+
+
+class Template:
+    """A kernel's `key`, and the `buffers`, `offsets` and `numbers` that it is called with.
+
+    Addresses count from the first one that touches each buffer. With `open_numbers`, float
+    constants are arguments too: the steps of an unrolled loop often differ in nothing else.
+    """
+
+    def __init__(self, kernel: Kernel, open_numbers: bool) -> None:
+        self.kernel = kernel
+        self.offsets: dict[Buffer, int] = {}
+        self.numbers: dict[Expr, int] = {}
+        self._slots: dict[Buffer, int] = {}
+        reduced = {
+            s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index
+        }
+        self._entire = kernel.private | reduced  # those whose size matters
+        key: list[Any] = [kernel.tiled]
+        for loop in kernel.loops:
+            names: dict[Expr | None, int] = {None: -1}
+            for expr in walk(loop.roots):
+                names[expr], data = len(names), expr.data
+                if expr.op == "load":
+                    data = self._relative(*data)
+                elif expr.op == "constant":
+                    if open_numbers and expr.dtype.kind == "f" and data not in (0, 1):
+                        data = self.numbers.setdefault(expr, len(self.numbers))
+                    else:
+                        data = data.tobytes()
+                key.append((expr.op, expr.dtype.char, data, *[names[arg] for arg in expr.args]))
+            key.append(loop.shape)
+            key += [
+                (self._relative(s.buffer, s.address), names[s.value], s.combine, names[s.index])
+                for s in loop.stores
+            ]
+        key += [
+            (b.dtype.char, b.size * (b in self._entire), b in kernel.private) for b in self.offsets
+        ]
+        self.key: Hashable = tuple(key)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(self.offsets)
+
+    def _relative(self, buffer: Buffer, address: Address) -> tuple[int, Address]:
+        start = self.offsets.setdefault(buffer, 0 if buffer in self._entire else address.offset)
+        slot = self._slots.setdefault(buffer, len(self._slots))
+        return slot, Address(address.offset - start, address.strides, address.clamps)
+
+    def generic(self) -> Kernel:
+        """The kernel with relative addresses, and a "number" operation for each open number."""
+
+        def rule(expr: Expr) -> Expr:
+            if expr.op != "load":
+                return expr
+            return load(expr.data[0], self._relative(*expr.data)[1], *expr.args)
+
+        done = {expr: number(k, expr.dtype) for expr, k in self.numbers.items()}
+        loops = []
+        for loop in self.kernel.loops:
+            rewrite(loop.roots, rule, done)
+            stores = [
+                s._replace(
+                    address=self._relative(s.buffer, s.address)[1],
+                    value=done[s.value],
+                    index=s.index and done[s.index],
+                )
+                for s in loop.stores
+            ]
+            loops.append(Loop(loop.shape, tuple(stores)))
+        return Kernel(loops, self.kernel.tiled, self.kernel.private)

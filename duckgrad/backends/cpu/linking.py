@@ -1,0 +1,154 @@
+"""Turning scheduled steps into native calls whose arguments name buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from duckgrad.backends.cpu import multiplication, routines, runtime
+from duckgrad.compiler.elements import Location
+from duckgrad.compiler.lowerings.table import lowering_of
+from duckgrad.compiler.statements import Opaque
+from duckgrad.core.graph import Call
+from duckgrad.core.values import Value
+from duckgrad.dtypes import BOOL, INT64
+from duckgrad.kernels.ir import Buffer, Kernel
+
+
+class Pointer(NamedTuple):
+    """Two words of a table: the base that holds `buffer`, and a byte offset from that base."""
+
+    buffer: Buffer
+    offset: int = 0
+
+
+Word: TypeAlias = int | Pointer
+
+
+@dataclass
+class NativeCalls:
+    """The calls of one step: each has a function, a number of tasks and arguments."""
+
+    calls: Sequence[tuple[int, int, Sequence[Word]]]
+    keeps: object  # what must stay alive for the calls to be valid
+    threaded: bool
+    constants: dict[Buffer, Value] = field(default_factory=dict)
+    flags: dict[Buffer, Call] = field(default_factory=dict)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [w.buffer for call in self.calls for w in call[2] if isinstance(w, Pointer)]
+
+    def resolved(
+        self, home: Callable[[Buffer], tuple[int, int]]
+    ) -> list[tuple[int, int, list[int]]]:
+        found = []
+        for function, tasks, arguments in self.calls:
+            words: list[int] = []
+            for word in arguments:
+                if isinstance(word, Pointer):
+                    base, offset = home(word.buffer)
+                    words += (base, offset + word.offset)
+                else:
+                    words.append(word)
+            found.append((function, tasks, words))
+        return found
+
+
+class NestedProgram(NamedTuple):
+    """A native program that another runs. Its bases are an arena, then these in order."""
+
+    table: runtime.Table
+    arena: int
+    inputs: Sequence[Buffer]
+    outputs: Sequence[Buffer]
+    constants: dict[Buffer, Value]
+    flags: dict[Buffer, Call]
+    keeps: object
+    threaded: bool
+
+
+def kernel_calls(kernel: Kernel) -> NativeCalls:
+    call = routines.prepare(kernel)
+    words: list[Word] = []
+    for buffer, offset in zip(call.buffers, call.offsets):
+        words += (0, 0) if buffer is None else (Pointer(buffer, offset * buffer.dtype.itemsize),)
+    calls = [
+        (function.address, function.tasks, [*words, *call.numbers]) for function in call.functions
+    ]
+    return NativeCalls(
+        calls, call.functions, any(function.tasks > 1 for function in call.functions)
+    )
+
+
+def _start(location: Location) -> Pointer:
+    return Pointer(location.buffer, location.geometry.offset * location.buffer.dtype.itemsize)
+
+
+def product_calls(step: Opaque) -> NativeCalls | None:
+    """A `matmul`, or None if it is better left to BLAS."""
+    (a, b), call = step.args, step.call
+    stack, zero_wins = call.shape[:-2], call.params["zero_wins"]
+    found = multiplication.gemm_call(a.geometry, b.geometry, stack, call.dtype, zero_wins)
+    if found is None:
+        return None
+    function, numbers = found
+    words: list[Word] = [*map(_start, (a, b, step.results[0])), *numbers]
+    return NativeCalls([(function.address, function.tasks, words)], function, function.tasks > 1)
+
+
+def wanted_outputs(step: Opaque) -> list[int]:
+    """The outputs of a nested graph that are needed: the carries, and those that are used."""
+    carries = lowering_of(step.call.primitive).repetition(step.call).carries
+    return sorted({*range(carries), *step.results})
+
+
+def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
+    """A `scan`, or a `call` as one round of one, on a body that gives `wanted_outputs`."""
+    rounds, carries, xs, reverse = lowering_of(step.call.primitive).repetition(step.call)
+    args = list(map(_start, step.args))
+    results = [
+        Pointer(step.results[k].buffer if k in step.results else Buffer(out.size, out.dtype))
+        for k, out in zip(wanted_outputs(step), body.outputs)
+    ]
+    spares = [Pointer(Buffer(out.size, out.dtype)) for out in body.outputs[:carries]]
+    # The carries go back and forth between two buffers, and must end in the result.
+    first, second = (results, spares) if rounds % 2 else (spares, results)
+    arena = Pointer(Buffer(body.arena, BOOL))
+    flags = {Buffer(1, BOOL): var for var in body.flags.values()}
+    room = Pointer(Buffer(2 + len(args) + len(results) + len(body.constants) + len(flags), INT64))
+
+    def fixed(pointers: Sequence[Pointer]) -> list[list[Word]]:
+        return [[pointer, pointer, 0] for pointer in pointers]
+
+    def alternating(even: Sequence[Pointer], odd: Sequence[Pointer]) -> list[list[Word]]:
+        return [[a, b, 0] for a, b in zip(even[:carries], odd)]
+
+    def moving(pointers: Sequence[Pointer], rows: Sequence[Buffer], done: int) -> list[list[Word]]:
+        rules: list[list[Word]] = []
+        for (buffer, offset), row in zip(pointers, rows):
+            at, sign = (rounds - 1 - done, -1) if reverse else (done, 1)
+            rules.append([*[Pointer(buffer, offset + at * row.nbytes)] * 2, sign * row.nbytes])
+        return rules
+
+    def repeat(
+        count: int, done: int, old: Sequence[Pointer], new: Sequence[Pointer]
+    ) -> tuple[int, int, list[Word]]:
+        rules: list[list[Word]] = [
+            *fixed([arena]),
+            *alternating(old, new),
+            *moving(args[carries : carries + xs], body.inputs[carries:], done),
+            *fixed(args[carries + xs :]),
+            *alternating(new, old),
+            *moving(results[carries:], body.outputs[carries:], done),
+            *fixed([Pointer(buffer) for buffer in (*body.constants, *flags)]),
+        ]
+        return (
+            runtime.REPEAT,
+            1,
+            [count, body.table.calls, len(rules), room, *(w for r in rules for w in r)],
+        )
+
+    calls = [repeat(1, 0, args, first)] + [repeat(rounds - 1, 1, first, second)] * (rounds > 1)
+    return NativeCalls(calls, body, body.threaded, body.constants, flags)

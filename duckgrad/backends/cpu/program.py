@@ -1,0 +1,232 @@
+"""A program on the CPU: runs of native calls, with opaque NumPy calls between them."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.backends.cpu import linking, memory, runtime
+from duckgrad.backends.cpu.linking import NativeCalls, NestedProgram
+from duckgrad.compiler.lowerings.table import lowering_of
+from duckgrad.compiler.passes import arena
+from duckgrad.compiler.program import (
+    ScheduledProgram,
+    announce,
+    can_continue,
+    with_compiled_subgraphs,
+)
+from duckgrad.compiler.statements import Opaque
+from duckgrad.core.graph import Call, Graph, GuardError
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.values import Box, Params, Value
+from duckgrad.dtypes import BOOL, SUPPORTED, DType, Shape
+from duckgrad.kernels.ir import Buffer, Kernel
+
+#: Half precision and complex arithmetic stay with NumPy.
+KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
+_as_array: Callable[..., Any] = np.asarray
+_IN_C_ORDER = itertools.repeat("C")
+
+
+class _NativeRun(NamedTuple):
+    table: runtime.Table
+    bases: Callable[
+        [list[NDArray[Any]]], Sequence[NDArray[Any]]
+    ]  # picks them from the program's arrays
+    flags: Sequence[Call]
+
+
+class _HostCall(NamedTuple):
+    primitive: Primitive
+    params: Params
+    args: Sequence[tuple[int, Shape, DType, int, list[int]]]  # with an offset and strides in bytes
+    results: Sequence[tuple[int, int, Shape, DType]]  # which result, its array, shape and dtype
+
+
+class NativeProgram(ScheduledProgram):
+    """Its arrays are the arena, the inputs, the outputs, the constants and opaque results."""
+
+    def __init__(self, graph: Graph, nested: bool = False) -> None:
+        super().__init__(graph, KERNEL_DTYPES, most_buffers=1 << 30, distinct=nested)
+        lowered = self.lowered
+        self._linked = [self._link(each.step) for each in self.steps]
+        natives = [step for step in self._linked if isinstance(step, NativeCalls)]
+        self._threaded = any(step.threaded for step in natives)
+        flags = lowered.flags | {b: var for step in natives for b, var in step.flags.items()}
+        touched = [
+            step.buffers if isinstance(step, NativeCalls) else each.buffers
+            for step, each in zip(self._linked, self.steps)
+        ]
+        used = {buffer for buffers in touched for buffer in buffers}
+        linked = {b: value for step in natives for b, value in step.constants.items()}
+        constants = {b: v for b, v in (lowered.constants | linked).items() if b in used}
+        opaques = [step for step in self._linked if isinstance(step, Opaque)]
+        returned = [location.buffer for step in opaques for location in step.results.values()]
+        given = {*lowered.inputs, *returned}
+        made = {p.buffer: p.geometry.shape for p in lowered.outputs if p.buffer not in given}
+
+        order = [*lowered.inputs, *made, *constants, *returned, *(flags if nested else ())]
+        self._position = {buffer: k for k, buffer in enumerate(order, 1)}
+        self._offsets, self._arena = arena.assign_offsets(touched, {*order, *flags}, len(flags))
+        self._dtypes = [var.dtype for var in graph.inputs]
+        self._made = [(shape, buffer.dtype) for buffer, shape in made.items()]
+        self._fixed = [np.ascontiguousarray(value) for value in constants.values()]
+        self._fixed += [np.empty(0)] * len(returned)
+        largest = max([self._arena, *(buffer.nbytes for buffer in made)])
+        self._allocate = memory.empty if largest >= memory.POOLED else np.empty
+        self._outputs = [(self._position[p.buffer], p.geometry.shape) for p in lowered.outputs]
+        counts = [p.buffer for p in lowered.outputs]
+        self.fresh: Sequence[bool] = [
+            p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs
+        ]
+
+        self.body: NestedProgram | None = None
+        self._only: _NativeRun | None = (
+            None  # if one run on all the arrays makes each output afresh
+        )
+        self._plan: list[tuple[_NativeRun | _HostCall, list[int]]] = []
+        if not nested:
+            if len(natives) == len(self._linked) and counts == list(made):
+                self._only = self._run(natives, [*order, *flags], flags)
+            else:
+                self._lay_out(touched, flags, {*returned} - {*counts})
+        elif len(natives) == len(self._linked):
+            calls = [call for step in natives for call in step.resolved(self._home)]
+            table, outputs = runtime.Table(calls, 0, 0), list(made)
+            self.body = NestedProgram(
+                table,
+                self._arena,
+                lowered.inputs,
+                outputs,
+                constants,
+                flags,
+                natives,
+                self._threaded,
+            )
+
+    def _home(self, buffer: Buffer) -> tuple[int, int]:
+        if buffer in self._position:
+            return self._position[buffer], 0
+        return 0, self._offsets[buffer]
+
+    def _link(self, step: Kernel | Opaque) -> NativeCalls | Opaque:
+        if isinstance(step, Kernel):
+            return linking.kernel_calls(step)
+        if lowering_of(step.call.primitive).is_product:
+            return linking.product_calls(step) or step
+        if not step.call.subgraphs:
+            return step
+        (inner,) = step.call.subgraphs
+        outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
+
+        def compile_body() -> NestedProgram | None:
+            return NativeProgram(Graph.pruned(inner.inputs, inner.steps, outputs), nested=True).body
+
+        body = inner.cached((NestedProgram, *outputs), compile_body)
+        return step if body is None else linking.loop_calls(step, body)
+
+    def _lay_out(
+        self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Call], passing: set[Buffer]
+    ) -> None:
+        """Group the steps into runs and calls, and say after which each opaque result is dead."""
+        last = {buffer: k for k, buffers in enumerate(touched) for buffer in buffers}
+        labels = [k if isinstance(step, Opaque) else -1 for k, step in enumerate(self._linked)]
+        for _, group in itertools.groupby(range(len(labels)), labels.__getitem__):
+            ks = list(group)
+            buffers = list(dict.fromkeys(buffer for k in ks for buffer in touched[k]))
+            dead = [self._position[b] for b in buffers if b in passing and last[b] <= ks[-1]]
+            if isinstance(first := self._linked[ks[0]], Opaque):
+                self._plan.append((self._call(first), dead))
+            else:
+                steps = [step for k in ks if isinstance(step := self._linked[k], NativeCalls)]
+                self._plan.append((self._run(steps, buffers, flags), dead))
+
+    def _run(
+        self, steps: Sequence[NativeCalls], buffers: Sequence[Buffer], flags: dict[Buffer, Call]
+    ) -> _NativeRun:
+        own = {buffer: k for k, buffer in enumerate(b for b in buffers if b in flags)}
+        arrays = sorted({0, *(self._position.get(buffer, 0) for buffer in buffers)})
+        base = {array: k for k, array in enumerate(arrays)}
+
+        def home(buffer: Buffer) -> tuple[int, int]:
+            array, offset = (0, own[buffer]) if buffer in own else self._home(buffer)
+            return base[array], offset
+
+        calls = [call for step in steps for call in step.resolved(home)]
+        bases = operator.itemgetter(*arrays) if len(arrays) > 1 else operator.itemgetter(slice(1))
+        return _NativeRun(
+            runtime.Table(calls, len(arrays), len(own)), bases, [flags[b] for b in own]
+        )
+
+    def _call(self, step: Opaque) -> _HostCall:
+        args = []
+        for buffer, (shape, strides, start) in step.args:
+            (array, offset), size = self._home(buffer), buffer.dtype.itemsize
+            at = (offset + start * size) * (0 not in shape)
+            args.append((array, shape, buffer.dtype, at, [stride * size for stride in strides]))
+        params = with_compiled_subgraphs(step.call)
+        results = [(k, self._position[b], g.shape, b.dtype) for k, (b, g) in step.results.items()]
+        return _HostCall(step.call.primitive, params, args, results)
+
+    def __call__(self, inputs: Sequence[Value]) -> Sequence[Value]:
+        if self._threaded:
+            runtime.start_workers()
+        allocate = self._allocate
+        if self._only is not None:
+            scratch, outputs = allocate(self._arena, BOOL), [allocate(*each) for each in self._made]
+            given = map(_as_array, inputs, self._dtypes, _IN_C_ORDER)
+            bases = (runtime.pool, scratch, *given, *outputs, *self._fixed)
+            if not runtime.enter(self._only.table.header, bases):
+                return outputs
+            flagged = list(itertools.compress(self._only.flags, scratch))
+            return self._concluded(flagged, inputs, outputs)
+        arrays = [
+            allocate(self._arena, BOOL),
+            *map(_as_array, inputs, self._dtypes, _IN_C_ORDER),
+            *itertools.starmap(allocate, self._made),
+            *self._fixed,
+        ]
+        raised: list[Call] = []
+        for step, dead in self._plan:
+            if isinstance(step, _HostCall):
+                _call(step, arrays)
+            elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):
+                raised += itertools.compress(step.flags, arrays[0])
+                if not can_continue(raised):
+                    return self._concluded(raised, inputs, [])
+            for k in dead:
+                arrays[k] = arrays[0]
+        outputs = [arrays[k].reshape(shape) for k, shape in self._outputs]
+        return self._concluded(raised, inputs, outputs)
+
+    def _concluded(
+        self, raised: Sequence[Call], inputs: Sequence[Value], outputs: Sequence[Value]
+    ) -> Sequence[Value]:
+        if not can_continue(raised):
+            return [np.array(out) for out in self.graph.run(inputs)]
+        announce(raised)
+        return outputs
+
+
+def _call(step: _HostCall, arrays: list[NDArray[Any]]) -> None:
+    args = [
+        np.ndarray(shape, dtype, arrays[array], offset, strides)
+        if 0 not in shape
+        else np.empty(shape, dtype)
+        for array, shape, dtype, offset, strides in step.args
+    ]
+    primitive = step.primitive
+    with np.errstate(all="ignore"):
+        found = primitive.value(*args, **step.params)
+    for k, array, shape, dtype in step.results:
+        out = found[k] if isinstance(found, tuple) else found
+        assert not isinstance(out, Box)
+        if out.shape != shape or out.dtype != dtype:
+            raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
+        borrowed = out.base is not None and any(np.may_share_memory(out, arg) for arg in args)
+        arrays[array] = np.array(out, order="C") if borrowed else np.asarray(out, order="C")

@@ -1,0 +1,1 @@
+"""The backend of every GPU. What differs between them is a driver."""

@@ -1,0 +1,1 @@
+"""C++ source for a GPU, from kernels."""

@@ -1,0 +1,70 @@
+"""Gathering stages into as few launches as can be, and the source of each."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from duckgrad.backends.gpu.codegen import scalars
+from duckgrad.backends.gpu.codegen.dialects import Dialect
+from duckgrad.backends.gpu.codegen.stages import Stage
+from duckgrad.kernels.ir import Buffer
+
+#: The name of every kernel's function.
+ENTRY = "run"
+#: Small stages share a launch up to this many characters, which bounds the time of a compile.
+_LONGEST = 60_000
+
+
+class Launch(NamedTuple):
+    """A call of `source` with its parameters, then the arena, then each of `bound`.
+
+    The parameters are 64-bit integers: zero, the byte at which the arena and each bound buffer
+    starts in the memory that is passed for it, and then `numbers`.
+    """
+
+    source: str  # without the dialect's prelude
+    bound: Sequence[Buffer]
+    numbers: Sequence[int]
+    threads: int
+
+
+def grouped(stages: Iterable[Stage], apart: Container[Buffer], most: int) -> list[list[Stage]]:
+    """The stages of each launch, which may use `most` of the buffers that are `apart`."""
+    groups: list[list[Stage]] = []
+    bound: set[Buffer] = set()
+    length = 0
+    for stage in stages:
+        own = {buffer for buffer in stage.buffers if buffer in apart}
+        fits = len(bound | own) <= most and length + len(stage.text) <= _LONGEST
+        if not (groups and fits and stage.small and groups[-1][-1].small):
+            groups.append([])
+            bound, length = set(), 0
+        groups[-1].append(stage)
+        bound, length = bound | own, length + len(stage.text)
+    return groups
+
+
+def launch(stages: Sequence[Stage], arena: Mapping[Buffer, int], dialect: Dialect) -> Launch:
+    """One launch of `stages`. `arena` gives the byte offsets of the buffers that lie in it."""
+    bound = list(dict.fromkeys(b for stage in stages for b in stage.buffers if b not in arena))
+    slots = {buffer: k for k, buffer in enumerate(bound, 2)}
+    names = ["CONSTANT i64* parameters", *(f"DEVICE u8* m{k + 1}" for k in range(len(bound) + 1))]
+    arguments = ", ".join(dialect.argument.format(name=n, slot=k) for k, n in enumerate(names))
+    lines = [dialect.opening.format(name=ENTRY, arguments=arguments)]
+    if dialect.fast_math:
+        lines.append("const u32 zero = (u32)parameters[0];")
+    if words := max(stage.shared for stage in stages):
+        lines.append(f"SHARED_ARRAY u64 shared[{words}];")
+    starts: list[int] = []
+    numbers: list[int] = []
+    for count, stage in enumerate(stages):
+        numbers += [arena.get(buffer, 0) for buffer in reversed(stage.buffers)]
+        starts.append(len(names) + len(stages) + len(numbers))
+        numbers += stage.numbers
+        start = f"CONSTANT i64* p = parameters + parameters[{len(names) + count}];"
+        lines.append(f"{'BARRIER; ' * bool(count)}{{ {start}")
+        for k, buffer in enumerate(stage.buffers):
+            kind, slot = f"DEVICE {scalars.stored_type(buffer.dtype)}*", slots.get(buffer, 1)
+            lines.append(f"{kind} b{k} = ({kind})(m{slot} + parameters[{slot}] + p[{-1 - k}]);")
+        lines += [stage.text, "}"]
+    threads = 1 if stages[0].small else stages[0].threads
+    return Launch("\n".join([*lines, "}"]), bound, starts + numbers, threads)

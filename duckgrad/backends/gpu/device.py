@@ -1,0 +1,126 @@
+"""An open device: its driver, with a pool of memory, a cache of kernels and clear errors."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.backends.gpu.blas import Product
+from duckgrad.backends.gpu.codegen.launches import ENTRY, Launch
+from duckgrad.backends.gpu.driver import Blas, Driver
+from duckgrad.dtypes import DType
+from duckgrad.errors import DeviceError
+
+T = TypeVar("T")
+
+#: Memory that is dropped is kept for reuse, up to this many bytes.
+_POOL_BYTES = 1 << 30
+_MOST_KERNELS = 4096
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """A device has no room for an array."""
+
+
+class Memory:
+    """A block of a device's memory, which returns to the pool when it is dropped."""
+
+    __slots__ = ("device", "handle", "size")
+
+    def __init__(self, device: Device, handle: Any, size: int) -> None:
+        self.device, self.handle, self.size = device, handle, size
+
+    def __del__(self) -> None:
+        self.device.recycle(self.handle, self.size)
+
+
+class Device:
+    def __init__(self, name: str, driver: Driver) -> None:
+        self.name, self.driver = name, driver
+        self.launches = 0
+        self.function = lru_cache(_MOST_KERNELS)(self._compile)
+        self._lock = threading.RLock()
+        self._pool: defaultdict[int, list[Any]] = defaultdict(list)
+        self._room = _POOL_BYTES
+
+    def _call(self, action: str, method: Callable[..., T], *args: object) -> T:
+        try:
+            with self._lock:
+                return method(*args)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise DeviceError(f"The device {self.name!r} failed to {action}: {error}") from error
+
+    def allocate(self, nbytes: int) -> Memory:
+        grain = max(256, 1 << nbytes.bit_length() >> 4)  # few sizes, which waste at most an eighth
+        size = -(-max(nbytes, 1) // grain) * grain
+        with self._lock:
+            if free := self._pool.get(size):
+                self._room += size
+                return Memory(self, free.pop(), size)
+            for _ in range(2):
+                try:
+                    return Memory(self, self._call("allocate", self.driver.allocate, size), size)
+                except MemoryError:
+                    self._pool, self._room = defaultdict(list), _POOL_BYTES
+        raise OutOfMemoryError(
+            f"The device {self.name!r} is out of memory: {nbytes:,} bytes were asked for. "
+            "Drop tensors that are no longer needed, work in chunks, or use duckgrad.checkpoint."
+        )
+
+    def recycle(self, handle: Any, size: int) -> None:
+        with self._lock:
+            if size <= self._room:
+                self._room -= size
+                self._pool[size].append(handle)
+
+    def write(self, memory: Memory, start: int, array: NDArray[Any]) -> None:
+        """Put the elements of `array`, in C order, at byte `start`."""
+        if array.size:
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            self._call("copy from the host", self.driver.upload, memory.handle, start, data)
+
+    def upload(self, array: NDArray[Any]) -> Memory:
+        self.write(memory := self.allocate(array.nbytes), 0, array)
+        return memory
+
+    def read(self, memory: Memory, start: int, count: int, dtype: DType) -> NDArray[Any]:
+        array = np.empty(count, dtype)
+        if count:
+            data = array.view(np.uint8)
+            self._call("copy to the host", self.driver.download, memory.handle, start, data)
+        return array
+
+    def _compile(self, source: str) -> Any:
+        text = self.driver.dialect.prelude + source
+        return self._call("compile a kernel", self.driver.compile, text, ENTRY)
+
+    def parameters(self, launch: Launch, starts: Sequence[int]) -> Memory:
+        """The first argument of `launch`, when its other arguments start at these bytes."""
+        return self.upload(np.array([0, *starts, *launch.numbers], np.int64))
+
+    def run(self, launch: Launch, memories: Sequence[Memory]) -> None:
+        function, handles = self.function(launch.source), [memory.handle for memory in memories]
+        self._call("run a kernel", self.driver.launch, function, launch.threads, handles)
+        self.launches += 1
+
+    def has_blas(self) -> bool:
+        """Whether the driver offers `multiply`, which is optional."""
+        return isinstance(self.driver, Blas) and self._call("load its BLAS", self.driver.has_blas)
+
+    def multiply(self, product: Product, homes: Sequence[tuple[Memory, int]]) -> None:
+        """`homes` are the memory and the first byte of each factor, and of the result."""
+        assert isinstance(self.driver, Blas)
+        handles = [(memory.handle, start) for memory, start in homes]
+        self._call("multiply matrices", self.driver.multiply, product, handles)
+        self.launches += 1
+
+    def wait(self) -> None:
+        self._call("finish its work", self.driver.wait)

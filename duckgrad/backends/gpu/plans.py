@@ -1,0 +1,111 @@
+"""Stages bound to a device's memory and launched, and the writes that need no graph."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
+
+from duckgrad.backends.gpu.arrays import DeviceArray
+from duckgrad.backends.gpu.codegen import launches, parallel
+from duckgrad.backends.gpu.codegen.stages import Stage
+from duckgrad.backends.gpu.device import Device, Memory
+from duckgrad.compiler.passes import arena
+from duckgrad.compiler.statements import Opaque
+from duckgrad.dtypes import DType
+from duckgrad.geometry import Geometry
+from duckgrad.kernels import ir
+from duckgrad.kernels.ir import Address, Buffer, Loop, Store
+
+#: Where a buffer is: some memory, and the byte at which it starts there.
+Home = tuple[Memory, int]
+
+#: Every launch takes its parameters and the arena.
+RESERVED = 2
+
+
+class BoundLaunch:
+    """A launch that keeps its parameters on the device while its buffers start where they did."""
+
+    def __init__(self, launch: launches.Launch) -> None:
+        self.launch = launch
+        self._last: tuple[list[int], Memory] | None = None
+
+    def __call__(self, scratch: Memory, homes: dict[Buffer, Home]) -> None:
+        device, bound = scratch.device, [homes[buffer] for buffer in self.launch.bound]
+        starts = [0, *(start for _, start in bound)]
+        if (last := self._last) is None or last[0] != starts:
+            last = self._last = starts, device.parameters(self.launch, starts)
+        device.run(self.launch, [last[1], scratch, *(memory for memory, _ in bound)])
+
+
+class LaunchPlan:
+    """Launches and host calls in order. Buffers that are not `apart` lie in one arena."""
+
+    def __init__(
+        self,
+        device: Device,
+        steps: Iterable[Stage | Opaque],
+        apart: Container[Buffer],
+        flags: Sequence[Buffer] = (),
+    ) -> None:
+        groups: list[list[Stage] | Opaque] = []
+        run: list[Stage] = []
+        most = device.driver.most_buffers - RESERVED
+        for step in (*steps, None):
+            if isinstance(step, Stage):
+                run.append(step)
+                continue
+            groups += launches.grouped(run, apart, most)
+            groups += [] if step is None else [step]
+            run = []
+        touched = [
+            [location.buffer for location in (*group.args, *group.results.values())]
+            if isinstance(group, Opaque)
+            else [buffer for stage in group for buffer in stage.buffers]
+            for group in groups
+        ]
+        first = {flag: k for k, flag in enumerate(flags)}
+        elsewhere = {b for buffers in touched for b in buffers if b in apart or b in first}
+        offsets, self.nbytes = arena.assign_offsets(touched, elsewhere, len(flags))
+        self.offsets = offsets | first
+        dialect = device.driver.dialect
+        self.steps = [
+            g if isinstance(g, Opaque) else BoundLaunch(launches.launch(g, self.offsets, dialect))
+            for g in groups
+        ]
+
+
+@lru_cache(maxsize=1024)
+def _writing(
+    device: Device, add: bool, *layouts: tuple[Geometry, DType]
+) -> tuple[LaunchPlan, list[Buffer]]:
+    buffers = [Buffer(geometry.span[1], dtype) for geometry, dtype in layouts]
+    addresses = [Address(geometry.offset, geometry.strides) for geometry, _ in layouts]
+    old, new, *index = map(ir.load, buffers, addresses)
+    shape = layouts[1][0].shape
+    if index:
+        start = Address(0, (0,) * len(shape))
+        store = Store(buffers[0], start, new, "add" if add else None, index[0])
+    else:
+        store = Store(buffers[0], addresses[0], old + new if add else new)
+    stages = parallel.stages(Loop(shape, (store,)), device.driver.dialect)
+    return LaunchPlan(device, stages, buffers), buffers
+
+
+def write_in_place(
+    target: DeviceArray, new: DeviceArray, *addresses: DeviceArray, add: bool
+) -> None:
+    """Write or add `new`, which is not in the same memory, to `target`.
+
+    With `addresses`, which are in range, `target` is in C order and only they are written.
+    """
+    if 0 in new.shape:
+        return
+    device, arrays = target.memory.device, (target, new, *addresses)
+    starts, geometries = zip(*(array.split() for array in arrays))
+    plan, buffers = _writing(device, add, *zip(geometries, (array.dtype for array in arrays)))
+    homes = {b: (array.memory, start) for b, array, start in zip(buffers, arrays, starts)}
+    scratch = device.allocate(plan.nbytes)
+    for launch in plan.steps:
+        assert isinstance(launch, BoundLaunch)
+        launch(scratch, homes)

@@ -1,0 +1,1 @@
+"""How a Python function becomes a graph: `jit`, `scan` and `checkpoint`."""

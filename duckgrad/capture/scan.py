@@ -1,0 +1,237 @@
+"""`scan`: a Python loop in eager mode, and one step of the graph under a trace."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from duckgrad.capture.guards.checks import Guards
+from duckgrad.control import loops
+from duckgrad.core import tensor, trees, views
+from duckgrad.core.graph import Graph, GuardError
+from duckgrad.core.modes import changed, current
+from duckgrad.core.storage import SHARED, Cell
+from duckgrad.core.tensor import Tensor, of_cell
+from duckgrad.core.values import Value, boxes, detached, example
+from duckgrad.dispatch import operands
+from duckgrad.errors import TraceTooLongError
+from duckgrad.levels.tape import Taped
+from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, has_survived, is_recording
+from duckgrad.transforms import boundary
+
+StepFunction: TypeAlias = Callable[[Any, Any], Any]
+
+
+def scan(
+    step: StepFunction, carry: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
+    """Run ``carry, y = step(carry, x)`` along the first axis of `xs`, and stack each `y`.
+
+    Gives the last carry and that stack. `carry`, `xs` and `y` may be nested, or None. Without
+    `xs`, `length` is the number of steps. With `reverse` the loop starts at the last `x`, and each
+    `y` stays in the place of its `x`. Under `jit`, `step` is compiled once, as a native loop.
+
+    >>> dg.scan(lambda total, x: (total + x, total), 0.0, np.arange(4.0))
+    (np.float64(6.0), array([0., 0., 1., 3.]))
+    """
+    columns, structure = trees.flatten(xs)
+    columns = [x if boundary.is_array(x) else np.asarray(x) for x in columns]
+    if any(not x.shape for x in columns):
+        raise ValueError("scan needs each array in xs to have an axis to step along.")
+    lengths = {x.shape[0] for x in columns}
+    if length is not None:
+        lengths.add(operator.index(length))
+    if len(lengths) != 1 or min(lengths) < 0:
+        raise ValueError(
+            f"scan needs one number of steps, from xs or `length`, and got {sorted(lengths)}."
+        )
+    loop = _ScanCall(step, columns, structure, lengths.pop(), bool(reverse))
+    if not loop.length:
+        return loop.empty(carry)
+    if current().trace is None:
+        return loop.unrolled(carry)
+    return loop.staged(carry, may_peel=True)
+
+
+def _own(leaf: Any) -> Any:
+    """A copy that a later step cannot overwrite. A Python integer becomes NumPy's, as if staged."""
+    if type(leaf) is Tensor:
+        return boundary.in_place_of(leaf, views.keep(leaf))
+    if isinstance(leaf, np.ndarray):
+        return leaf.copy()
+    return np.asarray(leaf)[()] if type(leaf) in (int, bool) else leaf
+
+
+def _pair(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("The step of scan must return a pair (carry, y); y may be None.")
+    return result[0], result[1]
+
+
+def _joined(join: Callable[..., Any], ys: Sequence[Any]) -> Any:
+    rows, structures = zip(*map(trees.flatten, ys))
+    if not all(trees.alike(structure, structures[0]) for structure in structures):
+        raise ValueError("The step of scan must return a y that is nested alike in every step.")
+    return trees.unflatten(structures[0], [join(column) for column in zip(*rows)])
+
+
+class _TracedStep(NamedTuple):
+    graph: Graph
+    captured: list[Cell]
+    kinds: list[int]  # of the new carry
+    carry: trees.Structure
+    y: trees.Structure
+
+
+class _ScanCall(NamedTuple):
+    step: StepFunction
+    columns: Sequence[Any]
+    structure: trees.Structure
+    length: int
+    reverse: bool
+
+    def unrolled(self, carry: Any) -> tuple[Any, Any]:
+        ys = []
+        carry = trees.map_leaves(_own, carry)
+        for k in range(self.length)[:: -1 if self.reverse else 1]:
+            x = trees.unflatten(self.structure, [column[k] for column in self.columns])
+            carry, y = trees.map_leaves(_own, _pair(self.step(carry, x)))
+            ys.append(y)
+        return carry, _joined(np.stack, ys[::-1] if self.reverse else ys)
+
+    def empty(self, carry: Any) -> tuple[Any, Any]:
+        """One step on zeros shows the shapes of the ys."""
+        blanks = [np.zeros_like(x, shape=(1, *x.shape[1:])) for x in self.columns]
+        with np.errstate(all="ignore"):
+            _, ys = self._replace(columns=blanks, length=1).unrolled(carry)
+        return trees.map_leaves(_own, carry), trees.map_leaves(lambda y: y[:0], ys)
+
+    def part(self, steps: slice) -> _ScanCall:
+        columns = [column[steps] for column in self.columns]
+        return self._replace(columns=columns, length=len(range(self.length)[steps]))
+
+    def staged(self, carry: Any, may_peel: bool) -> tuple[Any, Any]:
+        leaves, structure = trees.flatten(carry)
+        guards = Guards([self.step])
+        if guards.iterates or not all(map(boundary.is_numeric, (*leaves, *self.columns))):
+            return self.unrolled(carry)
+        start = [boundary.in_place_of(leaf, operands.kept(leaf)) for leaf in leaves]
+        xs = [operands.as_tensor(column) for column in self.columns]
+        # A carry that starts as a constant may come to depend on anything that records.
+        recording = any(is_recording(t._cell.value) for t in (*start, *xs, *guards.tensors))
+        while (body := self._body(start, structure, xs, guards, recording)) is not None:
+            pairs = list(zip(start, body.graph.outputs, body.kinds))
+            alike = trees.alike(body.carry, structure) and all(
+                t.shape == var.shape for t, var, _ in pairs
+            )
+            # A Python float takes the precision of what it meets; the others must keep theirs.
+            widened = [t._kind == tensor.WEAK and kind != tensor.WEAK for t, _, kind in pairs]
+            if not recording and any(of_cell(cell).requires_grad for cell in body.captured):
+                recording = True
+            elif alike and any(widened):
+                for k in np.flatnonzero(widened):
+                    value = operands.kept(operands.astype(start[k], pairs[k][1].dtype))
+                    start[k] = tensor.wrap(value)
+            elif alike and all(t.dtype == var.dtype for t, var, _ in pairs):
+                if (found := self._bound(body, start, xs)) is not None:
+                    return found
+                break
+            elif may_peel and self.length > 1:
+                return self._peeled(carry)
+            else:
+                break
+        return self.unrolled(carry)
+
+    def _peeled(self, carry: Any) -> tuple[Any, Any]:
+        """The first step by itself, for a carry that only then has its shape and dtype."""
+        cuts = (slice(-1, None), slice(-1)) if self.reverse else (slice(1), slice(1, None))
+        carry, head = self.part(cuts[0]).unrolled(carry)
+        carry, tail = self.part(cuts[1]).staged(carry, may_peel=False)
+        return carry, _joined(np.concatenate, [tail, head] if self.reverse else [head, tail])
+
+    def _body(
+        self,
+        start: Sequence[Tensor],
+        structure: trees.Structure,
+        xs: Sequence[Tensor],
+        guards: Guards,
+        recording: bool,
+    ) -> _TracedStep | None:
+        """The graph of one step, or None if the steps may differ in more than their numbers."""
+        trace = Trace("scan")
+        try:
+            body = self._traced(trace, start, structure, xs, recording)
+        except TraceTooLongError:
+            raise
+        except Exception:  # the unrolled loop works, or raises where it should
+            body = None
+        trace.release()
+        reference = weakref.ref(trace)
+        del trace
+        if body is None or has_survived(reference) or guards.drew() or guards.changed():
+            guards.restore()
+            return None
+        return body
+
+    def _traced(
+        self,
+        trace: Trace,
+        start: Sequence[Tensor],
+        structure: trees.Structure,
+        xs: Sequence[Tensor],
+        recording: bool,
+    ) -> _TracedStep:
+        given = [*start, *(x[-1 if self.reverse else 0] for x in xs)]
+        examples = list(map(views.read, given))
+        with trace:
+            tracers = [trace.input(v, recording and k < len(start)) for k, v in enumerate(examples)]
+            inner = list(map(boundary.in_place_of, given, tracers))
+            carry = trees.unflatten(structure, inner[: len(start)])
+            result = self.step(carry, trees.unflatten(self.structure, inner[len(start) :]))
+            (carry, carry_structure), (y, y_structure) = map(trees.flatten, _pair(result))
+            outputs = list(map(operands.kept, (*carry, *y)))
+        outside = [*trace.shadows.values(), *(x._cell for x in inner[len(start) :])]
+        if trace.guards or any(cell in trace.writes for cell in outside):
+            raise UntraceableError("it branches on values, or writes to more than its carry")
+        kinds = list(map(boundary.kind_of, carry))
+        finished = trace.finish(outputs)
+        return _TracedStep(finished, list(trace.shadows), kinds, carry_structure, y_structure)
+
+    def _bound(
+        self, body: _TracedStep, start: Sequence[Tensor], xs: Sequence[Tensor]
+    ) -> tuple[Any, Any] | None:
+        args, count = [*start, *xs, *map(of_cell, body.captured)], len(start)
+        loop = loops.Scan(body.graph, count, len(xs), self.length, self.reverse)
+        values = list(map(views.keep, args))
+        if body.graph.has_unknown_shapes and not _keeps_its_shapes(loop, values):
+            return None
+        if any(map(_is_taped, values)):
+            loop = loop._replace(graph=loops.with_history(body.graph, count))
+        found = list(map(operands.kept, loop.bind(args)[: len(body.graph.outputs)]))
+        recording = [t.requires_grad for t in args]
+        moving = loop.affected(recording, differentiably=True)[1]
+        kinds = [*body.kinds, *[tensor.ARRAY] * len(found)]
+        results = [
+            tensor.make(Cell(value if moves else detached(value), SHARED), None, kind)
+            for value, moves, kind in zip(found, moving, kinds)
+        ]
+        last, stacked = results[:count], results[count:]
+        return trees.unflatten(body.carry, last), trees.unflatten(body.y, stacked)
+
+
+def _is_taped(value: Value) -> bool:
+    return any(type(b) is Taped or (type(b) is Tracer and b.recording) for b in boxes(value))
+
+
+def _keeps_its_shapes(loop: loops.Scan, values: Sequence[Value]) -> bool:
+    """Whether shapes that depend on data, as that of ``x[x > 0]``, are alike in each step."""
+    with changed(trace=None, observer=None), np.errstate(all="ignore"):
+        try:
+            loop.bind(list(map(example, values)))
+        except GuardError:
+            return False
+    return True

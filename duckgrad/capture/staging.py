@@ -1,0 +1,201 @@
+"""One traced call of a function, and its replay with the same results, writes and aliasing."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.capture.guards.checks import Guards
+from duckgrad.capture.results import Results
+from duckgrad.capture.signatures import Arguments, dense_span, state_of
+from duckgrad.control import calls
+from duckgrad.core import devices, regions, tensor, trees, views, writes
+from duckgrad.core.modes import current, no_grad
+from duckgrad.core.storage import SHARED, Cell
+from duckgrad.core.tensor import Tensor, of_cell
+from duckgrad.core.values import Box, Value, bind_multiple, detached, payload, records
+from duckgrad.core.views import copied
+from duckgrad.levels.tracing import Trace, UntraceableError, has_survived, is_transformed
+from duckgrad.traversal import walk
+
+
+class Staged:
+    """The graph of ``function(*arguments)``. Making it changes no array or tensor.
+
+    Its inputs are the *roots*: the array arguments, then the captured tensors. Its outputs are the
+    results, then the new value of each root that was written.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, guards: Guards, name: str
+    ) -> None:
+        self.guards = guards
+        self.hits = 0  # replays
+        self.detours = 0  # those that no generated check found
+        trace = Trace(name)
+        try:
+            self._record(trace, function, arguments)
+        finally:
+            trace.release()
+        reference = weakref.ref(trace)
+        del trace
+        #: Whether the function stored one of the trace's tensors somewhere.
+        self.leaked = has_survived(reference)
+
+    def _record(self, trace: Trace, function: Callable[..., Any], arguments: Arguments) -> None:
+        proxies = list(map(_proxy, arguments.inputs))
+        inner = [
+            leaf if slot is None else proxies[slot]
+            for leaf, slot in zip(arguments.leaves, arguments.slots)
+        ]
+        args, kwargs = trees.unflatten(arguments.structure, inner)
+        layouts = [t._view for t in proxies]
+        with trace:
+            for t in proxies:
+                trace.shadow(t._cell)
+            returned = function(*args, **kwargs)
+            after, structure = trees.flatten((args, kwargs), every_attribute=True)
+            if structure != arguments.structure or any(
+                now is not then for now, then in zip(after, inner)
+            ):
+                trace.give_up("it changes a list, dict or dataclass among its arguments")
+            if layouts != [t._view for t in proxies]:
+                trace.give_up("it sets the shape of an argument")
+            for leaf in trees.flatten(returned, every_attribute=True)[0]:
+                if type(leaf) is Tensor:  # a captured tensor may be used here first
+                    views.cell_of(leaf)
+            roots = list(trace.shadows.values())
+            self.results = Results(returned, arguments, inner, roots, self.guards)
+        self.captured = list(trace.shadows)[len(proxies) :]
+        self._states = list(map(state_of, self.captured))
+        self.written = [k for k, cell in enumerate(roots) if cell in trace.writes]
+        outputs = [*self.results.outputs, *(roots[k].value for k in self.written)]
+        self.results.outputs = []
+        self._recording = list(map(records, outputs))
+        self.graph = trace.finish(outputs)
+        self._check_leaves([k for k in self.written if list(trace.shadows)[k].leaf is not None])
+
+    def _check_leaves(self, written: Sequence[int]) -> None:
+        """A leaf stays a leaf when it is updated under `no_grad`, which a graph cannot say."""
+        inputs, count = {self.graph.inputs[k] for k in written}, -len(self.written)
+        recorded = [v for v, r in zip(self.graph.outputs[:count], self._recording) if r]
+        for var in walk(recorded if inputs else ()):
+            if var.primitive is not None and var.primitive.writes and var.args[0] in inputs:
+                raise UntraceableError("it computes with a leaf after it has updated it")
+
+    def holds(self) -> bool:
+        """Whether all that the function reaches is as it was in the trace."""
+        return self.guards.hold() and self._states == list(map(state_of, self.captured))
+
+    @cached_property
+    def program(self) -> devices.Program:
+        return devices.compiled(self.graph)
+
+    @cached_property
+    def build(self) -> Callable[..., Any]:
+        """Gives the results from the program's outputs."""
+        on_host = all(var.device == "cpu" for var in self.graph.outputs)
+        return self.results.builder(self.program.fresh, on_host)
+
+    @cached_property
+    def _build_boxed(self) -> Callable[..., Any]:
+        return self.results.builder(None)
+
+    def prepare(self, arguments: Arguments, interpreted: bool = False) -> Replay:
+        """The replay for `arguments`, compiled if it needs to be, and not yet run."""
+        roots = [*arguments.inputs, *map(of_cell, self.captured)]
+        boxed = interpreted or current().trace is not None
+        boxed = boxed or any(is_transformed(root._cell.value) for root in roots)
+        for k in self.written:
+            self._check_write(k, roots, arguments, boxed)
+        build = self._build_boxed if boxed else self.build
+        return Replay(self, arguments, roots, build, interpreted if boxed else None)
+
+    def _check_write(
+        self, k: int, roots: Sequence[Tensor], arguments: Arguments, boxed: bool
+    ) -> None:
+        cell = roots[k]._cell
+        memory = _memory(roots[k])
+        others = [_memory(root) for j, root in enumerate(roots) if j != k]
+        if any(_overlap(memory, other) for other in (*others, *self.guards.arrays)):
+            raise UntraceableError("it writes to an array that it also reaches under another name")
+        given = arguments.leaves[arguments.positions[k]] if k < len(arguments.inputs) else roots[k]
+        if boxed and type(given) is not Tensor:
+            raise UntraceableError("it writes to an ndarray while a transform is under way")
+        if current().floor >= 0 and cell.leaf is None and records(cell.value):
+            raise UntraceableError("it writes to a recording tensor under no_grad")
+
+    def detach(self, outputs: Sequence[Value]) -> list[Value]:
+        """A level boxes every result of a call, even one that none of its inputs reaches."""
+        trace = current().trace
+        return [
+            (out if recording else detached(out))
+            if trace is None or isinstance(out, Box)
+            else trace.lift(out)
+            for out, recording in zip(outputs, self._recording)
+        ]
+
+
+class Replay:
+    """`compute` may fail and changes nothing; `commit` then makes the writes and the results."""
+
+    def __init__(
+        self,
+        staged: Staged,
+        arguments: Arguments,
+        roots: Sequence[Tensor],
+        build: Callable[..., Any],
+        interpreted: bool | None,  # None if the program can take the inputs as they are
+    ) -> None:
+        self._staged, self._arguments, self._roots = staged, arguments, roots
+        self._build, self._interpreted = build, interpreted
+
+    def compute(self) -> Sequence[Value]:
+        staged, stretches = self._staged, [dense_span(root)[0] for root in self._roots]
+        if self._interpreted is not None:
+            params = {"graph": staged.graph, "interpreted": self._interpreted}
+            return staged.detach(
+                bind_multiple(calls.call, list(map(views.keep, stretches)), params)
+            )
+        outputs = staged.program(list(map(views.read, stretches)))
+        if not staged.written:
+            return outputs
+        return [out if fresh else copied(out) for out, fresh in zip(outputs, staged.program.fresh)]
+
+    def commit(self, outputs: Sequence[Value]) -> Any:
+        written = self._staged.written
+        for k, value in zip(written, outputs[len(outputs) - len(written) :]):
+            root = self._roots[k]
+            is_leaf = root._cell.leaf is not None  # the trace saw it written under `no_grad`
+            new = Cell(detached(value) if is_leaf else value, SHARED)
+            with no_grad() if is_leaf else nullcontext():
+                writes.write(root, tensor.make(new, dense_span(root)[1], tensor.ARRAY))
+        return self._build(outputs, self._arguments.leaves, self._roots)
+
+
+def _proxy(t: Tensor) -> Tensor:
+    """A tensor like `t` with a cell of its own, so that a trace tells it from any it captures."""
+    stretch, layout = dense_span(t)
+    cell = Cell(views.read(stretch), SHARED)
+    cell.leaf = t._cell.leaf
+    return tensor.make(cell, layout, t._kind)
+
+
+def _memory(t: Tensor) -> NDArray[Any] | Cell:
+    """An ndarray over the memory of `t`, or its cell if it has none on the host."""
+    bottom = payload(t._cell.value)
+    if type(bottom) is not np.ndarray or not bottom.flags.c_contiguous:
+        return t._cell
+    return bottom if t._view is None else regions.strided(bottom, t._view)
+
+
+def _overlap(one: object, other: object) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return bool(np.may_share_memory(one, other))
+    return one is other

@@ -1,1 +1,0 @@
-"""Scheduled kernels as a program of native calls."""

@@ -1,1 +1,0 @@
-"""From a Python call to a graph: signatures, guards, the trace and its replay."""

@@ -1,0 +1,1 @@
+"""How each primitive compiles. `table` has an entry for each; no pass names a primitive."""

@@ -1,0 +1,1 @@
+"""The primitives that hold whole graphs, and how transforms pass through them."""

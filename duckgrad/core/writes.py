@@ -1,0 +1,132 @@
+"""Writing to a tensor, so that its views and its derivative see the write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, cast
+from weakref import WeakKeyDictionary, WeakSet
+
+from duckgrad.core import regions, tensor, views
+from duckgrad.core.modes import changed, current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.storage import FOREIGN, OWNED, SHARED, Cell
+from duckgrad.core.tensor import Tensor, of_cell
+from duckgrad.core.values import Box, Params, Value, bind, boxes, payload
+from duckgrad.errors import TapeError, user_line
+
+
+class _LeafBox(Protocol):
+    """The value of a leaf, which keeps its place on the tape when its elements change."""
+
+    inner: Value
+
+    def with_inner(self, inner: Value) -> Value: ...
+
+
+class _Link(NamedTuple):
+    """Where the elements of a linked copy came from."""
+
+    source: Cell
+    addresses: Value
+
+
+_LINKS: WeakKeyDictionary[Cell, _Link] = WeakKeyDictionary()  # by the copy
+_COPIES: WeakKeyDictionary[Cell, WeakSet[Cell]] = WeakKeyDictionary()  # by the source
+
+
+def check_writeable(t: Tensor) -> None:
+    """Raise if `t` is read-only, or is a leaf outside `no_grad`."""
+    if t._kind == tensor.READ_ONLY:
+        raise ValueError("assignment destination is read-only; write to a .copy() of it")
+    if t._cell.leaf is not None and current().floor < 0:
+        raise TapeError(
+            f"A leaf that requires a gradient was written in place ({user_line()}). "
+            "Update it inside `with duckgrad.no_grad():`, or write to a .copy() of it."
+        )
+
+
+def write(t: Tensor, new: Tensor) -> None:
+    """Do ``t[...] = new``, for a tensor `new` of the same dtype."""
+    region = views.geometry_of(t)
+    if new._cell is t._cell and views.geometry_of(new) == region:  # how ``a[k] += b`` ends
+        check_writeable(t)
+        return
+    value = views.read(views.conformed(new, region.shape))
+    if region.repeats:
+        modify(t, regions.scatter, (value, region.addresses()), {"add": False})
+    else:
+        modify(t, regions.update, (value,), {"region": region, "add": False})
+
+
+def modify(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params) -> None:
+    """Write to the storage of `t` with `update` or `scatter`, and keep linked copies in step."""
+    _modify_cell(t, primitive, operands, params)
+    if _LINKS:
+        _follow_links(t._cell)
+
+
+def _modify_cell(
+    t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params
+) -> None:
+    check_writeable(t)
+    mode, cell = current(), views.cell_of(t)
+    if mode.trace is not None:
+        mode.trace.before_write(cell)
+    old = cell.value
+    is_ours = cell.state == FOREIGN or (cell.state == OWNED and mode.observer is None)
+    params = primitive.in_place(params, is_ours)
+    if mode.floor < 0:
+        new = bind(primitive, (old, *operands), params)
+    elif cell.leaf is not None:
+        leaf = cast("_LeafBox", old)
+        new = leaf.with_inner(bind(primitive, (leaf.inner, *operands), params))
+    else:  # the region becomes a constant, and the rest keeps its derivative
+        frozen = bind(regions.copy, (operands[0],), {})
+        with changed(floor=-1):
+            new = bind(primitive, (old, frozen, *operands[1:]), params)
+    if isinstance(new, Box) and not (isinstance(old, Box) and old.level is new.level):
+        for box in boxes(new):
+            if box.level.order > 0:
+                box.level.admit(cell)
+    cell.replace(new)
+    if cell.state == SHARED:
+        cell.state = OWNED
+
+
+def link(copy: Tensor, source: Tensor, addresses: Value) -> None:
+    """Make `copy`, which was gathered from `addresses` of `source`, act as a view of them.
+
+    Under `jit` and `vmap`, Python does not know the index in ``a[np.argmax(x)]``, so no geometry
+    can say where that view lies. It is a copy instead, which every write keeps in step.
+    """
+    _LINKS[copy._cell] = _Link(source._cell, addresses)
+    _COPIES.setdefault(source._cell, WeakSet()).add(copy._cell)
+    copy._kind = views.storage_of(source)._kind
+
+
+def _is_live(found: _Link) -> bool:
+    """Whether the transform that hid the index of a linked copy is still running."""
+    bottom = payload(found.addresses)
+    if isinstance(bottom, Box) and bottom.level.order < 0:
+        running: object = current().trace
+        if bottom.level is not running:
+            return False
+    return not isinstance(found.addresses, Box) or found.addresses.level.alive
+
+
+def _follow_links(cell: Cell) -> None:
+    """Pass a write to `cell` back to the storage that it copies, and then on to every copy."""
+    while (found := _LINKS.get(cell)) is not None and _is_live(found):
+        operands = views.read(of_cell(cell)), found.addresses
+        _modify_cell(of_cell(found.source), regions.scatter, operands, {"add": False})
+        cell = found.source
+    pending = [cell]
+    with changed(floor=-1):
+        while pending:
+            source = pending.pop()
+            for copy in list(_COPIES.get(source, ())):
+                if _is_live(found := _LINKS[copy]):
+                    operands = views.read(of_cell(source)), found.addresses
+                    copy.replace(bind(regions.gather, operands, {}))
+                    copy.state = SHARED
+                    pending.append(copy)

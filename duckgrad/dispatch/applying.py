@@ -1,0 +1,118 @@
+"""Applying a primitive to tensors: promotion, layout, and keeping operands safe for the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import devices, regions, tensor, views
+from duckgrad.core.elementwise import Elementwise, cast
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.storage import OWNED, SHARED
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, Box, Params, Value, bind, bind_any, detached, records
+from duckgrad.dispatch import operands, placement
+from duckgrad.dtypes import DType
+from duckgrad.geometry import contiguous, layout, memory_order
+
+
+def _values(primitive: Primitive, args: Sequence[Any]) -> list[Value]:
+    mode = current()
+    keeps = mode.observer is not None
+    if primitive.keeps and primitive.vjp is not None:
+        for arg in args:
+            if type(arg) is Tensor and isinstance(arg._cell.value, Box):
+                keeps = True
+                break
+    values = []
+    for arg in args:
+        if type(arg) is Tensor:
+            values.append(views.keep(arg) if keeps else views.read(arg))
+        elif isinstance(arg, np.generic):
+            values.append(arg)
+        else:
+            values.append(operands.kept(arg) if keeps else operands.host_array(arg))
+    return values
+
+
+def _result(primitive: Primitive, value: Value) -> Tensor:
+    fresh = not isinstance(value, Box) and not primitive.aliases
+    return tensor.wrap(value, OWNED if fresh and current().observer is None else SHARED)
+
+
+def apply(primitive: Primitive, args: Sequence[Any], params: Params) -> Array:
+    """Apply a primitive to arguments of which at least one is a tensor, and return tensors."""
+    if devices.gpus:
+        args = placement.together(args)
+    out = bind_any(primitive, _values(primitive, args), params)
+    if isinstance(out, tuple):
+        return tuple(tensor.wrap(value) for value in out)
+    return _result(primitive, out)
+
+
+def elementwise(
+    primitive: Elementwise, args: Sequence[Any], dtypes: Sequence[DType] | None = None
+) -> Tensor:
+    """Apply an elementwise primitive with NumPy's promotion, or with operands cast to `dtypes`."""
+    args = [
+        arg
+        if type(arg) is Tensor or type(arg) in operands.PYTHON_SCALARS
+        else (operands.as_tensor(arg) if operands.holds_tensor(arg) else operands.host_array(arg))
+        for arg in args
+    ]
+    if dtypes is None:
+        dtypes = primitive.resolve(tuple([operands.promotion_type(arg) for arg in args]))
+    if devices.gpus:
+        args, dtypes = placement.together_with_dtypes(args, dtypes)
+    order = _order(args)
+    values = _values(primitive, [_converted(arg, dtype) for arg, dtype in zip(args, dtypes)])
+    out = _result(primitive, bind(primitive, values, {}))
+    if order is not None:
+        return views.in_order(out, order)
+    if primitive.squared is not None and isinstance(out._cell.value, Box):
+        out._cell.square = primitive.squared, values
+    return out
+
+
+def _converted(arg: Any, dtype: DType) -> Array:
+    if type(arg) is Tensor:
+        return arg if arg.dtype == dtype else cast(arg, dtype=dtype)
+    if type(arg) is np.ndarray:
+        return arg.astype(dtype, copy=False) if arg.ndim else dtype.type(arg)
+    return dtype.type(arg)
+
+
+def _order(args: Sequence[Any]) -> list[int] | None:
+    for arg in args:
+        if type(arg) is Tensor:
+            if arg._view is not None and len(arg._view.shape) > 1:
+                break
+        elif type(arg) is np.ndarray and arg.ndim > 1 and not arg.flags.c_contiguous:
+            break
+    else:
+        return None
+    layouts = [
+        views.geometry_of(arg) if type(arg) is Tensor else layout(arg)
+        for arg in args
+        if type(arg) not in operands.PYTHON_SCALARS
+    ]
+    return memory_order(np.broadcast_shapes(*(each.shape for each in layouts)), layouts)
+
+
+def square_of_root(t: Tensor) -> Tensor | None:
+    """The square of `t`, differentiated in one step, if `t` is a root that is being recorded."""
+    cell = t._cell
+    if cell.square is None or views.cell_of(t) is not cell:
+        return None
+    primitive, values = cell.square
+    if not records(cell.value):
+        return None
+    root = detached(cell.value)
+    if t._view is not None:
+        regions_ = [contiguous(value.shape).broadcast(root.shape) for value in values]
+        values = [bind(regions.view, (v,), {"region": r}) for v, r in zip(values, regions_)]
+        root, *values = (bind(regions.view, (v,), {"region": t._view}) for v in (root, *values))
+    return tensor.wrap(bind(primitive, (*values, root), {}))

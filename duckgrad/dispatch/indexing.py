@@ -1,0 +1,225 @@
+"""NumPy's indexing: basic keys make views, and arrays in a key make addresses."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import devices, elementwise, host, regions, tensor, views, writes
+from duckgrad.core.modes import current
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array, Box, Value, bind
+from duckgrad.dispatch import operands, placement
+from duckgrad.dtypes import Shape
+from duckgrad.geometry import Geometry
+from duckgrad.levels.tracing import Tracer
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
+    "and integer or boolean arrays are valid indices"
+)
+
+
+def _parse(key: Any) -> tuple[list[Any], bool]:
+    """The items of a key, with arrays as tensors or ndarrays, and whether there is an array."""
+    items, advanced = list(key) if isinstance(key, tuple) else [key], False
+    for k, item in enumerate(items):
+        if type(item) in (int, slice) or item is None or item is ...:
+            continue
+        if not isinstance(item, bool | np.ndarray | Tensor) and hasattr(item, "__index__"):
+            items[k] = operator.index(item) if not isinstance(item, np.bool_) else np.asarray(item)
+            advanced |= isinstance(item, np.bool_)
+            continue
+        array: Array = operands.as_tensor(item) if operands.holds_tensor(item) else np.asarray(item)
+        if array.dtype.kind not in "biu":
+            if array.size or not isinstance(item, list | tuple):
+                raise IndexError(_INVALID)
+            array = array.astype(np.intp)
+        if _is_integer(array):
+            items[k] = operator.index(array)
+        else:
+            items[k], advanced = array, True
+    return items, advanced
+
+
+def _is_integer(item: Array) -> bool:
+    """Whether `item` is an integer scalar whose value costs nothing to read."""
+    if not _is_scalar_index(item):
+        return False
+    value = views.cell_of(item).value
+    return not isinstance(value, Box) or _is_constant(value)
+
+
+def _is_constant(box: Box) -> bool:
+    """Whether `box` is a tracer that depends on no input."""
+    return type(box) is Tracer and box.var.constant is not None
+
+
+def _is_scalar_index(item: Any) -> bool:
+    return type(item) is Tensor and item._kind == tensor.SCALAR and item.dtype.kind != "b"
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Tensor | np.ndarray)
+
+
+def _width(item: Any) -> int:
+    """How many axes an item of a key uses up."""
+    return int(item.ndim if _is_mask(item) else item is not None and item is not ...)
+
+
+def _is_mask(item: Any) -> bool:
+    return _is_array(item) and item.dtype.kind == "b"
+
+
+def _common_shape(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise IndexError(
+            "shape mismatch: indexing arrays could not be broadcast together with shapes "
+            + " ".join(map(str, shapes))
+        ) from None
+
+
+def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
+    """The address of each element that a key with arrays selects, in the shape of the result."""
+    widths = list(map(_width, items))
+    spare = len(geometry.shape) - sum(widths)
+    basic: list[Any] = []
+    chosen: list[
+        tuple[int, int, Any]
+    ] = []  # the axis in the sliced view and in the array, the index
+    axis = inserted = 0
+    for item, width in zip(items, widths):
+        if item is None or item is ... or type(item) is slice:
+            basic.append(item)
+            inserted += item is None
+        else:
+            chosen.append((axis + inserted, axis, item))
+            basic += [slice(None)] * width if width else [None]
+            inserted += not width
+        axis += spare if item is ... else width
+    sliced = geometry.select(basic)
+
+    terms: dict[int, Array] = {}  # by the axis in the sliced view
+    taken: list[int] = []
+    for place, axis, item in chosen:
+        axes = range(place, place + max(_width(item), 1))
+        if _is_mask(item):
+            terms[place] = _mask_offsets(item, sliced.transpose(axes), axis)
+        else:
+            terms[place] = item if _is_array(item) else np.asarray(item)
+        taken += axes
+    common = _common_shape([term.shape for term in terms.values()])
+    for place, axis, item in chosen:
+        if not _is_mask(item):
+            index = terms[place]
+            if 0 in common and index.ndim:  # an index that selects nothing is not checked
+                index = np.broadcast_to(index, common)
+            index = regions.wrap_index(index, size=sliced.shape[place], axis=axis)
+            terms[place] = index if sliced.strides[place] == 1 else index * sliced.strides[place]
+    starts = functools.reduce(operator.add, terms.values())
+
+    rest = sliced.transpose([k for k in range(len(sliced.shape)) if k not in taken])
+    if not rest.shape:
+        return starts + rest.offset if rest.offset else starts
+    # The axes of the arrays stay in place if nothing separates the arrays, or else go first.
+    places = [k for k, item in enumerate(items) if _is_array(item) or type(item) is int]
+    before = taken[0] if places[-1] - places[0] < len(places) else 0
+    total = np.reshape(starts, (*starts.shape, *(1,) * (len(rest.shape) - before))) + rest.offset
+    for k, (n, stride) in enumerate(zip(rest.shape, rest.strides)):
+        after = len(rest.shape) - 1 - k + (starts.ndim if k < before else 0)
+        total = total + (np.arange(n) * stride).reshape(n, *(1,) * after)
+    return total
+
+
+def _mask_offsets(mask: Array, sliced: Geometry, axis: int) -> Array:
+    for k, (have, want) in enumerate(zip(mask.shape, sliced.shape)):
+        if have not in (want, 0):  # NumPy lets an empty mask fit any axis
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis + k}; "
+                f"size of axis is {want} but size of corresponding boolean axis is {have}"
+            )
+    if (flat := sliced.reshape((sliced.size,))) is not None:
+        found = host.call(np.flatnonzero, mask)
+        return found if flat.strides[0] == 1 else found * flat.strides[0]
+    return sum(index * stride for index, stride in zip(host.call(np.nonzero, mask), sliced.strides))
+
+
+def getitem(t: Tensor, key: Any) -> Tensor:
+    if devices.gpus:
+        key = placement.moved_to(key, t.device)
+    items, advanced = _parse(key)
+    geometry = views.geometry_of(t)
+    if advanced and all(_is_scalar_index(item) for item in items if _is_array(item)):
+        return _at_hidden_index(t, geometry, items)
+    if advanced:
+        return read_at(t, addresses(geometry, items))
+    region = geometry.select(items)
+    if region.shape or ... in items:
+        return views.restride(t, region)
+    return tensor.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
+
+
+def _at_hidden_index(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Tensor:
+    """``t[items]`` for a basic key with integers whose values are hidden."""
+    where = addresses(geometry, items)
+    found = read_at(t, where)
+    if found.ndim or any(item is ... for item in items):
+        writes.link(found, t, _address_value(where))
+    return found
+
+
+def read_at(t: Tensor, where: Array) -> Tensor:
+    """The elements at addresses in the storage of `t`."""
+    return tensor.wrap(bind(regions.gather, (_storage(t), _address_value(where)), {}))
+
+
+def _storage(t: Tensor) -> Value:
+    whole = views.storage_of(t)
+    return views.read(whole) if current().observer is None else views.keep(whole)
+
+
+def _address_value(where: Tensor | Value) -> Value:
+    return views.read(where) if isinstance(where, Tensor) else where
+
+
+def setitem(t: Tensor, key: Any, new: Any) -> None:
+    if devices.gpus:
+        key, new = placement.moved_to(key, t.device), operands.assigned(new, t)
+    items, advanced = _parse(key)
+    new = operands.as_tensor(new, t.dtype)
+    geometry = views.geometry_of(t)
+    if not advanced:
+        writes.write(tensor.make(t._cell, geometry.select(items), t._kind), new)
+    elif len(items) == 1 and (mask := items[0]).dtype.kind == "b" and _fills(mask, t, new):
+        # With no count of the chosen elements, the program is the same for every mask.
+        mask = np.reshape(mask, mask.shape + (1,) * (t.ndim - mask.ndim))
+        writes.write(t, elementwise.select(mask, new, t))
+    else:
+        write_at(t, addresses(geometry, items), new, add=False)
+
+
+def _fills(mask: Array, t: Tensor, new: Tensor) -> bool:
+    return not new.ndim and mask.shape == t.shape[: mask.ndim] and not views.geometry_of(t).repeats
+
+
+def write_at(t: Tensor, where: Array, new: Tensor, *, add: bool) -> None:
+    """Write or add `new` at addresses in the storage of `t`."""
+    new = views.conformed(new, where.shape)
+    writes.modify(t, regions.scatter, (views.read(new), _address_value(where)), {"add": add})
+
+
+def locate(t: Tensor, key: Any) -> Array:
+    """The addresses, in the storage of `t`, of the elements of ``t[key]``."""
+    return locate_in(views.geometry_of(t), key)
+
+
+def locate_in(geometry: Geometry, key: Any) -> Array:
+    items, advanced = _parse(key)
+    return addresses(geometry, items) if advanced else geometry.select(items).addresses()

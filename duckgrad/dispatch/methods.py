@@ -1,0 +1,262 @@
+"""The methods and attributes that a tensor has because an ndarray does."""
+
+# mypy: disable-error-code="misc"
+# mypy expects `self` to be the class that a method is written in; see `protocols`.
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import tensor, views
+from duckgrad.core.modes import current
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Box
+from duckgrad.dispatch import conversions, flatiter, operands, overrides, shortcuts
+from duckgrad.errors import UnsupportedError
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    """The method that takes the arguments of a NumPy function, or of a registered name."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return overrides.call(function, (self, *args), kwargs)
+
+    method.__name__ = name = function if isinstance(function, str) else function.__name__
+    method.__doc__ = f"As `{'numpy.ndarray' if hasattr(np.ndarray, name) else 'duckgrad'}.{name}`."
+    return method
+
+
+def _in_place(function: Any) -> Callable[..., None]:
+    """The method that overwrites a tensor with its own elements, rearranged by `function`."""
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> None:
+        self[...] = function(self, *args, **kwargs)
+
+    method.__name__ = function.__name__
+    method.__doc__ = f"As `numpy.ndarray.{function.__name__}`, in place."
+    return method
+
+
+def _unpacked(args: tuple[Any, ...]) -> Any:
+    """``t.reshape(2, 3)`` and ``t.reshape((2, 3))`` mean the same."""
+    return args[0] if len(args) == 1 else args
+
+
+class Flags:
+    """What `ndarray.flags` says of a layout, by attribute or by key."""
+
+    __slots__ = ("_tensor",)
+    _SHORT = (("C", "c_contiguous"), ("F", "f_contiguous"), ("W", "writeable"), ("O", "owndata"))
+
+    aligned = True
+    writebackifcopy = False
+
+    def __init__(self, t: Tensor) -> None:
+        self._tensor = t
+
+    @property
+    def c_contiguous(self) -> bool:
+        return views.geometry_of(self._tensor).is_contiguous
+
+    @property
+    def f_contiguous(self) -> bool:
+        return views.geometry_of(self._tensor.T).is_contiguous
+
+    contiguous, fortran = c_contiguous, f_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def owndata(self) -> bool:
+        return self._tensor.base is None
+
+    @property
+    def writeable(self) -> bool:
+        return self._tensor._kind == tensor.ARRAY
+
+    @writeable.setter
+    def writeable(self, wanted: bool) -> None:
+        t = self._tensor
+        if wanted and not self.writeable:
+            raise ValueError("A read-only tensor cannot be made writeable; write to a .copy().")
+        if not wanted and self.writeable:
+            t._kind = tensor.READ_ONLY
+
+    def _attribute(self, key: str) -> str:
+        if not hasattr(Flags, name := dict(self._SHORT).get(key, key.lower())):
+            raise KeyError(f"Unknown flag {key!r}")
+        return name
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, self._attribute(key))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, self._attribute(key), value)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"  {name.upper()} : {getattr(self, name)}" for _, name in self._SHORT)
+
+
+class Methods:
+    __slots__ = ()
+
+    all = _method(np.all)
+    any = _method(np.any)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    argpartition = _method(np.argpartition)
+    argsort = _method(np.argsort)
+    astype = _method("astype")
+    choose = _method(np.choose)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    diagonal = _method(np.diagonal)
+    dot = _method(np.dot)
+    max = _method("max")
+    mean = _method(np.mean)
+    min = _method("min")
+    nans_to = _method("nans_to")
+    nonzero = _method(np.nonzero)
+    partition = _in_place(np.partition)
+    prod = _method(np.prod)
+    ravel = _method(np.ravel)
+    repeat = _method(np.repeat)
+    round = _method(np.round)
+    searchsorted = _method(np.searchsorted)
+    sort = _in_place(np.sort)
+    squeeze = _method(np.squeeze)
+    std = _method(np.std)
+    swapaxes = _method(np.swapaxes)
+    take = _method(np.take)
+    trace = _method(np.trace)
+    var = _method(np.var)
+    view = _method("view")
+
+    T = property(_method(np.transpose))
+    mT = property(_method(np.matrix_transpose))
+    real = property(_method(np.real), _method("real="))
+    imag = property(_method(np.imag), _method("imag="))
+    flags = property(Flags)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        return overrides.call(np.clip, (self, min, max, out), kwargs)
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        return overrides.call(np.compress, (condition, self, axis, out), {})
+
+    def conjugate(self: Tensor) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        quick = None if args or kwargs else shortcuts.OF_ONE_TENSOR[np.sum](self)
+        return overrides.call(np.sum, (self, *args), kwargs) if quick is None else quick
+
+    def copy(self: Tensor, order: str = "C") -> Any:
+        made = overrides.call(np.copy, (self, order), {})
+        return made if self._kind < tensor.SCALAR else made[()]
+
+    def fill(self: Tensor, value: Any) -> None:
+        if (value := operands.assigned(value, self)).ndim:
+            raise ValueError("setting an array element with a sequence: fill takes one number")
+        self[...] = value
+
+    def flatten(self: Tensor, order: str = "C") -> Any:
+        raveled = self.ravel(order)
+        return raveled.copy() if raveled._cell is self._cell else raveled
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        overrides.call(np.put, (self, indices, values, mode), {})
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+        return overrides.call(np.reshape, (self, _unpacked(shape), order), {"copy": copy})
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        raise UnsupportedError("A tensor cannot be resized in place. Use np.resize or np.pad.")
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    def transpose(self, *axes: Any) -> Any:
+        return overrides.call(np.transpose, (self, _unpacked(axes) if axes else None), {})
+
+    def tobytes(self: Tensor, order: Any = "C") -> bytes:
+        return conversions.implicit(self.ravel(order), "tobytes()").tobytes()
+
+    def tofile(self: Tensor, *args: Any, **kwargs: Any) -> None:
+        conversions.implicit(self, "tofile()").tofile(*args, **kwargs)
+
+    def tolist(self: Tensor) -> Any:
+        """Nested lists of Python numbers, or of scalar tensors if a transform is following them."""
+        traced = current().trace is not None and self.dtype.kind in "fc"
+        value = views.cell_of(self).value
+        batched = isinstance(value, Box) and not value.readable
+        if not (traced or batched or self.requires_grad):
+            return conversions.elements(self).tolist()
+        if self.ndim:
+            return [row.tolist() for row in self]
+        number = self[()]
+        if number.dtype.kind in "fc":
+            if number.device == "cpu":  # Python's numbers have double precision
+                number = operands.astype(number, np.promote_types(number.dtype, float))
+            number._kind = tensor.WEAK
+        return number
+
+    @property
+    def base(self: Tensor) -> Any:
+        """A tensor of the whole storage, or None if this one spans it in C order."""
+        return None if self._view is None else views.storage_of(self)
+
+    @property
+    def flat(self: Tensor) -> flatiter.FlatIterator:
+        return flatiter.FlatIterator(self)
+
+    @flat.setter
+    def flat(self: Tensor, values: Any) -> None:
+        self.flat[:] = values
+
+    @property
+    def itemsize(self: Tensor) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self: Tensor) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self: Tensor) -> tuple[int, ...]:
+        return tuple(stride * self.itemsize for stride in views.geometry_of(self).strides)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements; use np.delete")
+
+    def __round__(self: Tensor, ndigits: int | None = None) -> Any:
+        if self.ndim:
+            raise TypeError("round() takes a scalar; use np.round for an array")
+        return int(np.round(self)) if ndigits is None else np.round(self, ndigits)
+
+    def __floor__(self: Tensor) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self: Tensor) -> int:
+        return int(np.ceil(self))
+
+    def __trunc__(self: Tensor) -> int:
+        return int(self)
+
+    def is_integer(self: Tensor) -> bool:
+        return bool(np.isfinite(self) & (np.trunc(self) == self))

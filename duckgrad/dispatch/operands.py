@@ -1,0 +1,144 @@
+"""Turning what users pass into tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.core import devices, elementwise, tensor, transfers, views
+from duckgrad.core.modes import changed, current
+from duckgrad.core.storage import FOREIGN, SHARED, Cell
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Value
+from duckgrad.dispatch import libraries, placement
+from duckgrad.dtypes import SUPPORTED, DType, is_inexact, supported
+from duckgrad.errors import UnsupportedError, warn
+from duckgrad.geometry import is_aligned, layout, spanned
+
+PYTHON_SCALARS = (int, float, complex)
+
+
+def tensors_in(nested: Any) -> Iterator[Tensor]:
+    """The tensors in nested lists and tuples."""
+    if isinstance(nested, Tensor):
+        yield nested
+    elif isinstance(nested, list | tuple):
+        for item in nested:
+            if type(item) not in PYTHON_SCALARS:
+                yield from tensors_in(item)
+
+
+def holds_tensor(nested: Any) -> bool:
+    return next(tensors_in(nested), None) is not None
+
+
+def host_array(data: Any, dtype: Any = None) -> NDArray[Any]:
+    """Data with no tensor in it, as an ndarray of a dtype that a tensor can hold."""
+    if type(data) is not np.ndarray and type(data) not in PYTHON_SCALARS:
+        if libraries.is_pandas(type(data)):
+            data = libraries.pandas_values(data)
+        elif (masked := libraries.imported("numpy.ma", "MaskedArray")) and _holds(data, masked):
+            raise UnsupportedError(
+                "A masked array cannot be an operand: its mask would be dropped. "
+                + libraries.MASK_REMEDY
+            )
+        elif isinstance(data, np.matrix):
+            raise UnsupportedError(
+                "A numpy.matrix cannot be an operand: its `*` and `**` are matrix products, and a "
+                "tensor's are not. Pass its `.A`, and use `@`."
+            )
+    array = np.asarray(data, dtype)
+    return array if array.dtype in SUPPORTED else array.astype(supported(array.dtype))
+
+
+def _holds(nested: Any, kinds: tuple[type, ...]) -> bool:
+    if isinstance(nested, list | tuple):
+        return any(_holds(item, kinds) for item in nested if type(item) not in PYTHON_SCALARS)
+    return isinstance(nested, kinds)
+
+
+def as_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """`data` as a tensor, with no copy where memory allows, and with its gradient if it has one."""
+    if isinstance(data, Tensor):
+        return data if dtype is None else astype(data, supported(dtype))
+    if holds_tensor(data):
+        with changed(device=placement.gpu_among(data) or current().device):
+            stacked: Any = np.stack([as_tensor(item, dtype) for item in data])
+        return stacked  # type: ignore[no-any-return]
+    array, mode = host_array(data, dtype), current()
+    if mode.device != "cpu":
+        made = tensor.make(Cell(transfers.send(array, mode.device), SHARED), None, tensor.ARRAY)
+    elif isinstance(data, (*PYTHON_SCALARS, list, tuple, np.generic)):
+        made = tensor.make(Cell(array, SHARED), None, tensor.ARRAY)
+    else:
+        made = _alias(array)
+    if mode.trace is not None:
+        mode.trace.adopt(made._cell)
+    return made
+
+
+def _alias(array: NDArray[Any]) -> Tensor:
+    kind = tensor.ARRAY if array.flags.writeable else tensor.READ_ONLY
+    if not is_aligned(array):
+        return tensor.make(Cell(array.copy(), SHARED), None, tensor.READ_ONLY)
+    if array.flags.c_contiguous:
+        return tensor.make(Cell(array.view(), FOREIGN), None, kind)
+    geometry = layout(array)
+    return tensor.make(Cell(spanned(array, geometry), FOREIGN), geometry, kind)
+
+
+def kept(data: Any) -> Value:
+    """The value of any operand, safe from later writes to it."""
+    return views.keep(as_tensor(data))
+
+
+def astype(t: Tensor, dtype: DType) -> Tensor:
+    """`t` itself if it has this dtype, or else a converted copy."""
+    if t.dtype == dtype:
+        return t
+    if t.dtype.kind == "c" and dtype.kind not in "cb":
+        warn(
+            "Casting complex values to real discards the imaginary part",
+            np.exceptions.ComplexWarning,
+        )
+    converted: Tensor = elementwise.cast(t, dtype=dtype)
+    converted._kind = tensor.SCALAR if t._kind >= tensor.SCALAR else tensor.ARRAY
+    return converted
+
+
+def inexact(data: Any) -> Tensor:
+    """`data` as a tensor, with booleans and integers as float64."""
+    t = as_tensor(data)
+    return t if is_inexact(t.dtype) else as_tensor(t, np.float64)
+
+
+def promotion_type(data: Any) -> Any:
+    """The dtype of an operand, or its Python type if it adapts to the other operands."""
+    if type(data) in PYTHON_SCALARS:
+        return type(data)
+    if isinstance(data, Tensor) and data._kind == tensor.WEAK:
+        return complex if data.dtype.kind == "c" else float
+    return as_tensor(data).dtype if not isinstance(data, np.ndarray) else data.dtype
+
+
+def result_type(*operands: Any) -> DType:
+    """The dtype to which NumPy promotes these operands."""
+    return elementwise.common_dtype([promotion_type(operand) for operand in operands])
+
+
+def promote(*operands: Any) -> Sequence[Tensor]:
+    """The operands as tensors of their common dtype."""
+    dtype = result_type(*operands)
+    if devices.gpus and (device := placement.gpu_among(operands)):
+        with changed(device=device):
+            return [as_tensor(operand, dtype) for operand in operands]
+    return [as_tensor(operand, dtype) for operand in operands]
+
+
+def assigned(new: Any, target: Tensor) -> Tensor:
+    """The right-hand side of an assignment, in the dtype and on the device of its target."""
+    with changed(device=target.device):
+        return as_tensor(placement.moved_to(new, target.device), target.dtype)

@@ -1,0 +1,171 @@
+"""Calling a ufunc on tensors, with `out`, `where`, `dtype` and the other keywords."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import elementwise, tensor, views, writes
+from duckgrad.core.elementwise import Elementwise
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
+from duckgrad.dispatch import applying, libraries, operands, overrides
+from duckgrad.dtypes import supported
+from duckgrad.errors import UnsupportedError
+
+#: The primitive of each elementwise ufunc. Other ufuncs are in `overrides.FUNCTIONS`.
+UFUNCS: dict[np.ufunc, Elementwise] = {}
+
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+
+
+def declare(ufunc: np.ufunc, primitive: Elementwise) -> None:
+    """Make `primitive` what `ufunc` does on tensors."""
+    if primitive.partials and primitive.squared is None:  # a root must remember its operands
+        closed = (code for code in "fd" if f"{code * ufunc.nin}->{code}" in ufunc.types)
+        primitive.shortcut_dtypes = frozenset(map(np.dtype, closed))
+    UFUNCS[ufunc] = primitive
+
+
+def recognise(ufunc: np.ufunc) -> None:
+    """Declare `ufunc` if it is one of SciPy's that has a primitive."""
+    primitive = libraries.SCIPY_UFUNCS.get(ufunc.__name__)
+    if primitive is not None and libraries.scipy_ufunc(ufunc.__name__) is ufunc:
+        declare(ufunc, primitive)
+
+
+def plain(ufunc: np.ufunc, args: Sequence[Any]) -> Array:
+    """``ufunc(*args)``."""
+    if ufunc is np.power or ufunc is np.multiply or ufunc is np.square:
+        if (found := _power(ufunc, args)) is not None:
+            return found
+    elif ufunc in _COMPARISONS:
+        args = [_comparable(args[0], args[1]), _comparable(args[1], args[0])]
+    if (primitive := UFUNCS.get(ufunc)) is None:
+        return overrides.call(ufunc, args, {})
+    return applying.elementwise(primitive, args)
+
+
+def _power(ufunc: np.ufunc, args: Sequence[Any]) -> Tensor | None:
+    """A power that has a better form: a square, of a root perhaps, or a square root."""
+    x, y = args[0], args[-1]
+    if type(x) is not Tensor:
+        return None
+    if ufunc is not np.power:
+        return applying.square_of_root(x) if x is y else None
+    if not isinstance(y, int | float | np.number) or x.dtype.kind not in "fc":
+        return None
+    if (y != 2 and y != 0.5) or operands.result_type(x, y) != x.dtype:
+        return None
+    better: Tensor = plain(np.square if y == 2 else np.sqrt, (x,))
+    return better
+
+
+def _comparable(x: Any, other: Any) -> Any:
+    """NumPy compares integers with a Python integer that their dtype cannot hold."""
+    if type(x) is int and type(other) is Tensor and other.dtype.kind in "iu":
+        limits = np.iinfo(other.dtype)
+        if not limits.min <= x <= limits.max:
+            return np.inf if x > 0 else -np.inf
+    return x
+
+
+def with_keywords(
+    ufunc: np.ufunc,
+    args: Sequence[Any],
+    *,
+    out: Sequence[Array] | None = None,
+    where: Any = True,
+    casting: Any = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,
+    **keywords: Any,
+) -> Any:
+    """``ufunc(*args, **keywords)``."""
+    letter = "K" if order is None else order.upper()
+    if letter not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    if letter == "A":
+        letter = "F" if all(_is_fortran(arg) for arg in args) else "C"
+    if where is not True:  # lanes that are left out raise no floating-point errors
+        where, harmless = mask_of(where), 0 if ufunc is np.arctanh else 1
+        args = [arg if np.isscalar(arg) else _masked(where, arg, harmless) for arg in args]
+    results = _compute(ufunc, args, casting, **keywords)
+    results = results if isinstance(results, tuple) else (results,)
+    targets = out or (None,) * len(results)
+    # Every target is checked before any is written.
+    results = [_fit(ufunc, *pair, where, casting) for pair in zip(results, targets)]
+    stored = tuple(
+        _laid_out(result, letter) if target is None else overrides.store(target, result, casting)
+        for result, target in zip(results, targets)
+    )
+    return stored if len(stored) > 1 else stored[0]
+
+
+def _compute(
+    ufunc: np.ufunc,
+    args: Sequence[Any],
+    casting: Any,
+    dtype: Any = None,
+    signature: Any = None,
+    **keywords: Any,
+) -> Any:
+    """The results of the loop that `dtype`, `signature` and `casting` choose."""
+    if keywords and ufunc.signature is None:
+        raise UnsupportedError(f"{ufunc.__name__} does not support the keyword {min(keywords)!r}.")
+    if dtype is not None:
+        signature = (*(None,) * ufunc.nin, *(supported(dtype),) * ufunc.nout)
+    if signature is not None or casting != "same_kind":
+        kinds = (*map(operands.promotion_type, args), *(None,) * ufunc.nout)
+        chosen = {} if signature is None else {"signature": signature}
+        if casting in ("no", "equiv"):  # NumPy cannot resolve a Python number under these rules
+            weak = ufunc.resolve_dtypes(kinds, **chosen)
+            kinds = tuple(w if isinstance(k, type) else k for k, w in zip(kinds, weak))
+        dtypes = ufunc.resolve_dtypes(kinds, casting=casting, **chosen)
+        args = [operands.as_tensor(arg, dtype) for arg, dtype in zip(args, dtypes)]
+    return overrides.call(ufunc, args, keywords) if keywords else plain(ufunc, args)
+
+
+def mask_of(where: Any) -> Tensor:
+    """The keyword `where` as a tensor. Python's numbers count as truth values, as in NumPy."""
+    mask = operands.as_tensor(where, None if hasattr(where, "dtype") else bool)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"where= must be boolean, not {mask.dtype}")
+    return mask
+
+
+def _masked(where: Tensor, arg: Any, fill: int) -> Array:
+    if isinstance(arg, Tensor) and arg._kind == tensor.WEAK:
+        return arg
+    arg = operands.as_tensor(arg)
+    return elementwise.select(where, arg, arg.dtype.type(fill))
+
+
+def _is_fortran(arg: Any) -> bool:
+    return views.geometry_of(operands.as_tensor(arg)).is_fortran
+
+
+def _laid_out(result: Tensor, order: str) -> Array:
+    return result if order == "K" or result.ndim < 2 else result.copy(order)
+
+
+def _fit(ufunc: np.ufunc, result: Array, out: Array, where: Any, casting: Any) -> Array:
+    """All that `out` is to hold. With no `out`, the lanes that `where` leaves out are zero."""
+    if out is None:
+        return result if where is True else elementwise.select(where, result, result.dtype.type(0))
+    if isinstance(out, Tensor):
+        writes.check_writeable(out)
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"out= must be a tensor or an ndarray, not {type(out).__name__}")
+    if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast ufunc {ufunc.__name__!r} output from {result.dtype} to {out.dtype} "
+            f"with casting rule {casting!r}"
+        )
+    if where is not True:
+        result = elementwise.select(where, operands.astype(result, out.dtype), out)
+    if ufunc.signature is None and result.shape != out.shape:
+        result = views.restride(result, views.geometry_of(result).broadcast(out.shape))
+    return result

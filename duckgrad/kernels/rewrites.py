@@ -1,0 +1,95 @@
+"""Rewrites of a loop's axes that keep its meaning: reorder, merge, restrict and unroll."""
+
+import itertools
+from collections.abc import Sequence
+
+from duckgrad.dtypes import BOOL
+from duckgrad.kernels.expressions import Expr, apply, constant
+from duckgrad.kernels.ir import Address, Loop, Range, Store, readdress, within
+from duckgrad.traversal import walk
+
+
+def addresses(loop: Loop) -> list[Address]:
+    return [store.address for store in loop.stores] + [load.data[1] for load in loop.loads]
+
+
+def ranges(loop: Loop) -> set[Range]:
+    """The ranges that the loop tests or clamps to."""
+    exprs = walk(loop.roots)
+    tested = {expr.data for expr in exprs if expr.op == "within"}
+    return tested.union(*(expr.data[1].clamps for expr in exprs if expr.op == "load"))
+
+
+def permuted(loop: Loop, order: Sequence[int]) -> Loop:
+    """The loop over the axes in `order`. Any others must not matter to it."""
+    place = {axis: k for k, axis in enumerate(order)}
+
+    def move(address: Address) -> Address:
+        clamps = sorted(clamp._replace(axis=place[clamp.axis]) for clamp in address.clamps)
+        return Address(address.offset, tuple(address.strides[a] for a in order), tuple(clamps))
+
+    stores = readdress(loop.stores, move, lambda span: within(span._replace(axis=place[span.axis])))
+    return Loop(tuple(loop.shape[axis] for axis in order), stores)
+
+
+def merged(loop: Loop, first: int = 0) -> Loop:
+    """The loop with neighbouring axes from `first` on made one, where every address allows it."""
+    if len(loop.shape) - first < 2:
+        return loop
+    fixed = {span.axis for span in ranges(loop)}
+    strides = {address.strides for address in addresses(loop)}
+    shape, kept = list(loop.shape), []
+    for axis in range(len(shape)):
+        inner = axis + 1
+        is_free = first <= axis < len(shape) - 1 and not fixed & {axis, inner}
+        if is_free and all(s[axis] == s[inner] * loop.shape[inner] for s in strides):
+            shape[inner] *= shape[axis]
+        else:
+            kept.append(axis)
+    return loop if len(kept) == len(shape) else permuted(Loop(tuple(shape), loop.stores), kept)
+
+
+def pieces(loop: Loop, axis: int) -> list[tuple[int, int, tuple[Store, ...]]]:
+    """`axis` cut into stretches on which no range changes, each with its simpler stores."""
+    cuts = {end for span in ranges(loop) if span.axis == axis for end in span[1:]}
+    if not cuts:
+        return [(0, loop.shape[axis], loop.stores)]
+    ends = itertools.pairwise(sorted(cuts | {0, loop.shape[axis]}))
+    return [(low, high, _restricted(loop.stores, axis, low, False)) for low, high in ends]
+
+
+def _restricted(stores: Sequence[Store], axis: int, at: int, fix: bool) -> tuple[Store, ...]:
+    """The stores on the stretch of `axis` that holds `at`, or with `fix` at that index alone."""
+
+    def move(address: Address) -> Address:
+        offset, strides, clamps = address
+        nearest = at
+        for clamp in clamps:
+            if clamp.axis == axis:
+                nearest = min(max(at, clamp.low), clamp.high - 1)
+        if fix or nearest != at:
+            offset += nearest * strides[axis]
+            strides = (*strides[:axis], 0, *strides[axis + 1 :])
+        return Address(offset, strides, tuple(clamp for clamp in clamps if clamp.axis != axis))
+
+    def test(span: Range) -> Expr:
+        return constant(span.low <= at < span.high, BOOL) if span.axis == axis else within(span)
+
+    return readdress(stores, move, test)
+
+
+def unrolled(loop: Loop, axis: int) -> Loop:
+    """The loop without `axis`: a store for each of its indices, or one that combines them."""
+    kept = [k for k in range(len(loop.shape)) if k != axis]
+    found: dict[object, Store] = {}
+    for at in range(loop.shape[axis]):
+        for store in _restricted(loop.stores, axis, at, True):
+            key = (store.buffer, store.address)
+            if (earlier := found.get(key)) is not None and store.combine is not None:
+                store = store._replace(value=apply(store.combine, earlier.value, store.value))
+            found[key] = store
+    stores = [
+        store._replace(combine=None) if all(store.address.strides[k] for k in kept) else store
+        for store in found.values()
+    ]
+    return permuted(Loop(loop.shape, tuple(stores)), kept)

@@ -1,0 +1,1 @@
+"""One module for each kind of level: the tape, tangents, batches and traces."""

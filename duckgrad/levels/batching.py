@@ -1,0 +1,57 @@
+"""Batching: values that stand for every member of a batch, along their leading axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from duckgrad.core import tensor, views
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.values import Level, Params, Result, TransformBox, Value, detached, example
+from duckgrad.errors import UnsupportedError, user_line
+
+
+class Batched(TransformBox):
+    """One member of a batch, which stands for all. `inner` has them along its first axis."""
+
+    __slots__ = ()
+    readable = False
+
+    def __init__(self, level: Level, inner: Value) -> None:
+        self.level = level
+        self.inner = inner
+        self.shape = inner.shape[1:]
+        self.dtype = inner.dtype
+
+    def peek(self) -> Value:
+        members = np.asarray(example(self.inner))
+        return members[0] if len(members) else np.zeros(self.shape, self.dtype)
+
+    def read(self) -> Value:
+        raise UnsupportedError(
+            f"Python read the value of a tensor under vmap ({user_line()}), where it has one "
+            "for each member of the batch. Use np.where in place of a branch, and "
+            "`import duckgrad.numpy as np` to build arrays."
+        )
+
+    def detached(self) -> Value:
+        return Batched(self.level, detached(self.inner))
+
+
+class Batch(Level):
+    """A level that runs each primitive once for a whole batch, by its batching rule."""
+
+    name = "vmap"
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        if primitive.batch is None:
+            raise UnsupportedError(f"{primitive.name} has no rule for vmap.")
+        batched = [type(arg) is Batched and arg.level is self for arg in args]
+        expose = tensor.expose if current().observer is None else tensor.wrap  # tensors are logged
+        inner = [expose(a.inner if type(a) is Batched and a.level is self else a) for a in args]
+        out = primitive.batch(batched, *inner, **params)
+        if primitive.multiple:
+            return tuple(Batched(self, views.value_of(part)) for part in out)
+        return Batched(self, views.value_of(out))

@@ -1,0 +1,105 @@
+"""Forward mode: values that carry a tangent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from duckgrad.core import regions, views
+from duckgrad.core.elementwise import cast
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.tensor import expose
+from duckgrad.core.values import (
+    Array,
+    Level,
+    Params,
+    Result,
+    TransformBox,
+    Value,
+    bind_any,
+    detached,
+)
+from duckgrad.dtypes import is_inexact
+from duckgrad.geometry import contiguous
+
+
+class Dual(TransformBox):
+    """A value with its tangent."""
+
+    __slots__ = ("tangent",)
+
+    def __init__(self, level: Level, inner: Value, tangent: Value) -> None:
+        self.level = level
+        self.inner = inner
+        self.tangent = tangent
+        self.shape = inner.shape
+        self.dtype = inner.dtype
+
+    @property
+    def records(self) -> bool:
+        return True
+
+    def detached(self) -> Value:
+        return detached(self.inner)
+
+
+class Deferred(Dual):
+    """A value whose tangent is computed only if it is used, by a function that its rule gave."""
+
+    __slots__ = ("fetch",)
+
+    def __init__(self, level: Level, inner: Value, fetch: Callable[[], Array]) -> None:
+        self.level, self.inner, self.fetch = level, inner, fetch
+        self.shape, self.dtype = inner.shape, inner.dtype
+
+    @property
+    def tangent(self) -> Value:  # type: ignore[override]
+        return views.value_of(self.fetch())
+
+
+class Forward(Level):
+    """A level that computes a tangent beside each result."""
+
+    name = "jvp"
+    differentiates = True
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        inner: list[Value] = []
+        tangents: list[Array] = []
+        for arg in args:
+            if isinstance(arg, Dual) and arg.level is self:
+                inner.append(arg.inner)
+                tangents.append(expose(arg.tangent))
+            else:
+                inner.append(arg)
+                tangents.append(None)
+        out = bind_any(primitive, inner, params)
+        rule, mode = primitive.jvp, current()
+        if rule is None or self.order <= mode.floor:
+            return out
+        if not isinstance(out, tuple) and not is_inexact(out.dtype):
+            return out
+        result = tuple(map(expose, out)) if isinstance(out, tuple) else expose(out)
+        if mode.observer is not None:
+            rule = mode.observer.watching(primitive, rule, "tangent pass")
+        with np.errstate(all="ignore"):  # masked lanes hold anything
+            found = rule(tangents, result, *map(expose, inner), **params)
+            if isinstance(out, tuple):
+                return tuple(map(self._boxed, out, found))
+            return self._boxed(out, found)
+
+    def _boxed(self, primal: Value, tangent: Array) -> Value:
+        """Box a result with the tangent that a rule gave, cast and broadcast to fit it."""
+        if tangent is None or not is_inexact(primal.dtype):
+            return primal
+        if callable(tangent):
+            return Deferred(self, primal, tangent)
+        if tangent.dtype != primal.dtype:
+            tangent = cast(tangent, dtype=primal.dtype)
+        if tangent.shape != primal.shape:
+            tangent = regions.view(
+                tangent, region=contiguous(tangent.shape).broadcast(primal.shape)
+            )
+        return Dual(self, primal, views.value_of(tangent))

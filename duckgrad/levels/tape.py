@@ -1,0 +1,191 @@
+"""Reverse mode: recording primitives as nodes, and the backward pass over them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
+
+import numpy as np
+
+from duckgrad.core import devices, regions
+from duckgrad.core.elementwise import fitted
+from duckgrad.core.modes import current
+from duckgrad.core.nodes import Node
+from duckgrad.core.primitive import Patch, Primitive, Saved
+from duckgrad.core.tensor import wrap
+from duckgrad.core.values import (
+    Array,
+    Box,
+    Level,
+    Params,
+    Result,
+    TransformBox,
+    Value,
+    bind_any,
+    detached,
+)
+from duckgrad.errors import TapeError, user_line
+
+#: The types of the values that the `pulls` of a node take.
+RAW = frozenset({np.ndarray, np.float64, np.float32})
+NO_PARAMS: Params = {}
+
+
+class Taped(TransformBox):
+    """A value with the node that computed it."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, level: Level, inner: Value, node: Node) -> None:
+        self.level = level
+        self.inner = inner
+        self.node = node
+        self.shape = node.shape
+        self.dtype = node.dtype
+
+    @property
+    def records(self) -> bool:
+        return self.node.parents is not None
+
+    def detached(self) -> Value:
+        return detached(self.inner)
+
+    def with_inner(self, inner: Value) -> Taped:
+        """Return a box with other elements and the same node."""
+        return Taped(self.level, inner, self.node)
+
+
+class Tape(Level):
+    """A level that adds a node for each call on its boxes."""
+
+    name = "grad"
+    differentiates = True
+
+    def input(self, value: Value) -> Taped:
+        """Box `value` as something to differentiate by."""
+        return Taped(self, value, Node(None, (), (), None, {}, value.shape, value.dtype))
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        inner: list[Value] = []
+        parents: list[Node | None] = []
+        wanted = []
+        for arg in args:
+            if type(arg) is Taped and arg.level is self:
+                inner.append(arg.inner)
+                parents.append(arg.node)
+                wanted.append(True)
+            else:
+                inner.append(arg)
+                parents.append(None)
+                wanted.append(False)
+        out = bind_any(primitive, inner, params)
+        if primitive.vjp is None or self.order <= current().floor:
+            return out
+        if not isinstance(out, tuple):
+            if out.dtype.kind not in "fc":
+                return out
+            saved, result = primitive.save(inner, out, tuple(wanted))
+            node = Node(primitive, parents, saved, result, params, out.shape, out.dtype)
+            return Taped(self, out, node)
+        saved, result = primitive.save(inner, out, tuple(wanted))
+        call = Node(primitive, parents, saved, result, params, (len(out),), np.dtype(object))
+        return tuple(
+            Taped(self, part, Node(None, (call,), (), None, {"index": k}, part.shape, part.dtype))
+            if part.dtype.kind in "fc"
+            else part
+            for k, part in enumerate(out)
+        )
+
+
+def _for_rule(saved: Saved) -> Array:
+    return wrap(saved) if isinstance(saved, Box) else saved
+
+
+def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
+    """Run the backward pass from some nodes and their cotangents, and return those of the inputs.
+
+    With `free`, each node lets go of its saved arrays once it has been passed.
+    """
+    seeds, mode = list(seeds), current()
+    cpu = devices.opened.get("cpu")  # it opens when it first sees a large array
+    if cpu is not None and mode.trace is None and mode.observer is None:  # noqa: SIM102
+        if (compiled := cpu.backward(seeds, free)) is not None:
+            return compiled
+    totals: dict[Node, Array] = {}
+    owned: set[Node] = set()  # totals that nothing else refers to, so they may be overwritten
+    heap: list[tuple[int, Node]] = []
+    quick = not mode.ieee and mode.observer is None
+
+    def add(node: Node, part: Array) -> None:
+        total = totals.get(node)
+        if total is None:
+            heappush(heap, (node.serial, node))
+        if type(part) is Patch:
+            start = regions.zeros(node, part.operands[0]) if total is None else total
+            inplace = node in owned
+            totals[node] = part.write(
+                start, *part.operands, add=True, inplace=inplace, **part.params
+            )
+            owned.add(node)
+            return
+        if part.shape != node.shape or part.dtype != node.dtype:
+            part = fitted(part, node)
+        if total is None:
+            totals[node] = part
+        elif type(total) is np.ndarray and type(part) is np.ndarray and node in owned:
+            total += part
+        else:
+            totals[node] = total + part
+            owned.add(node)
+
+    with np.errstate(all="ignore"):  # masked lanes hold anything
+        for node, seed in seeds:
+            add(node, seed)
+        while heap:
+            node = heappop(heap)[1]
+            primitive, parents = node.primitive, node.parents
+            if parents is None:
+                raise TapeError(
+                    f"backward() reached a graph that an earlier backward() freed ({user_line()}). "
+                    "Compute the result again, or pass retain_graph=True to the first call."
+                )
+            if not parents:
+                continue
+            g = totals.pop(node)
+            if node.pulls is not None and type(g) in RAW and quick:
+                for parent, pull in zip(parents, node.pulls):
+                    if parent is None:
+                        continue
+                    part = g if pull is None else pull(g, node.saved, node.out)
+                    if part.shape != parent.shape or part.dtype is not parent.dtype:
+                        add(parent, part)
+                    elif parent in totals:
+                        totals[parent] = totals[parent] + part
+                    else:
+                        totals[parent] = part
+                        heappush(heap, (parent.serial, parent))
+            elif primitive is None:  # one result of a call with several
+                (call,) = parents
+                assert call is not None
+                if call not in totals:
+                    totals[call] = [None] * call.shape[0]
+                    heappush(heap, (call.serial, call))
+                totals[call][node.params["index"]] = g
+            else:
+                assert primitive.vjp is not None
+                params, out = node.params, node.out
+                if primitive.writes:
+                    params = primitive.in_place(params, node in owned)
+                result = tuple(map(_for_rule, out)) if isinstance(out, tuple) else _for_rule(out)
+                wanted = [parent is not None for parent in parents]
+                parts = primitive.vjp(g, wanted, result, *map(_for_rule, node.saved), **params)
+                for parent, part in zip(parents, parts):
+                    if parent is not None and part is not None:
+                        add(parent, part)
+                is_ours = primitive.writes and (node in owned or parts[0] is not g)
+                if is_ours and parents[0] is not None:
+                    owned.add(parents[0])
+            owned.discard(node)
+            if free:
+                node.free()
+    return totals

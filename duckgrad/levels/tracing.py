@@ -1,0 +1,358 @@
+"""Tracing: running a function on stand-ins for its tensors, to record a graph.
+
+Tracers know their shape and dtype. Their elements are computed only if Python asks for them, and
+the graph is then guarded on the answer.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duckgrad.core import devices, elementwise, graph
+from duckgrad.core.graph import TUPLE, Call, Constant, Graph, Var, guard
+from duckgrad.core.modes import MODE, changed, current
+from duckgrad.core.primitive import Primitive
+from duckgrad.core.storage import FOREIGN, SHARED, Cell
+from duckgrad.core.transfers import transfer
+from duckgrad.core.values import (
+    Level,
+    Params,
+    PayloadBox,
+    Result,
+    TransformBox,
+    Value,
+    bind,
+    bind_any,
+    boxes,
+    device_of,
+    example,
+    payload,
+)
+from duckgrad.dtypes import BOOL, is_inexact
+from duckgrad.errors import TraceTooLongError
+from duckgrad.traversal import walk
+
+#: The most operations that one trace may record.
+MAX_OPERATIONS = 4_000_000
+
+
+class UntraceableError(Exception):
+    """The function does something that a replay could not repeat. The message says what."""
+
+
+class Tracer(PayloadBox):
+    """What stands for an array while a function is traced: a variable of the graph."""
+
+    __slots__ = ("recording", "var")
+    level: Trace
+
+    def __init__(self, level: Trace, var: Var, recording: bool = False) -> None:
+        self.level = level
+        self.var = var
+        self.recording = recording  # it stands for a value whose derivative is taken outside
+        self.shape = var.shape
+        self.dtype = var.dtype
+        self.device = var.device
+
+    @property
+    def records(self) -> bool:
+        return self.recording
+
+    def peek(self) -> Value:
+        return self.level.elements(self.var)
+
+    def read(self) -> Value:
+        return self.level.read(self.var)
+
+    def detached(self) -> Value:
+        if not is_inexact(self.dtype) or self.var.constant is not None:
+            return self
+        return bind(elementwise.no_derivative, (self,), {})
+
+
+class Trace(Level):
+    """A level that adds each primitive call to a graph, and does not compute it.
+
+    While it is entered, every tensor that is used holds one of its tracers. The cell of a tensor
+    from outside is replaced by a *shadow* cell, which holds a new input of the graph.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.outer: Trace | None = None
+        self.began, self.order = self.order, -1
+        self.inputs: list[Var] = []
+        self.steps: list[Call] = []
+        self.shadows: dict[Cell, Cell] = {}  # by the cell outside
+        self.writes: set[Cell] = set()
+        self.guards = 0
+        self.released = False
+        self.failure: str | None = None
+        self._sources: dict[Var, Value] = {}
+        self._elements: dict[Var, Result] = {}
+        self._outside: set[Cell] = set()
+        self._exported: set[Cell] = set()
+        self._snapshots: dict[Hashable, tuple[NDArray[Any], Tracer]] = {}
+
+    def __enter__(self) -> Trace:
+        self.outer = running()
+        self._token = MODE.set(current()._replace(trace=self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        MODE.reset(self._token)
+        del self._token
+
+    def input(self, value: Value, recording: bool = False) -> Tracer:
+        """Add an input to the graph, with `value` as the example of what it will hold.
+
+        `recording` says that the graph may be differentiated by it even if `value` is not.
+        """
+        var = Var(value.shape, value.dtype, device_of(value))
+        self.inputs.append(var)
+        self._sources[var] = value
+        return Tracer(self, var, is_recording(value) or (recording and is_inexact(var.dtype)))
+
+    def lift(self, value: Value) -> Tracer:
+        """Return a constant of the graph that has the present elements of `value`."""
+        if type(value) is Tracer and value.level is self:
+            return value
+        if type(value) is not np.ndarray:
+            return self._constant(value)
+        if value.size <= 64:
+            return self._constant(np.array(value, order="C"))
+        distinct = value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
+        key = (value.__array_interface__["data"][0], value.shape, value.strides, value.dtype)
+        known = self._snapshots.get(key)  # a loop may use one array many times
+        if known is None or not _identical(known[0], distinct):
+            snapshot = np.array(distinct, order="C")
+            known = snapshot, self._constant(np.broadcast_to(snapshot, value.shape))
+            self._snapshots[key] = known
+        return known[1]
+
+    def _constant(self, value: Value) -> Tracer:
+        return Tracer(self, Constant(value, device_of(value)))
+
+    def adopt(self, cell: Cell) -> None:
+        if cell.state == FOREIGN:
+            self._exported.add(cell)
+        cell.value, cell.state = self.lift(cell.value), SHARED
+
+    def shadow(self, cell: Cell) -> Cell:
+        bottom = payload(cell.value)
+        if type(bottom) is Tracer and bottom.level is self:
+            return cell
+        if type(bottom) is Tracer and bottom.level.within(self):
+            self.give_up(f"it uses a tensor that was stored inside {bottom.level.name}")
+        if (found := self.shadows.get(cell)) is None:
+            source = cell if self.outer is None else self.outer.shadow(cell)
+            found = self.shadows[cell] = Cell(self.input(source.value), SHARED)
+            self._outside.add(found)
+        return found
+
+    def within(self, other: Trace) -> bool:
+        """Whether this trace began inside `other`."""
+        return self.outer is not None and (self.outer is other or self.outer.within(other))
+
+    def is_shadow(self, cell: Cell) -> bool:
+        return cell in self._outside
+
+    def exported(self, cell: Cell) -> None:
+        self._exported.add(cell)
+
+    def before_write(self, cell: Cell) -> None:
+        if cell in self._exported:
+            self.give_up("it writes to a tensor that shares memory with an ndarray")
+        self.writes.add(cell)
+
+    def give_up(self, reason: str) -> NoReturn:
+        self.failure = reason  # the user's code may catch the exception
+        raise UntraceableError(reason)
+
+    def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        mode = current()
+        if mode.trace is not self:
+            return self._process_late(primitive, args, params)
+        tracers = [a if type(a) is Tracer and a.level is self else self._foreign(a) for a in args]
+        variables = [tracer.var for tracer in tracers]
+        params = primitive.in_place(params, False)
+        constants = [var.constant for var in variables if var.constant is not None]
+        if len(constants) == len(variables):
+            with changed(trace=None), np.errstate(all="ignore"):  # as in compiled code
+                out = bind_any(primitive, constants, params)
+            return (
+                tuple(map(self._constant, out)) if isinstance(out, tuple) else self._constant(out)
+            )
+
+        if primitive is transfer:
+            device = params["device"]
+        else:
+            device = devices.common_device(var.device for var in variables)
+        if device != "cpu":
+            params = devices.narrowed_params(params, device)
+        call = Call((), TUPLE, device, primitive, variables, params)
+        if primitive.infer is not None:
+            specs = primitive.infer(*variables, **params)
+        else:
+            with self._evaluating():
+                specs = bind_any(primitive, [self.elements(v) for v in variables], params)
+            self._elements[call] = specs
+        self._append(call)
+        stopped = mode.floor > self.began
+        recording = primitive.vjp is not None and not stopped and any(t.recording for t in tracers)
+        if not primitive.multiple:
+            call.shape, call.dtype = specs.shape, devices.narrowed_dtype(specs.dtype, device)
+            return self._result(call, recording, stopped)
+        homes = call.subgraphs[0].outputs if primitive.graphs else [call] * len(specs)
+        parts = [
+            Call(spec.shape, spec.dtype, homes[k].device, graph.part, (call,), {"index": k})
+            for k, spec in enumerate(specs)
+        ]
+        self.steps += parts
+        return tuple(self._result(each, recording, stopped) for each in parts)
+
+    def _result(self, var: Call, recording: bool, stopped: bool) -> Tracer:
+        """Return the tracer of a result. Under `no_grad`, the graph notes that it has no slope."""
+        if not is_inexact(var.dtype):
+            return Tracer(self, var)
+        if stopped and var.primitive is not (stop := elementwise.no_derivative):
+            var = self._append(Call(var.shape, var.dtype, var.device, stop, (var,)))
+        return Tracer(self, var, recording)
+
+    def _append(self, var: Call) -> Call:
+        if len(self.steps) >= MAX_OPERATIONS:
+            raise TraceTooLongError(
+                f"{self.name} has recorded {MAX_OPERATIONS:,} operations, which is its limit. "
+                "Write the long loop with duckgrad.scan, which compiles its body once."
+            )
+        self.steps.append(var)
+        return var
+
+    def _foreign(self, value: Value) -> Tracer:
+        """Turn an operand that is not one of this trace's tracers into a constant."""
+        if type(value) is Tracer and value.level is not self:
+            raise value.level.escaped()
+        return self.lift(value)
+
+    def _process_late(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        """Apply a primitive to tracers that outlived the trace, using their example elements."""
+        if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
+            raise self.escaped()
+        args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
+        return bind_any(primitive, args, primitive.in_place(params, False))
+
+    def _readable(self) -> bool:
+        """Whether the examples are the inputs' only elements, which is not so under `vmap`."""
+        return all(box.readable for value in self._sources.values() for box in boxes(value))
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """Compute on examples inside this block. An error there spoils the trace."""
+        try:
+            with changed(trace=None, observer=None), np.errstate(all="ignore"):
+                yield
+        except Exception as error:  # the user may catch it, and no guard would cover that branch
+            self.failure = f"an operation on its arguments raised {error!r}"
+            raise
+
+    def elements(self, var: Var) -> Value:
+        """Compute the value that `var` has for the example inputs."""
+        known = self._elements
+        with self._evaluating():
+            for step in walk([var], known):
+                if isinstance(step, Call):
+                    known[step] = step.evaluate([known[arg] for arg in step.args])
+                elif step.constant is not None:
+                    known[step] = step.constant
+                else:
+                    known[step] = _example(self._sources[step])
+        found = known[var]
+        assert not isinstance(found, tuple)
+        return found
+
+    def read(self, var: Var) -> Value:
+        """Return the example value of `var` for Python to use, and guard the graph on it."""
+        if var.constant is not None:
+            return var.constant
+        if current().trace is not self and not self._readable():
+            raise self.escaped()
+        value = self.elements(var)
+        if current().trace is self:
+            self.guards += 1
+            expected = np.asarray(example(value)).tobytes()
+            self._append(Call((), BOOL, var.device, guard, (var,), {"expected": expected}))
+        return value
+
+    def finish(self, outputs: Sequence[Value]) -> Graph:
+        """Return the graph that computes `outputs`, which are values made under this trace."""
+        if self.failure is not None:
+            raise UntraceableError(self.failure)
+        outer = [box for out in outputs for box in boxes(out) if isinstance(box, TransformBox)]
+        if any(box.records or not box.readable for box in outer):
+            raise UntraceableError("it returns a tensor that requires a gradient of its own")
+        variables = [self._foreign(payload(out)).var for out in outputs]
+        return Graph.pruned(self.inputs, self.steps, variables)
+
+    def release(self) -> None:
+        """Drop what refers back to the trace, so that only a stored tensor keeps it alive."""
+        self.released = True
+        self.steps = []
+        self.shadows, self._snapshots = {}, {}
+        self.writes, self._outside, self._exported = set(), set(), set()
+
+    def freeze(self) -> None:
+        """Copy the examples, since stored tensors may be computed from them at any later time."""
+        for var, value in self._sources.items():
+            if type(bottom := payload(value)) is np.ndarray and bottom.shape == var.shape:
+                self._elements[var] = bottom.copy()
+        self._elements = {var: self._elements[var] for var in self.inputs if var in self._elements}
+
+
+def running() -> Trace | None:
+    """Return the trace that operations are being added to, if there is one."""
+    return cast("Trace | None", current().trace)
+
+
+def is_recording(value: Value) -> bool:
+    """Whether what is computed from `value` now will carry a derivative."""
+    floor = current().floor
+    return any(
+        box.records and (box.level.began if type(box) is Tracer else box.level.order) > floor
+        for box in boxes(value)
+    )
+
+
+def is_transformed(value: Value) -> bool:
+    """Whether `value` is more than elements in memory, so that no program can take it."""
+    return isinstance(value, TransformBox | Tracer)
+
+
+def _example(value: Value) -> Value:
+    """Return `value` without its transforms and tracers, and still on its device."""
+    while isinstance(value, TransformBox | Tracer):
+        value = value.peek()
+    return value
+
+
+def has_survived(reference: weakref.ref[Trace]) -> bool:
+    """Whether a released trace lives on, in a tensor that its function stored somewhere."""
+    if reference() is not None:
+        gc.collect(1)
+    if (trace := reference()) is not None:
+        trace.freeze()
+    return trace is not None
+
+
+def _identical(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    """Whether two arrays of one shape and dtype have the same bits."""
+    if one.itemsize > 8:
+        return bool(one.tobytes() == other.tobytes())
+    return np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}"))

@@ -1,0 +1,118 @@
+"""The matrix product, with and without the zero rule."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckgrad.core import devices
+from duckgrad.core.devices import LARGE
+from duckgrad.core.elementwise import conjugated, has_nan
+from duckgrad.core.modes import current
+from duckgrad.core.primitive import Primitive, Saved, Selection, aligned
+from duckgrad.core.values import Array, Result, Value
+from duckgrad.dtypes import Spec
+
+
+def _product(a: Any, b: Any) -> Any:
+    # A sum starts from +0, so no element is -0.
+    return a * b + 0.0 if a.shape[-1] == 1 and a.dtype.kind == "f" else a @ b
+
+
+def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
+    if a.dtype.char in "fd" and a.size * b.shape[-1] >= 32 * LARGE:
+        # BLAS would leave its threads spinning against those of the large operations around.
+        found = devices.get("cpu").evaluate(matmul, (a, b), {"zero_wins": zero_wins})
+        if found is not None:
+            return found
+    if not zero_wins:
+        return _product(a, b)
+    with np.errstate(all="ignore"):
+        out = _product(a, b)
+        return repaired(a, b) if has_nan(out) else out
+
+
+def repaired(a: Any, b: Any) -> Any:
+    """``a @ b`` with every term that has a zero factor left out."""
+    if a.dtype.kind == "c":
+        real = repaired(a.real, b.real) - repaired(a.imag, b.imag)
+        out = real.astype(a.dtype)
+        out.imag = repaired(a.real, b.imag) + repaired(a.imag, b.real)
+        return out
+    finite_a, finite_b = np.isfinite(a), np.isfinite(b)
+    out = np.where(finite_a, a, 0) @ np.where(finite_b, b, 0)
+    clean_a = finite_a.all(axis=tuple(range(a.ndim - 1)))
+    suspects = np.flatnonzero(~(clean_a & finite_b.all(axis=(*range(b.ndim - 2), -1))))
+    a, b = a[..., suspects], b[..., suspects, :]
+
+    def meet(left: Any, right: Any) -> Any:
+        if not (left.any() and right.any()):
+            return np.False_
+        return left.astype(np.float32) @ right.astype(np.float32) > 0
+
+    for sign in (1, -1):
+        signed = sign * b
+        infinite = meet(a == np.inf, signed > 0) | meet(a == -np.inf, signed < 0)
+        infinite = infinite | meet(a > 0, signed == np.inf) | meet(a < 0, signed == -np.inf)
+        np.add(out, sign * np.inf, out=out, where=infinite)
+    np.copyto(out, np.nan, where=meet(np.isnan(a), b != 0) | meet(a != 0, np.isnan(b)))
+    return out
+
+
+def chain_matmul(a: Array, b: Array, *more: Array) -> Array:
+    """A matrix product of the chain rule, of stacks of matrices, from left to right."""
+    if more:
+        return chain_matmul(chain_matmul(a, b), *more)
+    dtype = np.promote_types(a.dtype, b.dtype)
+    a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+    return matmul(a, b, zero_wins=not current().ieee)
+
+
+def adjoint(a: Array) -> Array:
+    """The conjugate transpose of each matrix."""
+    return conjugated(a.mT)
+
+
+def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, **_: Any) -> Array:
+    da, db = tangents
+    if da is None or db is None:
+        return chain_matmul(a, db) if da is None else chain_matmul(da, b)
+    return chain_matmul(da, b) + chain_matmul(a, db)
+
+
+def _vjp(g: Array, wanted: Selection, out: None, a: Array, b: Array, **_: Any) -> Any:
+    return (
+        chain_matmul(g, adjoint(b)) if wanted[0] else None,
+        chain_matmul(adjoint(a), g) if wanted[1] else None,
+    )
+
+
+def _infer(a: Array, b: Array, **_: Any) -> Spec:
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return Spec((*stack, a.shape[-2], b.shape[-1]), a.dtype)
+
+
+def stacked(a: Array, b: Array, **params: Any) -> Array:
+    """`matmul`, as one large product in place of many thin ones if they share a matrix."""
+    if a.ndim > 2 and b.ndim == 2:
+        rows = np.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+        return np.reshape(matmul(rows, b, **params), (*a.shape[:-1], b.shape[-1]))
+    if a.ndim == 2 and b.ndim > 2 and b.shape[-1] == 1:
+        return stacked(b.mT, a.mT, **params).mT
+    return matmul(a, b, **params)
+
+
+def _batch(batched: Selection, a: Array, b: Array, **params: Any) -> Array:
+    return stacked(*aligned(batched, (a, b)), **params)
+
+
+class _Matmul(Primitive):
+    def save(
+        self, args: Sequence[Value], out: Result, wanted: Selection
+    ) -> tuple[Sequence[Saved], None]:
+        return (args[0] if wanted[1] else None, args[1] if wanted[0] else None), None
+
+
+#: ``matmul(a, b, zero_wins=)`` of stacks of matrices with one dtype.
+matmul: Primitive = _Matmul("matmul", _matmul, _infer, _jvp, _vjp, _batch)
