@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad import drivers
 from tests import released
 from tests.oracles import assert_all_same, assert_same
 
@@ -69,3 +70,20 @@ def test_a_pickle_opens_in_a_process_that_has_not_imported_duckgrad(path):
     data = pickle.loads(path.read_bytes())["tensors"]["f8"]
     code = f"import pickle; print(pickle.loads({data!r}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{released.X}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "today"),
+    [
+        ("duckgrad.backends.registry.Backend", "Driver"),
+        ("duckgrad.backends.metal.driver.Driver", "MetalDriver"),
+        ("duckgrad.backends.cuda.driver.Driver", "CudaDriver"),
+        *((f"duckgrad.backends.products.{name}", name) for name in ("Product", "Factor")),
+        *((f"duckgrad.kernels.dialects.{name}", name) for name in ("Dialect", "MSL", "CUDA")),
+    ],
+)
+def test_what_a_released_manual_told_drivers_to_import_is_still_there(path, today):
+    module, _, name = path.rpartition(".")
+    names = {}
+    exec(f"import {module}; from {module} import {name} as imported", names)
+    assert eval(path, names) is names["imported"] is getattr(drivers, today)

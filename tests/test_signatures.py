@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import duckgrad as dg
+from duckgrad import drivers
 
 SNAPSHOT = Path(__file__).parent / "data" / "signatures.txt"
 
@@ -18,6 +19,8 @@ def parameters(thing):
         return ""
     if isinstance(thing, type) and (issubclass(thing, Exception) or thing.__module__ == "numpy"):
         return f"({thing.__base__.__name__})" * issubclass(thing, Exception)
+    if getattr(thing, "_is_protocol", False):
+        return ""
     found = inspect.signature(thing)
     bare = [
         p.replace(annotation=p.empty, default=... if " at 0x" in repr(p.default) else p.default)
@@ -29,7 +32,7 @@ def parameters(thing):
 def signatures():
     lines = [
         f"{module.__name__}.{name}{parameters(getattr(module, name))}"
-        for module in (dg, dg.linalg, dg.fft, dg.special)
+        for module in (dg, dg.linalg, dg.fft, dg.special, drivers)
         for name in sorted(module.__all__)
     ]
     members = [name for name in dir(dg.Tensor) if not name.startswith("_")]

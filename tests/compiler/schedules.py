@@ -11,8 +11,12 @@ from duckgrad.compiler.program import ScheduledProgram
 from duckgrad.kernels.ir import Kernel
 
 
+def graph_of(function, *args):
+    return Staged(function, Arguments(args, {}), Guards([function]), "jit").graph
+
+
 def steps_of(function, *args):
-    graph = Staged(function, Arguments(args, {}), Guards([function]), "jit").graph
+    graph = graph_of(function, *args)
     return [each.step for each in ScheduledProgram(graph, KERNEL_DTYPES, 1 << 30).steps]
 
 
