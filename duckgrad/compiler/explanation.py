@@ -1,4 +1,4 @@
-"""A compiled program in words."""
+"""Describing a compiled program in words, for `explain`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,10 +13,12 @@ _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "m
 
 
 def _listed(names: Counter[str]) -> str:
+    """Join names with commas, giving the count of each that occurs more than once."""
     return ", ".join(name if n == 1 else f"{n} {name}" for name, n in names.items())
 
 
 def _loop(loop: Loop) -> str:
+    """Return one line that says what a loop computes and how it stores the results."""
     operations = Counter(expr.op for expr in walk(loop.roots) if expr.op != "constant")
     results = Counter(
         "scatter" if store.index else _REDUCTIONS.get(store.combine or "", "store")
@@ -26,6 +28,7 @@ def _loop(loop: Loop) -> str:
 
 
 def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
+    """Describe a schedule: a line of totals, then each kernel with its loops, and each call."""
     kernels = sum(isinstance(each.step, Kernel) for each in steps)
     lines = [
         f"kernels: {kernels}, opaque calls: {len(steps) - kernels}, checks: {len(lowered.flags)}"

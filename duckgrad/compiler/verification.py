@@ -35,6 +35,7 @@ def _graph_faults(graph: Graph) -> Iterator[str]:
 
 
 def _call_faults(call: Call) -> Iterator[str]:
+    """Yield what is wrong with one call: its parameters, its arguments or its result's spec."""
     primitive = call.primitive
     if primitive.in_place(call.params, False) != call.params:
         yield f"{primitive} would overwrite its argument"

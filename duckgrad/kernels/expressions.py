@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeAlias, final
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -35,39 +35,47 @@ LIBRARY = frozenset({
 #   times          a product in which zero wins over NaN and infinity
 #   quotient       of integers, rounded towards zero; the divisor is neither 0 nor -1
 #   fma            a * b + c, rounded once or twice
-#   rarely         (flag, fast, *operands): `fast`, or if flagged the library function `data`
+#   rarely         (test, fast, *operands): `fast`, or where `test` the library function `data`
 
-_interned: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+#: An operand: an expression, or a number that takes the dtype of the expression beside it.
+ExprLike: TypeAlias = "Expr | float | np.generic"
+
+_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
 
 
+@final
 class Expr:
-    """Python's operators, `eq` and NumPy's ufuncs build these. A number takes the other's dtype."""
+    """An operation on other expressions, which gives one scalar at each index of a loop.
+
+    Python's operators, `eq`, `ne` and NumPy's ufuncs build these. A number takes the dtype of the
+    other operand.
+    """
 
     __slots__ = ("__weakref__", "args", "data", "dtype", "op")
     op: str
     args: tuple[Expr, ...]
     dtype: DType
-    data: Any
+    data: Any  # its type depends on `op`
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any) -> Expr:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: ExprLike) -> Expr:
         return apply(ufunc.__name__, *args)
 
-    def __add__(self, other: Any) -> Expr:
+    def __add__(self, other: ExprLike) -> Expr:
         return apply("add", self, other)
 
-    def __sub__(self, other: Any) -> Expr:
+    def __sub__(self, other: ExprLike) -> Expr:
         return apply("subtract", self, other)
 
-    def __rsub__(self, other: Any) -> Expr:
+    def __rsub__(self, other: ExprLike) -> Expr:
         return apply("subtract", other, self)
 
-    def __mul__(self, other: Any) -> Expr:
+    def __mul__(self, other: ExprLike) -> Expr:
         return apply("multiply", self, other)
 
-    def __truediv__(self, other: Any) -> Expr:
+    def __truediv__(self, other: ExprLike) -> Expr:
         return apply("divide", self, other)
 
-    def __rtruediv__(self, other: Any) -> Expr:
+    def __rtruediv__(self, other: ExprLike) -> Expr:
         return apply("divide", other, self)
 
     def __neg__(self) -> Expr:
@@ -76,42 +84,44 @@ class Expr:
     def __abs__(self) -> Expr:
         return apply("absolute", self)
 
-    def __lt__(self, other: Any) -> Expr:
+    def __lt__(self, other: ExprLike) -> Expr:
         return apply("less", self, other)
 
-    def __le__(self, other: Any) -> Expr:
+    def __le__(self, other: ExprLike) -> Expr:
         return apply("less_equal", self, other)
 
-    def __gt__(self, other: Any) -> Expr:
+    def __gt__(self, other: ExprLike) -> Expr:
         return apply("less", other, self)
 
-    def __ge__(self, other: Any) -> Expr:
+    def __ge__(self, other: ExprLike) -> Expr:
         return apply("less_equal", other, self)
 
-    def __and__(self, other: Any) -> Expr:
+    def __and__(self, other: ExprLike) -> Expr:
         return apply("bitwise_and", self, other)
 
-    def __or__(self, other: Any) -> Expr:
+    def __or__(self, other: ExprLike) -> Expr:
         return apply("bitwise_or", self, other)
 
-    def __xor__(self, other: Any) -> Expr:
+    def __xor__(self, other: ExprLike) -> Expr:
         return apply("bitwise_xor", self, other)
 
     def __invert__(self) -> Expr:
         return apply("invert", self)
 
-    def __lshift__(self, other: Any) -> Expr:
+    def __lshift__(self, other: ExprLike) -> Expr:
         return apply("left_shift", self, other)
 
-    def __rshift__(self, other: Any) -> Expr:
+    def __rshift__(self, other: ExprLike) -> Expr:
         return apply("right_shift", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def eq(self, other: Any) -> Expr:
+    def eq(self, other: ExprLike) -> Expr:
+        """Build the test for equality, since `==` compares the expressions themselves."""
         return apply("equal", self, other)
 
-    def ne(self, other: Any) -> Expr:
+    def ne(self, other: ExprLike) -> Expr:
+        """Build the test for inequality, since `!=` compares the expressions themselves."""
         return apply("not_equal", self, other)
 
     def __repr__(self) -> str:
@@ -119,6 +129,7 @@ class Expr:
 
 
 def make(op: str, args: tuple[Expr, ...], dtype: DType, data: Any = None) -> Expr:
+    """Return the one expression that has these fields, without simplifying it."""
     key = (op, args, dtype.char, data.tobytes() if op == "constant" else data)
     if (expr := _interned.get(key)) is None:
         expr = Expr()
@@ -127,16 +138,19 @@ def make(op: str, args: tuple[Expr, ...], dtype: DType, data: Any = None) -> Exp
     return expr
 
 
-def constant(value: Any, dtype: DType) -> Expr:
+def constant(value: float | np.generic, dtype: DType) -> Expr:
+    """Return `value` as a constant of `dtype`."""
     return make("constant", (), dtype, dtype.type(value))
 
 
-def _operands(args: tuple[Any, ...]) -> tuple[Expr, ...]:
+def _operands(args: tuple[ExprLike, ...]) -> tuple[Expr, ...]:
+    """Turn the numbers among `args` into constants with the dtype of the first expression."""
     dtype = next(arg.dtype for arg in args if type(arg) is Expr)
     return tuple([arg if type(arg) is Expr else constant(arg, dtype) for arg in args])
 
 
 def _is(expr: Expr, value: float) -> bool:
+    """Whether `expr` is the constant `value`."""
     return expr.op == "constant" and bool(expr.data == value)
 
 
@@ -144,8 +158,8 @@ _LOGICAL = {"add": "bitwise_or", "maximum": "bitwise_or"}
 _LOGICAL |= {"multiply": "bitwise_and", "minimum": "bitwise_and"}
 
 
-def apply(op: str, *operands: Any) -> Expr:
-    """An operation on operands of one dtype, simplified where that changes no bit."""
+def apply(op: str, *operands: ExprLike) -> Expr:
+    """Apply an operation to operands of one dtype, and simplify where that changes no bit."""
     args = _operands(operands)
     x, y, dtype = args[0], args[-1], args[0].dtype
     if op == "times":
@@ -171,6 +185,7 @@ def apply(op: str, *operands: Any) -> Expr:
 
 
 def _times(x: Expr, y: Expr) -> Expr:
+    """Return the product in which zero wins, as a plain product where that is the same."""
     if _is(x, 0) or _is(y, 0):
         return constant(0, x.dtype)
     for a, b in ((x, y), (y, x)):
@@ -184,12 +199,13 @@ def _times(x: Expr, y: Expr) -> Expr:
     return make("times", (x, y), x.dtype)
 
 
-def where(condition: Expr, x: Any, y: Any) -> Expr:
+def where(condition: Expr, x: ExprLike, y: ExprLike) -> Expr:
+    """Choose `x` where `condition` holds and else `y`, dropping choices that are already made."""
     x, y = _operands((x, y))
     if condition.op == "invert":
         condition, x, y = condition.args[0], y, x
     if condition.op == "constant":
-        return x if condition.data else y  # type: ignore[no-any-return]
+        return x if condition.data else y
     if x.op == "where" and x.args[0] is condition:
         x = x.args[1]
     if y.op == "where" and y.args[0] is condition:
@@ -198,6 +214,7 @@ def where(condition: Expr, x: Any, y: Any) -> Expr:
 
 
 def cast(x: Expr, dtype: DType) -> Expr:
+    """Convert `x` to `dtype`, as `astype` does."""
     if x.dtype == dtype:
         return x
     if dtype == BOOL:
@@ -209,13 +226,14 @@ def cast(x: Expr, dtype: DType) -> Expr:
 
 
 def bitcast(x: Expr, dtype: DType) -> Expr:
+    """Read the bits of `x` as `dtype`, which has the same size, as `view` does."""
     if x.op == "constant":
         return constant(x.data.view(dtype), dtype)
     return make("bitcast", (x,), dtype)
 
 
 def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
-    """The same operation on other arguments."""
+    """Apply the operation of `expr` to other arguments, and simplify the result."""
     if args == expr.args:
         return expr
     if expr.op == "where":

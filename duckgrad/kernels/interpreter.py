@@ -1,7 +1,7 @@
 """Running kernels with NumPy: the definition of the IR, against which emitters are tested."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,12 @@ from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, identity
 from duckgrad.traversal import walk
 
 BufferArrays = Mapping[Buffer, NDArray[Any]]
+#: An expression's values at all the indices of a loop, in a shape that broadcasts to the loop's.
+_Values: TypeAlias = NDArray[Any] | np.generic
+#: The indices along each axis of a loop, shaped to broadcast against each other.
+_Grid: TypeAlias = Sequence[NDArray[np.intp]]
 
-_OPERATIONS: dict[str, Any] = {
+_OPERATIONS: dict[str, Callable[..., _Values]] = {
     "where": np.where,
     "times": lambda x, y: np.where(np.isnan(x * y) & ((x == 0) | (y == 0)), 0, x * y),
     "quotient": lambda x, y: (x - np.fmod(x, y)) // y,
@@ -28,9 +32,10 @@ def run(kernel: Kernel, memory: BufferArrays, numbers: Sequence[np.generic] = ()
 
 
 def _run(loop: Loop, memory: BufferArrays, numbers: Sequence[np.generic]) -> None:
+    """Run one loop: compute all its values, and only then store them."""
     grid, exprs = np.indices(loop.shape, sparse=True), walk(loop.roots)
 
-    def evaluated(grid: Sequence[Any], previous: Any = None) -> dict[Expr, Any]:
+    def evaluated(grid: _Grid, previous: _Values | None = None) -> dict[Expr, Any]:
         values: dict[Expr, Any] = {}
         for expr in exprs:
             if expr.op in ("previous", "number"):
@@ -60,7 +65,7 @@ def _run(loop: Loop, memory: BufferArrays, numbers: Sequence[np.generic]) -> Non
         getattr(np, store.combine).at(target, at, value)
 
 
-def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: BufferArrays) -> Any:
+def _evaluate(expr: Expr, args: list[Any], grid: _Grid, memory: BufferArrays) -> Any:
     """Compute one operation at every index of the loop at once."""
     match expr.op:
         case "constant":
@@ -85,7 +90,8 @@ def _evaluate(expr: Expr, args: list[Any], grid: Sequence[Any], memory: BufferAr
     return (_OPERATIONS.get(expr.op) or getattr(np, expr.op))(*args)
 
 
-def _locate(address: Address, grid: Sequence[Any]) -> Any:
+def _locate(address: Address, grid: _Grid) -> Any:
+    """Return the value of `address` at every index of the loop."""
     indices = list(grid)
     for axis, low, high in address.clamps:
         indices[axis] = np.clip(indices[axis], low, high - 1)

@@ -14,7 +14,7 @@ from duckgrad.traversal import walk
 
 
 class Buffer:
-    """A flat array of `size` elements. A plan decides where it lives."""
+    """A flat array of `size` elements. The backend decides where it lives."""
 
     __slots__ = ("dtype", "size")
 
@@ -43,12 +43,12 @@ class Address(NamedTuple):
 
 
 def load(buffer: Buffer, address: Address, index: Expr | None = None) -> Expr:
-    """The element at `address`, plus `index` if there is one. It must lie in the buffer."""
+    """Return the element at `address`, plus `index` if given. It must lie in the buffer."""
     return make("load", () if index is None else (index,), buffer.dtype, (buffer, address))
 
 
 def within(span: Range) -> Expr:
-    """Whether the loop is inside `span`."""
+    """Return the test of whether the loop's index is inside `span`."""
     return make("within", (), BOOL, span)
 
 
@@ -86,7 +86,10 @@ class Store(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """Stores for each index of a non-empty shape. Every load sees memory as it was before."""
+    """Runs its stores at each index of a non-empty shape.
+
+    Every load sees memory as it was before the loop.
+    """
 
     shape: Shape
     stores: tuple[Store, ...]
@@ -97,6 +100,7 @@ class Loop(NamedTuple):
 
     @property
     def roots(self) -> list[Expr]:
+        """The expressions that the stores need: their values and their computed indices."""
         return [e for store in self.stores for e in (store.value, store.index) if e is not None]
 
     @property
@@ -119,15 +123,18 @@ class Kernel:
 
     @property
     def written(self) -> list[Buffer]:
+        """The buffers that it stores into, each once."""
         return list(dict.fromkeys(store.buffer for loop in self.loops for store in loop.stores))
 
     @property
     def buffers(self) -> list[Buffer]:
+        """All the buffers that it touches, each once, with the written ones first."""
         read = (load.data[0] for loop in self.loops for load in loop.loads)
         return list(dict.fromkeys((*self.written, *read)))
 
 
 def identity(combine: str, dtype: DType) -> Expr:
+    """Return the constant that a reduction by `combine` starts from."""
     low, high = bounds(dtype)
     return constant({"add": 0, "multiply": 1, "maximum": low, "minimum": high}[combine], dtype)
 
@@ -142,19 +149,19 @@ _COSTS = dict.fromkeys(LIBRARY, 20) | {
 
 
 def cost(exprs: Iterable[Expr]) -> int:
-    """Roughly the instructions that these operations take, without their arguments."""
+    """Estimate how many instructions these operations take, not counting their arguments."""
     return sum(_COSTS.get(expr.op, 1) for expr in exprs)
 
 
 def span(address: Address, shape: Shape) -> tuple[int, int]:
-    """The lowest address that a loop reaches, and one past the highest, ignoring clamps."""
+    """Return the lowest address that a loop reaches and one past the highest, ignoring clamps."""
     return Geometry(shape, address.strides, address.offset).span
 
 
 def readdress(
     stores: Sequence[Store], move: Callable[[Address], Address], test: Callable[[Range], Expr]
 ) -> tuple[Store, ...]:
-    """The stores with each address passed through `move`, and each `within` through `test`."""
+    """Rewrite stores, passing each address through `move` and each `within` through `test`."""
 
     def rule(expr: Expr) -> Expr:
         if expr.op == "load":

@@ -19,6 +19,7 @@ class Names:
 
 
 def _sum(address: Address, *more: str) -> str:
+    """Return an address as a sum of terms in the loop's indices, followed by `more`."""
     indices = [f"i{axis}" for axis in range(len(address.strides))]
     for axis, low, high in address.clamps:
         indices[axis] = f"clamp(i{axis}, {low}, {high - 1})"

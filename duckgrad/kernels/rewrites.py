@@ -10,30 +10,31 @@ from duckgrad.traversal import walk
 
 
 def addresses(loop: Loop) -> list[Address]:
+    """Return the address of each store and each load of the loop."""
     return [store.address for store in loop.stores] + [load.data[1] for load in loop.loads]
 
 
 def ranges(loop: Loop) -> set[Range]:
-    """The ranges that the loop tests or clamps to."""
+    """Return the ranges that the loop tests or clamps to."""
     exprs = walk(loop.roots)
     tested = {expr.data for expr in exprs if expr.op == "within"}
     return tested.union(*(expr.data[1].clamps for expr in exprs if expr.op == "load"))
 
 
 def permuted(loop: Loop, order: Sequence[int]) -> Loop:
-    """The loop over the axes in `order`. Any others must not matter to it."""
-    place = {axis: k for k, axis in enumerate(order)}
+    """Return the loop over the axes in `order`. An axis that is left out must not matter to it."""
+    new_axis = {axis: k for k, axis in enumerate(order)}
 
     def move(address: Address) -> Address:
-        clamps = sorted(clamp._replace(axis=place[clamp.axis]) for clamp in address.clamps)
+        clamps = sorted(clamp._replace(axis=new_axis[clamp.axis]) for clamp in address.clamps)
         return Address(address.offset, tuple(address.strides[a] for a in order), tuple(clamps))
 
-    stores = readdress(loop.stores, move, lambda span: within(span._replace(axis=place[span.axis])))
+    stores = readdress(loop.stores, move, lambda r: within(r._replace(axis=new_axis[r.axis])))
     return Loop(tuple(loop.shape[axis] for axis in order), stores)
 
 
 def merged(loop: Loop, first: int = 0) -> Loop:
-    """The loop with neighbouring axes from `first` on made one, where every address allows it."""
+    """Join neighbouring axes of the loop, from `first` on, wherever every address allows it."""
     if len(loop.shape) - first < 2:
         return loop
     fixed = {span.axis for span in ranges(loop)}
@@ -50,7 +51,10 @@ def merged(loop: Loop, first: int = 0) -> Loop:
 
 
 def pieces(loop: Loop, axis: int) -> list[tuple[int, int, tuple[Store, ...]]]:
-    """`axis` cut into stretches on which no range changes, each with its simpler stores."""
+    """Cut `axis` into stretches, on each of which no range of that axis starts or ends.
+
+    Returns the start and stop of each, and its stores, which need not test or clamp that axis.
+    """
     cuts = {end for span in ranges(loop) if span.axis == axis for end in span[1:]}
     if not cuts:
         return [(0, loop.shape[axis], loop.stores)]
@@ -59,7 +63,7 @@ def pieces(loop: Loop, axis: int) -> list[tuple[int, int, tuple[Store, ...]]]:
 
 
 def _restricted(stores: Sequence[Store], axis: int, at: int, fix: bool) -> tuple[Store, ...]:
-    """The stores on the stretch of `axis` that holds `at`, or with `fix` at that index alone."""
+    """Rewrite stores for the stretch of `axis` that holds `at`, or if `fix` for `at` alone."""
 
     def move(address: Address) -> Address:
         offset, strides, clamps = address
@@ -79,7 +83,10 @@ def _restricted(stores: Sequence[Store], axis: int, at: int, fix: bool) -> tuple
 
 
 def unrolled(loop: Loop, axis: int) -> Loop:
-    """The loop without `axis`: a store for each of its indices, or one that combines them."""
+    """Remove `axis` from the loop, by repeating each store for each of its indices.
+
+    A store that reduces along the axis stays one store, of the combined values.
+    """
     kept = [k for k in range(len(loop.shape)) if k != axis]
     found: dict[object, Store] = {}
     for at in range(loop.shape[axis]):

@@ -45,7 +45,10 @@ def _is_range_of(span: Range, shape: Shape) -> bool:
 def _access_faults(
     buffer: Buffer, address: Address, index: Expr | None, shape: Shape
 ) -> Iterator[str]:
-    """A computed `index` cannot be checked here, so the rest of the address is."""
+    """Yield what is wrong with one load or store.
+
+    A computed `index` cannot be checked here, so only the rest of the address is.
+    """
     if len(address.strides) != len(shape):
         yield "An address has not one stride for each axis"
         return

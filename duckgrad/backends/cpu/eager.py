@@ -1,4 +1,7 @@
-"""Eager work on large arrays as programs: when `backward` starts, the whole tape is known."""
+"""Compiling eager work on large arrays: one primitive, or a whole backward pass.
+
+When `backward` starts the whole tape is known, so it can run as one program.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +61,7 @@ class _Inputs:
     def __init__(self) -> None:
         self.arrays: list[HostArray] = []
         self._slots: dict[int, _Slot] = {}
-        self.on_host = True
+        self.on_host = True  # nothing but host arrays has been seen
 
     def describe(self, saved: object) -> _Described:
         """Return `saved` with a slot in the place of each array."""
@@ -79,6 +82,7 @@ class _Inputs:
 
     @property
     def key(self) -> Hashable:
+        """The shapes and dtypes of the arrays, as part of the key of a cached program."""
         return tuple((array.shape, array.dtype.char) for array in self.arrays)
 
 
@@ -93,6 +97,8 @@ def _restored(described: _Described, inputs: Sequence[Value]) -> Array:
 
 
 class _Compiled(NamedTuple):
+    """A cached program for eager work."""
+
     program: Program
     reached: Sequence[int] = ()  # for a backward pass, the node that each output belongs to
 
@@ -114,7 +120,10 @@ def _cached(
 
 
 def _worth_compiling(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
-    """The nodes of a tape that is worth compiling, oldest first."""
+    """Return the nodes that `seeds` reach, oldest first, if compiling their tape would pay.
+
+    Return None if the tape is too long, has too few elements, or has been freed.
+    """
     nodes, stack = {node for node, _ in seeds}, [node for node, _ in seeds]
     while stack:
         if (parents := stack.pop().parents) is None or len(nodes) > _MOST_NODES:
@@ -133,7 +142,7 @@ def _worth_compiling(seeds: Sequence[tuple[Node, Array]]) -> list[Node] | None:
 
 
 def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array] | None:
-    """What `tape.backward` gives, or None if this tape is better run node by node."""
+    """Do `tape.backward` as one program, or return None if going node by node is better."""
     if (nodes := _worth_compiling(seeds)) is None:
         return None
     number: dict[Node, int] = {}
@@ -150,7 +159,9 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         return None
     kind = tuple(record[:2] for record in records)
     key = (tuple(records), starts, inputs.key, current().ieee)
-    if (entry := _cached(kind, key, lambda: _staged(records, starts, inputs.arrays))) is None:
+    if (
+        entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs.arrays))
+    ) is None:
         return None
     try:
         found = entry.program(inputs.arrays)
@@ -162,7 +173,7 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
     return {nodes[k]: g for k, g in zip(entry.reached, found)}
 
 
-def _staged(
+def _compile_backward(
     records: Sequence[_Record],
     starts: Sequence[tuple[int, _Described]],
     arrays: Sequence[HostArray],

@@ -17,12 +17,17 @@ from duckgrad.kernels.ir import Buffer, Kernel
 
 
 class Pointer(NamedTuple):
-    """Two words of a table: the base that holds `buffer`, and a byte offset from that base."""
+    """An argument that points `offset` bytes into `buffer`.
+
+    In a table it becomes two words: the base that holds the buffer, and a byte offset from that
+    base.
+    """
 
     buffer: Buffer
     offset: int = 0
 
 
+#: An argument of a native call.
 Word: TypeAlias = int | Pointer
 
 
@@ -32,17 +37,23 @@ class NativeCalls:
 
     calls: Sequence[tuple[int, int, Sequence[Word]]]
     keeps: object  # what must stay alive for the calls to be valid
-    threaded: bool
+    threaded: bool  # some call has several tasks
+    #: Those of a nested program, which the program that runs it must provide.
     constants: dict[Buffer, Value] = field(default_factory=dict)
     flags: dict[Buffer, Call] = field(default_factory=dict)
 
     @property
     def buffers(self) -> list[Buffer]:
+        """The buffers that the arguments point into."""
         return [w.buffer for call in self.calls for w in call[2] if isinstance(w, Pointer)]
 
     def resolved(
         self, home: Callable[[Buffer], tuple[int, int]]
     ) -> list[tuple[int, int, list[int]]]:
+        """Return the calls as a `runtime.Table` takes them, with two words for each pointer.
+
+        `home` gives the base that holds a buffer, and the buffer's byte offset from that base.
+        """
         found = []
         for function, tasks, arguments in self.calls:
             words: list[int] = []
@@ -57,37 +68,38 @@ class NativeCalls:
 
 
 class NestedProgram(NamedTuple):
-    """A native program that another runs. Its bases are an arena, then these in order."""
+    """A wholly native program, in the form in which another program runs it.
+
+    The bases of its table are its arena, then its inputs, outputs, constants and flags.
+    """
 
     table: runtime.Table
-    arena: int
+    arena: int  # its size in bytes
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
     constants: dict[Buffer, Value]
     flags: dict[Buffer, Call]
-    keeps: object
+    keeps: object  # what must stay alive for the table to be valid
     threaded: bool
 
 
 def kernel_calls(kernel: Kernel) -> NativeCalls:
-    call = routines.prepare(kernel)
+    """Compile `kernel`, and return a call for each of its phases."""
+    bound = routines.prepare(kernel)
     words: list[Word] = []
-    for buffer, offset in zip(call.buffers, call.offsets):
+    for buffer, offset in zip(bound.buffers, bound.offsets):
         words += (0, 0) if buffer is None else (Pointer(buffer, offset * buffer.dtype.itemsize),)
-    calls = [
-        (function.address, function.tasks, [*words, *call.numbers]) for function in call.functions
-    ]
-    return NativeCalls(
-        calls, call.functions, any(function.tasks > 1 for function in call.functions)
-    )
+    calls = [(f.address, f.tasks, [*words, *bound.numbers]) for f in bound.functions]
+    return NativeCalls(calls, bound.functions, any(f.tasks > 1 for f in bound.functions))
 
 
 def _start(location: Location) -> Pointer:
+    """Return the pointer to the first element of `location`."""
     return Pointer(location.buffer, location.geometry.offset * location.buffer.dtype.itemsize)
 
 
 def product_calls(step: Opaque) -> NativeCalls | None:
-    """A `matmul`, or None if it is better left to BLAS."""
+    """Return the native call that does a `matmul`, or None if it is better left to BLAS."""
     (a, b), call = step.args, step.call
     stack, zero_wins = call.shape[:-2], call.params["zero_wins"]
     found = multiplication.gemm_call(a.geometry, b.geometry, stack, call.dtype, zero_wins)
@@ -99,13 +111,18 @@ def product_calls(step: Opaque) -> NativeCalls | None:
 
 
 def wanted_outputs(step: Opaque) -> list[int]:
-    """The outputs of a nested graph that are needed: the carries, and those that are used."""
+    """Return which outputs of the step's subgraph are needed: the carries, and those used."""
     carries = lowering_of(step.call.primitive).repetition(step.call).carries
     return sorted({*range(carries), *step.results})
 
 
 def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
-    """A `scan`, or a `call` as one round of one, on a body that gives `wanted_outputs`."""
+    """Return the native calls that run the `body` of a `scan`, or of a `call` as one round.
+
+    The body gives the outputs that `wanted_outputs` names. Each base of its table gets a rule:
+    where it is in even rounds, where it is in odd ones, and the bytes that it advances in each
+    round.
+    """
     rounds, carries, xs, reverse = lowering_of(step.call.primitive).repetition(step.call)
     args = list(map(_start, step.args))
     results = [
@@ -116,7 +133,7 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
     # The carries go back and forth between two buffers, and must end in the result.
     first, second = (results, spares) if rounds % 2 else (spares, results)
     arena = Pointer(Buffer(body.arena, BOOL))
-    flags = {Buffer(1, BOOL): var for var in body.flags.values()}
+    flags = {Buffer(1, BOOL): call for call in body.flags.values()}
     room = Pointer(Buffer(2 + len(args) + len(results) + len(body.constants) + len(flags), INT64))
 
     def fixed(pointers: Sequence[Pointer]) -> list[list[Word]]:
@@ -126,6 +143,7 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
         return [[a, b, 0] for a, b in zip(even[:carries], odd)]
 
     def moving(pointers: Sequence[Pointer], rows: Sequence[Buffer], done: int) -> list[list[Word]]:
+        """Return the rules of bases that advance by one row a round, after `done` rounds."""
         rules: list[list[Word]] = []
         for (buffer, offset), row in zip(pointers, rows):
             at, sign = (rounds - 1 - done, -1) if reverse else (done, 1)
@@ -135,6 +153,11 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
     def repeat(
         count: int, done: int, old: Sequence[Pointer], new: Sequence[Pointer]
     ) -> tuple[int, int, list[Word]]:
+        """Return the call that runs `count` rounds after the first `done`.
+
+        Its first round reads the carries from `old` and writes them to `new`, and then the two
+        swap.
+        """
         rules: list[list[Word]] = [
             *fixed([arena]),
             *alternating(old, new),

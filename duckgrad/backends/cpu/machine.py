@@ -26,7 +26,7 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 
 @cache
 def host() -> tuple[str, str, str]:
-    """The triple, the name of the CPU and its features."""
+    """Return this machine's LLVM triple, the name of its CPU and that CPU's features."""
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list them everywhere, and the CPU's name implies them
@@ -35,11 +35,13 @@ def host() -> tuple[str, str, str]:
 
 
 def vector_bytes() -> int:
+    """Return the width in bytes of the vector registers that code should use on this CPU."""
     features = host()[2].split(",")
     return 64 if "+avx512bw" in features else 32 if "+avx" in features else 16
 
 
 def _machine(effort: int) -> Any:
+    """Make an LLVM target machine for the host, at the -O level `effort`."""
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=effort, jit=True)
@@ -49,12 +51,14 @@ _shared_machine = cache(_machine)
 
 
 def cache_folder() -> Path:
+    """Return the folder in which object code is cached. It may not exist yet."""
     if chosen := os.environ.get("DUCKGRAD_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "duckgrad"
 
 
 def _object_code(source: str, effort: int) -> bytes:
+    """Return the object code of a module: from the cache if it is intact there, else compiled."""
     identity = (__version__, llvm.llvm_version_info, host(), effort, source)
     key = hashlib.sha256(repr(identity).encode()).digest()
     path = cache_folder() / f"{key.hex()}.o"
@@ -72,6 +76,7 @@ def _object_code(source: str, effort: int) -> bytes:
 
 
 def _store(path: Path, content: bytes) -> None:
+    """Write one entry of the cache, and occasionally delete the oldest entries."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}")  # readers see the whole entry or none
     try:
@@ -96,5 +101,6 @@ class Code:
             self.engine.finalize_object()
 
     def address(self, name: str) -> int:
+        """Return the address of the function `name`."""
         with lock:
             return int(self.engine.get_function_address(name))

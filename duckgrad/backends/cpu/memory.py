@@ -12,7 +12,8 @@ from duckgrad.dtypes import DType, Shape
 
 #: Below this many bytes, the C allocator reuses memory well enough.
 POOLED = 1 << 17
-_MOST_IDLE_BYTES = 1 << 29
+#: A block of more bytes than this is freed, and not kept for reuse.
+_LARGEST_KEPT = 1 << 29
 
 _idle: list[NDArray[np.uint8]] = []  # oldest first
 _returned: list[NDArray[np.uint8]] = []  # a finaliser may run anywhere, so it takes no lock
@@ -36,12 +37,12 @@ class _Lease:
         }
 
     def __del__(self, returned: list[NDArray[np.uint8]] = _returned) -> None:
-        if self.block.size <= _MOST_IDLE_BYTES:
+        if self.block.size <= _LARGEST_KEPT:
             returned.append(self.block)
 
 
 def empty(shape: Shape | int, dtype: DType) -> NDArray[Any]:
-    """Like `np.empty`."""
+    """Return an uninitialised array, as `np.empty` does. A large one comes from the pool."""
     shape = (shape,) if isinstance(shape, int) else shape
     size = math.prod(shape) * dtype.itemsize
     if size < POOLED:

@@ -1,4 +1,4 @@
-"""Calls of the native matrix product."""
+"""Preparing calls of the native matrix product: whether to use it, and its tasks."""
 
 import math
 from functools import cache
@@ -17,12 +17,13 @@ _WANTED_TASKS = 16
 
 @cache
 def _code(dtype: DType) -> tuple[machine.Code, int]:
+    """Compile the matrix product for `dtype`, and return its code and its address."""
     code = machine.Code(gemm.emit(dtype, machine.vector_bytes()))
     return code, code.address("kernel")
 
 
 def _stack(geometry: Geometry, stack: tuple[int, ...]) -> Geometry | None:
-    """The matrices of an operand along at most two axes."""
+    """Lay out an operand's matrices, broadcast to `stack`, along two axes; None if impossible."""
     own = Geometry(geometry.shape[:-2], geometry.strides[:-2]).broadcast(stack)
     return own.reshape((math.prod(stack[:-1]), stack[-1] if stack else 1))
 
@@ -30,9 +31,10 @@ def _stack(geometry: Geometry, stack: tuple[int, ...]) -> Geometry | None:
 def gemm_call(
     a: Geometry, b: Geometry, stack: tuple[int, ...], dtype: DType, zero_wins: bool
 ) -> tuple[NativeFunction, list[int]] | None:
-    """The stage that computes ``a @ b`` and its arguments after the pointers, or None for BLAS.
+    """Return the function that computes ``a @ b``, and its arguments after the pointers.
 
-    Only x86-64 with fused multiply-adds qualifies: other machines' BLAS may have matrix units.
+    Return None to leave the product to BLAS. Only x86-64 with fused multiply-adds qualifies: other
+    machines' BLAS may have matrix units.
     """
     (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(stack)
     left, right = _stack(a, stack), _stack(b, stack)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,27 +29,35 @@ from duckgrad.kernels.ir import Buffer, Kernel
 
 #: Half precision and complex arithmetic stay with NumPy.
 KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
-_as_array: Callable[..., Any] = np.asarray
+_Arrays: TypeAlias = list[NDArray[Any]]
+_as_array: Callable[..., NDArray[Any]] = np.asarray
 _IN_C_ORDER = itertools.repeat("C")
 
 
 class _NativeRun(NamedTuple):
+    """Consecutive native calls, which run as one table without returning to Python."""
+
     table: runtime.Table
-    bases: Callable[
-        [list[NDArray[Any]]], Sequence[NDArray[Any]]
-    ]  # picks them from the program's arrays
-    flags: Sequence[Call]
+    bases: Callable[[_Arrays], Sequence[NDArray[Any]]]  # picks them from the program's arrays
+    flags: Sequence[Call]  # the checks whose flags are the first bytes of the arena, in order
 
 
 class _HostCall(NamedTuple):
+    """An opaque call of a primitive's NumPy rule, on views of the program's arrays."""
+
     primitive: Primitive
     params: Params
-    args: Sequence[tuple[int, Shape, DType, int, list[int]]]  # with an offset and strides in bytes
+    #: For each argument: its array, shape and dtype, and its offset and strides in bytes.
+    args: Sequence[tuple[int, Shape, DType, int, list[int]]]
     results: Sequence[tuple[int, int, Shape, DType]]  # which result, its array, shape and dtype
 
 
 class NativeProgram(ScheduledProgram):
-    """Its arrays are the arena, the inputs, the outputs, the constants and opaque results."""
+    """A graph compiled for the CPU.
+
+    Each call works on a list of arrays: the arena, the inputs, the outputs, the constants and the
+    results of opaque calls. A `nested` program is not called; another one runs its `as_nested`.
+    """
 
     def __init__(self, graph: Graph, nested: bool = False) -> None:
         super().__init__(graph, KERNEL_DTYPES, most_buffers=1 << 30, distinct=nested)
@@ -57,7 +65,7 @@ class NativeProgram(ScheduledProgram):
         self._linked = [self._link(each.step) for each in self.steps]
         natives = [step for step in self._linked if isinstance(step, NativeCalls)]
         self._threaded = any(step.threaded for step in natives)
-        flags = lowered.flags | {b: var for step in natives for b, var in step.flags.items()}
+        flags = lowered.flags | {b: call for step in natives for b, call in step.flags.items()}
         touched = [
             step.buffers if isinstance(step, NativeCalls) else each.buffers
             for step, each in zip(self._linked, self.steps)
@@ -68,7 +76,9 @@ class NativeProgram(ScheduledProgram):
         opaques = [step for step in self._linked if isinstance(step, Opaque)]
         returned = [location.buffer for step in opaques for location in step.results.values()]
         given = {*lowered.inputs, *returned}
-        made = {p.buffer: p.geometry.shape for p in lowered.outputs if p.buffer not in given}
+        made = {
+            out.buffer: out.geometry.shape for out in lowered.outputs if out.buffer not in given
+        }
 
         order = [*lowered.inputs, *made, *constants, *returned, *(flags if nested else ())]
         self._position = {buffer: k for k, buffer in enumerate(order, 1)}
@@ -79,26 +89,29 @@ class NativeProgram(ScheduledProgram):
         self._fixed += [np.empty(0)] * len(returned)
         largest = max([self._arena, *(buffer.nbytes for buffer in made)])
         self._allocate = memory.empty if largest >= memory.POOLED else np.empty
-        self._outputs = [(self._position[p.buffer], p.geometry.shape) for p in lowered.outputs]
-        counts = [p.buffer for p in lowered.outputs]
+        self._outputs = [
+            (self._position[out.buffer], out.geometry.shape) for out in lowered.outputs
+        ]
+        output_buffers = [out.buffer for out in lowered.outputs]
         self.fresh: Sequence[bool] = [
-            p.buffer in made and counts.count(p.buffer) == 1 for p in lowered.outputs
+            out.buffer in made and output_buffers.count(out.buffer) == 1 for out in lowered.outputs
         ]
 
-        self.body: NestedProgram | None = None
-        self._only: _NativeRun | None = (
-            None  # if one run on all the arrays makes each output afresh
-        )
+        #: The form in which another program runs this one, if `nested` and all of it is native.
+        self.as_nested: NestedProgram | None = None
+        #: The whole program, if it is one run on all the arrays that makes each output afresh.
+        self._only: _NativeRun | None = None
+        #: Otherwise its steps, each with the positions of the arrays that are dead after it.
         self._plan: list[tuple[_NativeRun | _HostCall, list[int]]] = []
         if not nested:
-            if len(natives) == len(self._linked) and counts == list(made):
-                self._only = self._run(natives, [*order, *flags], flags)
+            if len(natives) == len(self._linked) and output_buffers == list(made):
+                self._only = self._native_run(natives, [*order, *flags], flags)
             else:
-                self._lay_out(touched, flags, {*returned} - {*counts})
+                self._lay_out(touched, flags, {*returned} - {*output_buffers})
         elif len(natives) == len(self._linked):
             calls = [call for step in natives for call in step.resolved(self._home)]
             table, outputs = runtime.Table(calls, 0, 0), list(made)
-            self.body = NestedProgram(
+            self.as_nested = NestedProgram(
                 table,
                 self._arena,
                 lowered.inputs,
@@ -110,11 +123,13 @@ class NativeProgram(ScheduledProgram):
             )
 
     def _home(self, buffer: Buffer) -> tuple[int, int]:
+        """Return the position of the array that holds `buffer`, and its byte offset there."""
         if buffer in self._position:
             return self._position[buffer], 0
         return 0, self._offsets[buffer]
 
     def _link(self, step: Kernel | Opaque) -> NativeCalls | Opaque:
+        """Compile a step to native calls, or return it as it is if NumPy must run it."""
         if isinstance(step, Kernel):
             return linking.kernel_calls(step)
         if lowering_of(step.call.primitive).is_product:
@@ -125,7 +140,8 @@ class NativeProgram(ScheduledProgram):
         outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
 
         def compile_body() -> NestedProgram | None:
-            return NativeProgram(Graph.pruned(inner.inputs, inner.steps, outputs), nested=True).body
+            pruned = Graph.pruned(inner.inputs, inner.steps, outputs)
+            return NativeProgram(pruned, nested=True).as_nested
 
         body = inner.cached((NestedProgram, *outputs), compile_body)
         return step if body is None else linking.loop_calls(step, body)
@@ -133,7 +149,11 @@ class NativeProgram(ScheduledProgram):
     def _lay_out(
         self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Call], passing: set[Buffer]
     ) -> None:
-        """Group the steps into runs and calls, and say after which each opaque result is dead."""
+        """Fill the plan, grouping the steps into native runs and host calls.
+
+        `touched` lists the buffers of each step. `passing` are the opaque results that are not
+        outputs, and each is dropped after the last step that touches it.
+        """
         last = {buffer: k for k, buffers in enumerate(touched) for buffer in buffers}
         labels = [k if isinstance(step, Opaque) else -1 for k, step in enumerate(self._linked)]
         for _, group in itertools.groupby(range(len(labels)), labels.__getitem__):
@@ -141,14 +161,18 @@ class NativeProgram(ScheduledProgram):
             buffers = list(dict.fromkeys(buffer for k in ks for buffer in touched[k]))
             dead = [self._position[b] for b in buffers if b in passing and last[b] <= ks[-1]]
             if isinstance(first := self._linked[ks[0]], Opaque):
-                self._plan.append((self._call(first), dead))
+                self._plan.append((self._host_call(first), dead))
             else:
                 steps = [step for k in ks if isinstance(step := self._linked[k], NativeCalls)]
-                self._plan.append((self._run(steps, buffers, flags), dead))
+                self._plan.append((self._native_run(steps, buffers, flags), dead))
 
-    def _run(
+    def _native_run(
         self, steps: Sequence[NativeCalls], buffers: Sequence[Buffer], flags: dict[Buffer, Call]
     ) -> _NativeRun:
+        """Put the calls of `steps`, which touch `buffers`, into one table.
+
+        The flags among those buffers take the first bytes of the arena.
+        """
         own = {buffer: k for k, buffer in enumerate(b for b in buffers if b in flags)}
         arrays = sorted({0, *(self._position.get(buffer, 0) for buffer in buffers)})
         base = {array: k for k, array in enumerate(arrays)}
@@ -163,7 +187,8 @@ class NativeProgram(ScheduledProgram):
             runtime.Table(calls, len(arrays), len(own)), bases, [flags[b] for b in own]
         )
 
-    def _call(self, step: Opaque) -> _HostCall:
+    def _host_call(self, step: Opaque) -> _HostCall:
+        """Prepare an opaque call, by finding its arguments and results among the arrays."""
         args = []
         for buffer, (shape, strides, start) in step.args:
             (array, offset), size = self._home(buffer), buffer.dtype.itemsize
@@ -194,7 +219,7 @@ class NativeProgram(ScheduledProgram):
         raised: list[Call] = []
         for step, dead in self._plan:
             if isinstance(step, _HostCall):
-                _call(step, arrays)
+                _run_host_call(step, arrays)
             elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):
                 raised += itertools.compress(step.flags, arrays[0])
                 if not can_continue(raised):
@@ -207,13 +232,19 @@ class NativeProgram(ScheduledProgram):
     def _concluded(
         self, raised: Sequence[Call], inputs: Sequence[Value], outputs: Sequence[Value]
     ) -> Sequence[Value]:
+        """Finish a call in which the checks `raised` failed.
+
+        If the outputs stand, issue the warnings and return them. Otherwise run the graph call by
+        call.
+        """
         if not can_continue(raised):
             return [np.array(out) for out in self.graph.run(inputs)]
         announce(raised)
         return outputs
 
 
-def _call(step: _HostCall, arrays: list[NDArray[Any]]) -> None:
+def _run_host_call(step: _HostCall, arrays: _Arrays) -> None:
+    """Run a NumPy rule, check the shape and dtype of its results, and put them in `arrays`."""
     args = [
         np.ndarray(shape, dtype, arrays[array], offset, strides)
         if 0 not in shape

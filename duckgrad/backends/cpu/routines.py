@@ -1,4 +1,4 @@
-"""Kernels as native functions, compiled once for each template."""
+"""Compiling kernels to native functions, once for each template."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -11,19 +11,26 @@ from duckgrad.kernels.ir import Buffer, Kernel
 
 
 class NativeFunction(NamedTuple):
-    code: machine.Code
+    """A compiled function, which is called once for each of its `tasks`."""
+
+    code: machine.Code  # keeps `address` valid
     address: int
     tasks: int
 
 
 class Routine(NamedTuple):
-    functions: Sequence[NativeFunction]
-    partials: Sequence[Buffer]  # of the sizes that a call must add to its arguments
+    """The compiled form of a template, which all kernels with that template share."""
+
+    functions: Sequence[NativeFunction]  # one for each phase
+    partials: Sequence[Buffer]  # each call adds new buffers like these to its arguments
     on_stack: frozenset[int]  # the positions of the arguments that need no memory
 
 
 class BoundKernel(NamedTuple):
-    """A kernel, ready to run on `buffers` from element `offsets`, with the bits of `numbers`."""
+    """A kernel's native functions, with the arguments to call them on.
+
+    Those are `buffers`, each from its element in `offsets`, and the bits of each of `numbers`.
+    """
 
     functions: Sequence[NativeFunction]
     buffers: Sequence[Buffer | None]  # None where no memory is needed
@@ -35,6 +42,7 @@ _routines: BoundedCache[Hashable, Routine] = BoundedCache(2048)
 
 
 def prepare(kernel: Kernel) -> BoundKernel:
+    """Compile `kernel` unless its template is cached, and bind it to its own arguments."""
     template = Template(kernel, open_numbers=all(loop.size <= 1024 for loop in kernel.loops))
     with machine.lock:
         routine = _routines.get(template.key) or _routines.put(template.key, _compile(template))
@@ -46,11 +54,13 @@ def prepare(kernel: Kernel) -> BoundKernel:
 
 
 def _compile(template: Template) -> Routine:
-    plans = tiling.tiled(template.generic())
-    partials = list(plans[0].partials)
+    """Tile a template's kernel, and compile each phase to a native function."""
+    phases = tiling.tiled(template.generic())
+    partials = list(phases[0].partials)
     functions = []
-    for plan in plans:
-        code = machine.Code(llvm.emit(plan, [*template.buffers, *partials], machine.vector_bytes()))
-        functions.append(NativeFunction(code, code.address("kernel"), plan.tasks))
-    on_stack = (k for k, buffer in enumerate(template.buffers) if buffer in plans[0].local)
+    for phase in phases:
+        source = llvm.emit(phase, [*template.buffers, *partials], machine.vector_bytes())
+        code = machine.Code(source)
+        functions.append(NativeFunction(code, code.address("kernel"), phase.tasks))
+    on_stack = (k for k, buffer in enumerate(template.buffers) if buffer in phases[0].local)
     return Routine(functions, partials, frozenset(on_stack))

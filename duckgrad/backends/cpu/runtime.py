@@ -1,4 +1,7 @@
-"""Calling kernels: tables of calls that run natively, and the threads that share their tasks."""
+"""Running native functions: tables of calls, and the threads that share their tasks.
+
+The native side of this is in `runtime.ll`.
+"""
 
 import contextvars
 import ctypes
@@ -13,8 +16,10 @@ from duckgrad.backends.cpu import machine, threads
 
 _code = machine.Code(Path(__file__).with_suffix(".ll").read_text(), effort=0)
 
-#: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released.
+#: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released, and returns
+#: whether it raised any flag.
 enter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
+#: The address of the native function that runs a table round after round.
 REPEAT = _code.address("repeat")
 _work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_code.address("work"))
 _code.engine.detach()  # workers are still in this code when the interpreter shuts down
@@ -25,13 +30,14 @@ _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 
 _WORKERS = 32  # the word of `%Pool` that counts them
 _MOST_WORKERS = 127
+#: The memory of `%Pool`, through which threads share a job.
 pool = np.zeros(_WORKERS + 1 + 2 * _MOST_WORKERS, np.int64)
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))  # for the same reason as the code
 _started = False
 
 
 def start_workers() -> None:
-    """Make sure that there are threads to share tasks with."""
+    """Start the threads that share tasks, unless they are running already."""
     global _started
     if _started:
         return
@@ -47,6 +53,7 @@ def start_workers() -> None:
 
 
 def _forget_workers() -> None:
+    """Reset the pool in the child of a fork, which has none of its parent's threads."""
     global _started
     pool[:], _started = 0, False
 
@@ -55,7 +62,11 @@ os.register_at_fork(after_in_child=_forget_workers)
 
 
 class Table:
-    """Calls of kernels on `arrays` bases, of which the first starts with `flags` bytes of flags."""
+    """A list of native calls, laid out as the words that `runtime.ll` reads.
+
+    Each call is the address of a function, its number of tasks and its arguments. The table runs on
+    `arrays` bases, of which the first is the arena and starts with `flags` bytes of flags.
+    """
 
     def __init__(
         self, calls: Sequence[tuple[int, int, Sequence[int]]], arrays: int, flags: int
@@ -71,8 +82,8 @@ class Table:
         for function, tasks, arguments in calls:
             words += (function, tasks, len(arguments), *arguments)
         self._words = np.array(words, np.int64)
-        self.header = self._words.ctypes.data
-        self.calls = self.header + 4 * self._words.itemsize
+        self.header = self._words.ctypes.data  # the address that `enter` takes
+        self.calls = self.header + 4 * self._words.itemsize  # the address that `REPEAT` takes
 
 
 #: The Python function of each job that `share` is running, by its `id`.

@@ -1,10 +1,11 @@
-"""NumPy's own ufuncs on large arrays, shared among threads and into pooled memory.
+"""Running NumPy's own ufuncs on large arrays, shared among threads and into pooled memory.
 
 The elements are exactly those of the plain call.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -40,8 +41,9 @@ def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) ->
         )
         ufunc(*[arg[key] if arg.shape else arg for arg in args], out=out[key])
 
+    heeded: dict[str, Literal["ignore", "call"]]
     heeded = {kind: "ignore" if how == "ignore" else "call" for kind, how in np.geterr().items()}
-    with np.errstate(call=lambda kind, _: errors.append(kind), **heeded):  # type: ignore[arg-type]
+    with np.errstate(call=lambda kind, _: errors.append(kind), **heeded):
         if shape[-1] >= _ROW:  # NumPy copies strided rows that are shorter than its buffer
             np.setbufsize(_ROW)
         runtime.share(run, count)

@@ -6,7 +6,7 @@ from functools import cache
 
 @cache
 def count() -> int:
-    """The CPUs that this process may run on, or `OMP_NUM_THREADS` if that is fewer."""
+    """Return how many CPUs this process may run on, or `OMP_NUM_THREADS` if that is fewer."""
     affinity = getattr(os, "sched_getaffinity", None)
     available = len(affinity(0)) if affinity else os.cpu_count() or 1
     wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()

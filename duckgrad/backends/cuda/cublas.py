@@ -2,14 +2,13 @@
 
 import ctypes
 from ctypes import byref, c_double, c_float, c_int, c_longlong, c_void_p
-from typing import Any
 
 from duckgrad.backends.gpu.blas import Product
 from duckgrad.errors import DeviceError
 
 
-def library() -> Any:
-    """cuBLAS, or None if it is not installed."""
+def library() -> ctypes.CDLL | None:
+    """Load cuBLAS, or return None if it is not installed."""
     from cuda import pathfinder
 
     try:
@@ -24,13 +23,18 @@ def _check(status: int) -> None:
 
 
 class Cublas:
-    def __init__(self, library: Any, stream: int) -> None:
+    """A cuBLAS handle whose work goes through one stream."""
+
+    def __init__(self, library: ctypes.CDLL, stream: int) -> None:
         self._library, self._handle = library, c_void_p()
         _check(library.cublasCreate_v2(byref(self._handle)))
         _check(library.cublasSetStream_v2(self._handle, c_void_p(stream)))
 
     def multiply(self, product: Product, left: int, right: int, out: int) -> None:
-        """cuBLAS reads a row-major matrix as its transpose, so it is asked for Cᵀ = Bᵀ Aᵀ."""
+        """Start `product` on the matrices at the device addresses `left`, `right` and `out`.
+
+        cuBLAS reads a row-major matrix as its transpose, so it is asked for Cᵀ = Bᵀ Aᵀ.
+        """
         dtype, count, rows, columns, terms, a, b = product
         letter, number = ("S", c_float) if dtype.itemsize == 4 else ("D", c_double)
         status = getattr(self._library, f"cublas{letter}gemmStridedBatched")(

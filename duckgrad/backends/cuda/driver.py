@@ -1,4 +1,4 @@
-"""The CUDA backend. All its work goes through one stream, and only a download waits."""
+"""The CUDA driver. All its work goes through one stream, and only a download waits."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,13 +17,18 @@ _BLOCK = 256  # the launch bound that the dialect declares
 _MOST_BLOCKS = 1 << 16
 
 
-def translated(core: Any, source: str, arch: str, **options: Any) -> Any:
-    """`source` through NVRTC, which needs no GPU. Products are rounded, as NumPy's are."""
+def translated(core: Any, source: str, arch: str, **options: object) -> Any:
+    """Compile `source` for `arch` with NVRTC, which needs no GPU. `core` is `cuda.core`.
+
+    Multiplies are not fused with adds, so that products are rounded as NumPy's are.
+    """
     chosen = core.ProgramOptions(arch=arch, std="c++17", fma=False, **options)
     return core.Program(source, "c++", chosen).compile("cubin")
 
 
 class CudaDriver:
+    """Drives the first NVIDIA GPU through cuda.core, and uses cuBLAS if that is installed."""
+
     dialect = CUDA
     dtypes = SUPPORTED
     most_buffers = 256  # a kernel's arguments may take 4 KB
@@ -44,11 +49,15 @@ class CudaDriver:
         self.description = f"{self._device.name}, sm_{self._device.arch}"
 
     def _current(self) -> Any:
-        """The stream. A context is current for one thread only, and any thread may call."""
+        """Make the device current in this thread, and return the stream.
+
+        A context is current for one thread only, and any thread may call.
+        """
         self._device.set_current()
         return self._stream
 
     def _check(self, result: Sequence[Any]) -> None:
+        """Raise if the `result` of a call of CUDA's own API reports an error."""
         if result[0] != self._driver.CUresult.CUDA_SUCCESS:
             raise DeviceError(result[0].name)
 
@@ -57,7 +66,7 @@ class CudaDriver:
         return self._device.allocate(nbytes, stream=self._current())
 
     def upload(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
-        # Pageable memory is staged before the call returns, so `data` may then change.
+        # Pageable memory is copied aside before the call returns, so `data` may then change.
         ends = int(memory.handle) + start, data.ctypes.data
         self._check(self._driver.cuMemcpyHtoDAsync(*ends, data.size, self._current().handle))
 
@@ -86,7 +95,8 @@ class CudaDriver:
     def multiply(self, product: Product, homes: Sequence[tuple[Any, int]]) -> None:
         self._current()
         addresses = (int(memory.handle) + start for memory, start in homes)
-        self._cublas.multiply(product, *addresses)  # type: ignore[union-attr]
+        assert self._cublas is not None
+        self._cublas.multiply(product, *addresses)
 
     def wait(self) -> None:
         self._current().sync()

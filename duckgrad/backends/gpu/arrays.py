@@ -60,6 +60,7 @@ class DeviceArray(PayloadBox):
         return found
 
     def _downloaded(self) -> NDArray[Any]:
+        """Copy the memory that the array spans to the host, and view the array in that copy."""
         start, geometry = self.split()
         stretch = self.memory.device.read(self.memory, start, geometry.span[1], self.dtype)
         return regions.strided(stretch, geometry)
@@ -70,7 +71,10 @@ _HOST_COPIES = WeakKeyDictionary()
 
 
 def host_copies(observer: Observer) -> WeakKeyDictionary[DeviceArray, HostArray]:
-    """Return the one host copy of each array, since an observer knows an array by its identity."""
+    """Return the host copies that `observer` has seen, by the array that each is a copy of.
+
+    An array must have only one, since an observer knows an array by its identity.
+    """
     return _HOST_COPIES.setdefault(observer, WeakKeyDictionary())
 
 

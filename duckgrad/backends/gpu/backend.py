@@ -34,7 +34,7 @@ class GpuBackend:
         return eager.evaluate(self.device, primitive, args, params)
 
     def backward(self, seeds: Sequence[tuple[Node, Array]], free: bool) -> None:
-        """A backward pass on a GPU goes node by node."""
+        """Return None, since a backward pass on a GPU goes node by node."""
 
     def program(self, graph: Graph) -> Program:
         return DeviceProgram(graph, self.device)

@@ -1,4 +1,4 @@
-"""A stack of matrix products in the terms of a BLAS, for a backend that has one."""
+"""A stack of matrix products in the terms of a BLAS, for a driver that has one."""
 
 import math
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from duckgrad.geometry import Geometry
 
 
 class Factor(NamedTuple):
+    """How the matrices of one operand of a product lie in memory."""
+
     transposed: bool  # its columns are contiguous, rather than its rows
     leading: int  # elements from one of those to the next
     step: int  # elements from one matrix to the next
 
 
 class Product(NamedTuple):
-    """Its result is in C order."""
+    """A stack of products of `rows` × `terms` by `terms` × `columns`, with a result in C order."""
 
     dtype: DType
     matrices: int
@@ -26,6 +28,7 @@ class Product(NamedTuple):
 
 
 def _factor(geometry: Geometry, stack: Shape) -> Factor | None:
+    """Describe an operand that is broadcast to `stack`, or return None if a BLAS cannot read it."""
     rows, columns = geometry.shape[-2:]
     flat = geometry.broadcast((*stack, rows, columns)).reshape((math.prod(stack), rows, columns))
     if flat is None or flat.strides[0] < 0:
@@ -37,7 +40,7 @@ def _factor(geometry: Geometry, stack: Shape) -> Factor | None:
 
 
 def described(a: Geometry, b: Geometry, shape: Shape, dtype: DType) -> Product | None:
-    """The product of `a` and `b`, whose result has `shape`, or None if a BLAS cannot take it."""
+    """Describe ``a @ b``, whose result has `shape`, or return None if a BLAS cannot take it."""
     sizes = math.prod(shape[:-2]), *shape[-2:], a.shape[-1]
     if dtype.char not in "fd" or not all(0 < n < 2**31 for n in sizes):
         return None

@@ -1,4 +1,4 @@
-"""An open device: its driver, with a pool of memory, a cache of kernels and clear errors."""
+"""An open device: its driver, with a pool of memory, a cache of functions and clear errors."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 #: Memory that is dropped is kept for reuse, up to this many bytes.
 _POOL_BYTES = 1 << 30
-_MOST_KERNELS = 4096
+_MOST_FUNCTIONS = 4096
 
 
 class OutOfMemoryError(DeviceError, MemoryError):
@@ -41,15 +41,21 @@ class Memory:
 
 
 class Device:
+    """Makes all the calls of one driver, one at a time, and reuses memory and compiled code."""
+
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.driver = name, driver
-        self.launches = 0
-        self.function = lru_cache(_MOST_KERNELS)(self._compile)
+        self.launches = 0  # how many there have been, counting calls of the BLAS
+        self.function = lru_cache(_MOST_FUNCTIONS)(self._compile)
         self._lock = threading.RLock()
         self._pool: defaultdict[int, list[Any]] = defaultdict(list)
         self._room = _POOL_BYTES
 
     def _call(self, action: str, method: Callable[..., T], *args: object) -> T:
+        """Call a method of the driver under the lock.
+
+        Any error but `MemoryError` becomes a `DeviceError` that says which `action` failed.
+        """
         try:
             with self._lock:
                 return method(*args)
@@ -59,6 +65,10 @@ class Device:
             raise DeviceError(f"The device {self.name!r} failed to {action}: {error}") from error
 
     def allocate(self, nbytes: int) -> Memory:
+        """Return at least `nbytes` of memory, from the pool if it has a block of that size.
+
+        If the driver has no room, the pool is emptied and the driver is asked once more.
+        """
         grain = max(256, 1 << nbytes.bit_length() >> 4)  # few sizes, which waste at most an eighth
         size = -(-max(nbytes, 1) // grain) * grain
         with self._lock:
@@ -76,6 +86,7 @@ class Device:
         )
 
     def recycle(self, handle: Any, size: int) -> None:
+        """Keep a dropped block for reuse, if the pool has room for it."""
         with self._lock:
             if size <= self._room:
                 self._room -= size
@@ -88,10 +99,12 @@ class Device:
             self._call("copy from the host", self.driver.upload, memory.handle, start, data)
 
     def upload(self, array: NDArray[Any]) -> Memory:
+        """Copy the elements of `array`, in C order, into new memory."""
         self.write(memory := self.allocate(array.nbytes), 0, array)
         return memory
 
     def read(self, memory: Memory, start: int, count: int, dtype: DType) -> NDArray[Any]:
+        """Copy `count` elements from byte `start` of `memory` to the host, as a flat array."""
         array = np.empty(count, dtype)
         if count:
             data = array.view(np.uint8)
@@ -103,10 +116,11 @@ class Device:
         return self._call("compile a kernel", self.driver.compile, text, ENTRY)
 
     def parameters(self, launch: Launch, starts: Sequence[int]) -> Memory:
-        """The first argument of `launch`, when its other arguments start at these bytes."""
+        """Upload the first argument of `launch`, given the bytes at which the others start."""
         return self.upload(np.array([0, *starts, *launch.numbers], np.int64))
 
     def run(self, launch: Launch, memories: Sequence[Memory]) -> None:
+        """Launch on `memories`, first compiling the source if it is not cached."""
         function, handles = self.function(launch.source), [memory.handle for memory in memories]
         self._call("run a kernel", self.driver.launch, function, launch.threads, handles)
         self.launches += 1
@@ -116,7 +130,10 @@ class Device:
         return isinstance(self.driver, Blas) and self._call("load its BLAS", self.driver.has_blas)
 
     def multiply(self, product: Product, homes: Sequence[tuple[Memory, int]]) -> None:
-        """`homes` are the memory and the first byte of each factor, and of the result."""
+        """Run a product through the driver's BLAS.
+
+        `homes` are the memory and the first byte of each factor, and of the result.
+        """
         assert isinstance(self.driver, Blas)
         handles = [(memory.handle, start) for memory, start in homes]
         self._call("multiply matrices", self.driver.multiply, product, handles)

@@ -22,19 +22,25 @@ class Driver(Protocol):
     most_buffers: int  # that one launch may be given
 
     def allocate(self, nbytes: int) -> Any:
-        """Memory of at least one byte, which is freed when it is dropped, or `MemoryError`."""
+        """Return memory of `nbytes`, which is at least 1, or raise `MemoryError`.
+
+        The memory must be freed when the returned object is dropped.
+        """
 
     def upload(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
-        """Copy bytes in. The caller may change `data` as soon as this returns."""
+        """Copy `data` into `memory` from byte `start`. `data` may change once this returns."""
 
     def download(self, memory: Any, start: int, data: NDArray[np.uint8]) -> None:
-        """Fill `data`, once all earlier launches have finished."""
+        """Fill `data` from byte `start` of `memory`, once all earlier launches have finished."""
 
     def compile(self, source: str, name: str) -> Any:
-        """The function `name` of `source`."""
+        """Compile `source`, and return its function `name` in a form that `launch` takes."""
 
     def launch(self, function: Any, threads: int, memories: Sequence[Any]) -> None:
-        """Run about `threads` threads in groups of 32 to 1024; one group if `threads` is 1."""
+        """Run `function` on `memories`, with about `threads` threads in groups of 32 to 1024.
+
+        There must be exactly one group if `threads` is 1.
+        """
 
     def wait(self) -> None:
         """Return when all launches have finished."""

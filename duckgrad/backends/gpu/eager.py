@@ -45,19 +45,21 @@ def evaluate(device: Device, primitive: Primitive, args: Sequence[Value], params
 
 def _returned(out: HostArray, device: Device) -> DeviceArray:
     """Upload a result of the host's, with memory for every element, since it may be written."""
-    placed = upload(np.array(out), device)
+    uploaded = upload(np.array(out), device)
     if (observer := current().observer) is not None:
-        host_copies(observer)[placed] = out
-    return placed
+        host_copies(observer)[uploaded] = out
+    return uploaded
 
 
 def _copy(x: DeviceArray) -> DeviceArray:
+    """Copy `x` into new memory on its device, in C order."""
     found = evaluate(x.memory.device, regions.copy, (x,), {})
     assert type(found) is DeviceArray
     return found
 
 
 def _view(x: DeviceArray, region: Geometry) -> DeviceArray:
+    """Return `region` of `x` as a view: of `x` if strides can say that, else of a copy."""
     if (composed := x.geometry.compose(region)) is None:
         return _view(_copy(x), region)
     return DeviceArray(x.memory, composed, x.dtype)

@@ -1,4 +1,4 @@
-"""Stages bound to a device's memory and launched, and the writes that need no graph."""
+"""Binding stages to a device's memory and launching them, and the writes that need no graph."""
 
 from __future__ import annotations
 
@@ -24,13 +24,17 @@ RESERVED = 2
 
 
 class BoundLaunch:
-    """A launch that keeps its parameters on the device while its buffers start where they did."""
+    """A launch that keeps its parameters on the device, to use again.
+
+    They are uploaded afresh only when a buffer starts at another byte than in the last call.
+    """
 
     def __init__(self, launch: launches.Launch) -> None:
         self.launch = launch
         self._last: tuple[list[int], Memory] | None = None
 
     def __call__(self, scratch: Memory, homes: dict[Buffer, Home]) -> None:
+        """Launch with `scratch` as the arena, and each bound buffer where `homes` says."""
         device, bound = scratch.device, [homes[buffer] for buffer in self.launch.bound]
         starts = [0, *(start for _, start in bound)]
         if (last := self._last) is None or last[0] != starts:
@@ -39,7 +43,11 @@ class BoundLaunch:
 
 
 class LaunchPlan:
-    """Launches and host calls in order. Buffers that are not `apart` lie in one arena."""
+    """Groups stages into launches, in order with the opaque calls between them.
+
+    Buffers that are not `apart` lie in one arena of `nbytes`, at their `offsets`. The `flags` take
+    its first bytes.
+    """
 
     def __init__(
         self,
@@ -79,6 +87,10 @@ class LaunchPlan:
 def _writing(
     device: Device, add: bool, *layouts: tuple[Geometry, DType]
 ) -> tuple[LaunchPlan, list[Buffer]]:
+    """Plan a write in place, and return the plan and a buffer for each of `layouts`.
+
+    The layouts are those of the target, of the new values and, for a scatter, of the addresses.
+    """
     buffers = [Buffer(geometry.span[1], dtype) for geometry, dtype in layouts]
     addresses = [Address(geometry.offset, geometry.strides) for geometry, _ in layouts]
     old, new, *index = map(ir.load, buffers, addresses)

@@ -34,7 +34,7 @@ from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store
 
 
 def kernel_dtypes(device: Device) -> frozenset[DType]:
-    """Complex arithmetic stays with NumPy."""
+    """Return the dtypes that kernels on `device` know. Complex arithmetic stays with NumPy."""
     return frozenset(dtype for dtype in device.driver.dtypes if dtype.kind != "c")
 
 
@@ -67,7 +67,11 @@ def _with_host_constants(graph: Graph) -> Graph:
 
 
 def _within_limit(loop: Loop, apart: Container[Buffer], most: int) -> Iterator[Loop]:
-    """`loop`, after copies into the arena of the buffers that one launch has no room for."""
+    """Yield loops that do what `loop` does, each using at most `most` buffers that are `apart`.
+
+    The buffers that one launch has no room for are first copied into the arena, and read from
+    there.
+    """
     written = {store.buffer for store in loop.stores}
     read = dict.fromkeys(load.data[0] for load in loop.loads)
     only_read = [buffer for buffer in read if buffer not in written]
@@ -92,7 +96,11 @@ def _within_limit(loop: Loop, apart: Container[Buffer], most: int) -> Iterator[L
 
 
 class DeviceProgram(ScheduledProgram):
-    """Host inputs are copied to the device, and the outputs that belong on the host come back."""
+    """A graph compiled for a GPU.
+
+    A call copies any host inputs to the device, and copies back the outputs that belong on the
+    host.
+    """
 
     def __init__(self, graph: Graph, device: Device) -> None:
         self.device = device
@@ -103,18 +111,19 @@ class DeviceProgram(ScheduledProgram):
         used = {buffer for each in self.steps for buffer in each.buffers}
         self._inputs = [(k, b) for k, b in enumerate(lowered.inputs) if b in used]
         self._constants = {b: self._home(v) for b, v in lowered.constants.items() if b in used}
-        self._products: dict[Var, Product] = {}  # the calls that the backend's BLAS takes
-        apart = {*lowered.inputs, *lowered.constants, *(p.buffer for p in lowered.outputs)}
+        self._products: dict[Var, Product] = {}  # the calls that the driver's BLAS takes
+        apart = {*lowered.inputs, *lowered.constants, *(out.buffer for out in lowered.outputs)}
         dialect, steps = device.driver.dialect, list[Stage | Opaque]()
         for step, *_ in self.steps:
             if isinstance(step, Kernel):
                 loops = (each for loop in step.loops for each in _within_limit(loop, apart, most))
                 steps += [stage for loop in loops for stage in parallel.stages(loop, dialect)]
             else:
-                steps += self._routine(step)
+                steps += self._steps_of(step)
         self._plan = LaunchPlan(device, steps, apart, list(lowered.flags))
 
-    def _routine(self, step: Opaque) -> Sequence[Stage | Opaque]:
+    def _steps_of(self, step: Opaque) -> Sequence[Stage | Opaque]:
+        """Return the stages that do an opaque call, or the call itself if BLAS or the host does."""
         call, dialect = step.call, self.device.driver.dialect
         if lowering_of(call.primitive).is_product and self.device.has_blas():
             a, b = (location.geometry for location in step.args)
@@ -129,6 +138,7 @@ class DeviceProgram(ScheduledProgram):
         return [step] if found is None else found
 
     def _home(self, value: Value) -> Home:
+        """Return where `value` lies in C order on the device, copying it there if need be."""
         if type(value) is not DeviceArray:
             return self.device.upload(np.asarray(value)), 0
         if not value.geometry.is_contiguous:
@@ -142,28 +152,31 @@ class DeviceProgram(ScheduledProgram):
         return outputs
 
     def run(self, homes: dict[Buffer, Home]) -> list[Value] | None:
-        """The outputs, given where the inputs are; or None if a check says that they are wrong."""
+        """Compute the outputs from the inputs at `homes`, to which other buffers are added.
+
+        Return None if a failed check says that the outputs would be wrong.
+        """
         device, flags = self.device, self.lowered.flags
         outputs = [
             DeviceArray(device.allocate(b.nbytes), g, b.dtype) for b, g in self.lowered.outputs
         ]
         homes |= self._constants
-        homes |= {p.buffer: (out.memory, 0) for p, out in zip(self.lowered.outputs, outputs)}
+        homes |= {at.buffer: (out.memory, 0) for at, out in zip(self.lowered.outputs, outputs)}
         scratch = device.allocate(self._plan.nbytes)
         device.write(scratch, 0, np.zeros(len(flags), BOOL))
 
         def raised() -> list[Call]:
             states = device.read(scratch, 0, len(flags), BOOL)
-            return [var for var, state in zip(flags.values(), states) if state]
+            return [call for call, state in zip(flags.values(), states) if state]
 
         for step in self._plan.steps:
             if isinstance(step, BoundLaunch):
                 step(scratch, homes)
             elif (product := self._products.get(step.call)) is not None:
                 locations = (*step.args, step.results[0])
-                device.multiply(product, [self._start(p, scratch, homes) for p in locations])
+                device.multiply(product, [self._start(at, scratch, homes) for at in locations])
             elif can_continue(raised()):
-                self._call(step, scratch, homes)
+                self._run_opaque(step, scratch, homes)
             else:
                 return None
         if not can_continue(alerts := raised()):
@@ -173,11 +186,13 @@ class DeviceProgram(ScheduledProgram):
         return [out.peek() if var.device == "cpu" else out for out, var in zip(outputs, wanted)]
 
     def _start(self, location: Location, scratch: Memory, homes: dict[Buffer, Home]) -> Home:
-        """Where the first element of `location` is."""
+        """Return the memory and the byte at which the first element of `location` is."""
         memory, start = homes.get(location.buffer) or (scratch, self._plan.offsets[location.buffer])
         return memory, start + location.geometry.offset * location.buffer.dtype.itemsize
 
-    def _call(self, step: Opaque, scratch: Memory, homes: dict[Buffer, Home]) -> None:
+    def _run_opaque(self, step: Opaque, scratch: Memory, homes: dict[Buffer, Home]) -> None:
+        """Run an opaque call from Python, and write its results to their buffers."""
+
         def array(location: Location) -> DeviceArray:
             (memory, start), dtype = self._start(location, scratch, homes), location.buffer.dtype
             return DeviceArray(

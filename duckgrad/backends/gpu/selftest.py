@@ -15,6 +15,7 @@ class SelfTestError(DeviceError):
 
 
 def _cases(x: Expr, y: Expr) -> dict[str, Expr]:
+    """Return the expressions to test, each under the name that a failure reports."""
     binary = ("multiply", "times", "divide", "less", "less_equal", "equal", "maximum", "minimum")
     return {op: apply(op, x, y) for op in binary} | {
         "isnan": apply("isnan", x),

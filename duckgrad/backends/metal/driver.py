@@ -1,4 +1,4 @@
-"""The Metal backend. Its buffers are shared with the host, and each launch is waited for."""
+"""The Metal driver. Its buffers are shared with the host, and each launch is waited for."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,8 @@ _MOST_THREADS = 1 << 24
 
 
 class MetalDriver:
+    """Drives the Mac's first GPU through metalcompute. It has no double precision."""
+
     dialect = MSL
     dtypes = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "dD")
     most_buffers = 31

@@ -28,6 +28,8 @@ assume = Primitive("assume", _assume, lambda holds: Spec((), BOOL), effect=True)
 
 
 class _Check(Lowering):
+    """A primitive that has no value, and whose statement only raises a flag."""
+
     checks = only_checks = True
 
     def form(self, call: Call) -> Form:
@@ -35,11 +37,15 @@ class _Check(Lowering):
 
 
 class Assume(_Check):
+    """Fails if any element of its argument is false."""
+
     def failure(self, out: Statements, at: Elements, call: Call) -> Expr:
         return ~at.at(call.args[0], at.index)
 
 
 class Alert(_Check):
+    """Fails if any element of its argument is true."""
+
     def failure(self, out: Statements, at: Elements, call: Call) -> Expr:
         return cast(at.at(call.args[0], at.index), BOOL)
 

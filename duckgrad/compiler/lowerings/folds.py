@@ -48,6 +48,8 @@ class Reduction(Lowering):
 
 
 class Sum(Reduction):
+    """A sum over some axes, from which a shared factor may be taken out."""
+
     is_sum = True
 
     def __init__(self) -> None:

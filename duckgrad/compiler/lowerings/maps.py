@@ -69,11 +69,15 @@ def _probed_cost(
 
 
 class Cast(Map):
+    """A conversion to another dtype."""
+
     def expression(self, primitive: Primitive, dtype: DType, args: Sequence[Expr]) -> Expr:
         return expressions.cast(args[0], dtype)
 
 
 class Select(Map):
+    """A choice between two values by a condition, as in `np.where`."""
+
     def expression(self, primitive: Primitive, dtype: DType, args: Sequence[Expr]) -> Expr:
         return expressions.where(*args)
 
@@ -103,6 +107,8 @@ class Times(Map):
 
 
 class Power(Map):
+    """Raises its first argument to the power of its second."""
+
     wants_known_operand = True  # a small whole exponent makes it a product
 
 

@@ -18,6 +18,8 @@ _MOST_PIECES = 8
 
 
 class Copy(Lowering):
+    """A primitive whose result has the elements of its one argument."""
+
     def loops(self, step: Opaque) -> list[Loop]:
         (x,), out = step.args, step.results[0]
         store = Store(out.buffer, out.address, ir.load(x.buffer, x.address))
@@ -32,6 +34,8 @@ class Identity(Copy):
 
 
 class Transfer(Copy):
+    """A copy to another device."""
+
     changes_device = True
 
 
@@ -58,6 +62,8 @@ class Pick(Lowering):
 
 
 class View(Pick):
+    """A region of its argument, whose elements are read or computed where they are used."""
+
     is_view = True
 
     def is_linear(self, call: Call, chosen: Sequence[int]) -> bool:
@@ -81,6 +87,8 @@ class View(Pick):
 
 
 class Gather(Lowering):
+    """Reads its first argument at the addresses that its second gives."""
+
     def form(self, call: Call) -> Form:
         return Form.GATHER if call.args[0].size else Form.OPAQUE
 
@@ -109,6 +117,8 @@ class _Write(Lowering):
 
 
 class Update(_Write):
+    """Writes or adds to a region. A solid block that is most of the array is an expression."""
+
     def is_linear(self, call: Call, chosen: Sequence[int]) -> bool:
         return others_are_zero(call.args, chosen)
 
@@ -154,6 +164,8 @@ def _block(update: Call) -> tuple[tuple[int, ...], list[int | None]] | None:
 
 
 class Scatter(_Write):
+    """Writes or adds values at the addresses that its last argument gives."""
+
     def form(self, call: Call) -> Form:
         return Form.WRITE if call.size else Form.OPAQUE
 
@@ -163,6 +175,8 @@ class Scatter(_Write):
 
 
 class Concatenate(Lowering):
+    """A join along one axis."""
+
     def form(self, call: Call) -> Form:
         return Form.PIECES if len(call.args) <= _MOST_PIECES else Form.WRITE
 

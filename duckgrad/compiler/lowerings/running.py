@@ -20,6 +20,7 @@ def _load(location: Location) -> Expr:
 
 
 def _filling(out: Location, value: Expr, combine: str | None = None) -> Loop:
+    """Return the loop that stores `value` in each element of `out`."""
     return Loop(out.geometry.shape, (Store(out.buffer, out.address, value, combine),))
 
 

@@ -8,6 +8,7 @@ from duckgrad.kernels.ir import Buffer
 
 
 def _room(buffer: Buffer) -> int:
+    """Return the bytes that `buffer` takes in the arena, with its padding."""
     if buffer.nbytes < 64:
         return -(-buffer.nbytes // 16) * 16
     # Large buffers of one size would otherwise meet in the same sets of the cache.
@@ -17,7 +18,11 @@ def _room(buffer: Buffer) -> int:
 def assign_offsets(
     steps: Sequence[Sequence[Buffer]], elsewhere: Container[Buffer], start: int
 ) -> tuple[dict[Buffer, int], int]:
-    """The byte offset, from `start` on, of each buffer that the steps touch, and the total size."""
+    """Give a byte offset in the arena to each buffer that the steps touch.
+
+    Each step is listed as its buffers. Those in `elsewhere` are left out, and so are the first
+    `start` bytes of the arena. Returns the offsets and the size of the arena.
+    """
     last = {buffer: k for k, step in enumerate(steps) for buffer in step if buffer not in elsewhere}
     ending = defaultdict(list)
     for buffer, k in last.items():
@@ -53,6 +58,7 @@ def assign_offsets(
 
 
 def _release(gaps: list[tuple[int, int]], low: int, high: int) -> None:
+    """Add the bytes from `low` to `high` to the sorted `gaps`, joined to any that they touch."""
     k = bisect.bisect(gaps, (low, high))
     if k < len(gaps) and gaps[k][0] == high:
         high = gaps.pop(k)[1]

@@ -23,6 +23,7 @@ _EXPRESSIONS = (Form.MAP, Form.VIEW, Form.GATHER, Form.PIECES)
 
 
 def _form(call: Call, dtypes: Collection[DType]) -> Form:
+    """Return the form of `call`. Only a view may have a dtype that kernels do not know."""
     lowering = lowering_of(call.primitive)
     is_known = call.dtype in dtypes and all(arg.dtype in dtypes for arg in call.args)
     return lowering.form(call) if is_known or lowering.is_view else Form.OPAQUE

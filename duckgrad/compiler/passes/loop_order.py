@@ -13,8 +13,12 @@ _SHORT = 8
 _LARGEST_BODY = 600
 
 
-def nested(loop: Loop, final: bool) -> Loop:
-    """`loop` arranged to run fast. A `final` one has no consumer whose shape it should match."""
+def arranged(loop: Loop, final: bool) -> Loop:
+    """Return `loop` with its axes in memory order, and its short inner axes unrolled.
+
+    A `final` loop has no consumer whose shape it should match, so it is not unrolled if merging its
+    axes gives a long enough inner one.
+    """
     if len(loop.shape) < 2 or loop.size <= TINY or loop.stores[0].index is not None:
         return loop
     views = [Geometry(loop.shape, address.strides) for address in rewrites.addresses(loop)]

@@ -48,6 +48,7 @@ def _element(at: Elements, call: Call, index: Index, bounds: Bounds) -> Expr:
 
 
 def _lower_call(out: Statements, call: Call, form: Form, is_stored: bool) -> None:
+    """Add the steps that one call needs, including those of its check."""
     lowering = lowering_of(call.primitive)
     if form is Form.OPAQUE:
         lowering.lower_opaque(out, call)

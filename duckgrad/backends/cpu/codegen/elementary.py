@@ -7,18 +7,20 @@ with the quotient are exact, with or without a fused multiply-add.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from duckgrad.dtypes import FLOAT64, DType
-from duckgrad.kernels.expressions import Expr, apply, bitcast, cast, constant, make, where
+from duckgrad.kernels.expressions import Expr, ExprLike, apply, bitcast, cast, constant, make, where
 
 #: How far, in units in the last place, these functions may be from the exact result.
 ULPS = 4
 
 
 class _Format(NamedTuple):
+    """The layout of one float dtype, and the constants and coefficients for its precision."""
+
     bits: DType  # the unsigned integer of the same width
     fraction: int  # bits
     bias: int
@@ -67,11 +69,12 @@ _FORMATS = {
 }  # fmt: skip
 
 
-def _fma(*args: Any) -> Expr:
+def _fma(*args: ExprLike) -> Expr:
     return apply("fma", *args)
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Evaluate a polynomial in `x` by Horner's rule. The highest power comes first."""
     total = constant(coefficients[0], x.dtype)
     for coefficient in coefficients[1:]:
         total = _fma(total, x, coefficient)
@@ -79,7 +82,10 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 
 def _reduce(x: Expr, parts: Sequence[float], bias: int = 0) -> tuple[Expr, Expr]:
-    """x = n · Σ parts + r. Gives an integer whose low bits are those of n + bias, and r."""
+    """Split `x` as n · Σ parts + r, where n is the nearest whole number.
+
+    Returns an integer whose low bits are those of n + bias, and r.
+    """
     form = _FORMATS[x.dtype.char]
     magic = 1.5 * 2.0**form.fraction + bias  # adding it rounds to a whole number
     shifted = _fma(x, 1 / math.fsum(parts), magic)
@@ -90,6 +96,7 @@ def _reduce(x: Expr, parts: Sequence[float], bias: int = 0) -> tuple[Expr, Expr]
 
 
 def _at_most(x: Expr, limit: float) -> Expr:
+    """Cap `x` at `limit`."""
     return where(x > limit, limit, x)  # NaN passes
 
 
@@ -105,7 +112,7 @@ def exp(x: Expr) -> Expr:
 
 
 def _expm1(x: Expr) -> Expr:
-    """For |x| up to 80."""
+    """Return exp(x) - 1, for |x| up to 80."""
     form = _FORMATS[x.dtype.char]
     n, r = _reduce(x, form.log_2, form.bias)
     scale = bitcast(n << form.fraction, x.dtype)
@@ -134,7 +141,10 @@ def cosh(x: Expr) -> Expr:
 
 
 def arctan(x: Expr) -> Expr:
-    """The angle is within π/8 of 0, π/4 or π/2, and r is the tangent of the difference."""
+    """Return the arctangent of `x`.
+
+    The angle is within π/8 of 0, π/4 or π/2, and r is the tangent of the difference.
+    """
     size = abs(x)
     low, high = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
     r = where(low, size, where(high, -1, size - 1)) / where(low, 1, where(high, size, size + 1))
@@ -144,7 +154,7 @@ def arctan(x: Expr) -> Expr:
 
 
 def _split(x: Expr) -> tuple[Expr, Expr]:
-    """x = 2^e · m with m between √½ and √2. Gives e and log(m)."""
+    """Split `x` as 2^e · m, with m between √½ and √2, and return e and log(m)."""
     form = _FORMATS[x.dtype.char]
     subnormal = x < 2.0 ** (1 - form.bias)
     bits = bitcast(where(subnormal, x * 2.0**form.fraction, x), form.bits)
@@ -161,11 +171,13 @@ def _split(x: Expr) -> tuple[Expr, Expr]:
 
 
 def _logarithm(x: Expr, usual: Expr) -> Expr:
+    """Return `usual` where `x` is positive and finite, and else what any logarithm gives."""
     unusual = where(x.eq(0), -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), usual, unusual)
 
 
 def _log(x: Expr) -> Expr:
+    """Return the natural logarithm, for a positive and finite `x`."""
     (e, log_m), (high, low) = _split(x), _FORMATS[x.dtype.char].log_2
     return _fma(e, high, _fma(e, low, log_m))
 
@@ -186,6 +198,7 @@ def log1p(x: Expr) -> Expr:
 
 
 def _circular(x: Expr, name: str) -> Expr:
+    """Return the "sin" or the "cos" of `x`. A very large angle goes to the library."""
     form = _FORMATS[x.dtype.char]
     quadrant, r = _reduce(x, form.half_pi)
     sine = r * _polynomial(r * r, (*form.sin, 1))
@@ -198,6 +211,7 @@ def _circular(x: Expr, name: str) -> Expr:
     return make("rarely", (abs(x) > form.largest_angle, found, x), x.dtype, name)
 
 
+#: The expansion of each function of one argument that has one.
 INLINE: dict[str, Callable[[Expr], Expr]] = {
     **{function.__name__: function for function in (exp, expm1, log, log2, log1p)},
     **{function.__name__: function for function in (sinh, cosh, tanh, arctan)},
@@ -207,14 +221,17 @@ INLINE: dict[str, Callable[[Expr], Expr]] = {
 
 
 def _single_power(x: Expr, y: Expr) -> Expr:
-    """In double precision, exp(y log x) has bits to spare for a single-precision result."""
+    """Return ``x ** y`` in single precision, with the special cases left to the library.
+
+    In double precision, exp(y log x) has bits to spare for a single-precision result.
+    """
     found = cast(exp(cast(y, FLOAT64) * _log(cast(x, FLOAT64))), x.dtype)
     usual = (x > 0) & (x < math.inf) & (abs(y) < math.inf)
     return make("rarely", (~usual, found, x, y), x.dtype, "power")
 
 
 def expanded(expr: Expr) -> Expr:
-    """A rule for `rewrite` that puts these functions in line."""
+    """Replace an elementary function by its expansion, if it has one. A rule for `rewrite`."""
     if expr.op == "power" and expr.dtype.char == "f":
         return _single_power(*expr.args)
     return INLINE[expr.op](*expr.args) if expr.op in INLINE else expr

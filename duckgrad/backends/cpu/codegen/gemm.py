@@ -6,13 +6,14 @@ axis it copies panels of the operands side by side, and holds a small tile in ve
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from duckgrad.backends.cpu.codegen.entries import KernelFunction
-from duckgrad.backends.cpu.codegen.instructions import Operand, literal, type_of
+from duckgrad.backends.cpu.codegen.entries import EntryFunction
+from duckgrad.backends.cpu.codegen.instructions import Integer, Operand, literal, type_of
 from duckgrad.dtypes import BOOL, DType
 
-#: The words that follow the pointers to `a`, `b` and the result. Strides count elements.
+#: The words that follow the pointers to `a`, `b` and the result. Strides count elements. The
+#: matrices lie along a major and a minor axis, and "minor" is the length of the second.
 ARGUMENTS = (
     "zero_wins", "m", "n", "k", "block_rows", "block_columns", "row_blocks", "column_blocks",
     "a_row", "a_inner", "b_inner", "b_column", "minor", "a_major", "a_minor", "b_major", "b_minor",
@@ -22,11 +23,15 @@ MOST_ROWS = 192  # of a block: their stretch of `a` stays in the second-level ca
 
 
 def tile_shape(dtype: DType, vector_bytes: int) -> tuple[int, int]:
-    """As many rows of two vectors as leave registers for the operands."""
+    """Return the rows and columns of a tile of the result.
+
+    A row is two vectors, and there are as many rows as leave registers for the operands.
+    """
     return 12 if vector_bytes == 64 else 6, 2 * vector_bytes // dtype.itemsize
 
 
 def emit(dtype: DType, vector_bytes: int) -> str:
+    """Return the LLVM module that multiplies matrices of `dtype`."""
     code = _Gemm(dtype, vector_bytes)
     code.run()
     return code.module(vector_bytes)
@@ -40,7 +45,9 @@ class Rows(NamedTuple):
     step: str
 
 
-class _Gemm(KernelFunction):
+class _Gemm(EntryFunction):
+    """Writes the function that computes one block of ``c = a @ b``."""
+
     def __init__(self, dtype: DType, vector_bytes: int) -> None:
         super().__init__()
         self.dtype = dtype
@@ -53,7 +60,8 @@ class _Gemm(KernelFunction):
         self.given = {name: self.word(6 + k).name for k, name in enumerate(ARGUMENTS)}
         self.zero_wins = self.equal((self.given["zero_wins"], 1))
 
-    def at(self, pointer: str, *terms: tuple[Any, Any]) -> str:
+    def at(self, pointer: str, *terms: tuple[Integer, Integer]) -> str:
+        """Emit `pointer` moved by ``index * stride`` elements for each pair in `terms`."""
         for index, stride in terms:
             pointer = self.shifted(pointer, self.dtype, self.integer("mul", index, stride))
         return pointer
@@ -66,14 +74,21 @@ class _Gemm(KernelFunction):
         self.lines.append(f"store {value}, ptr {pointer}, align {self.dtype.itemsize}")
 
     def prefetch(self, pointer: str) -> None:
-        """A panel takes one cache line from each of many rows, which hardware does not foresee."""
+        """Emit a prefetch of the cache line at `pointer`.
+
+        A panel takes one cache line from each of many rows, which hardware does not foresee.
+        """
         self.declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
         self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
 
-    def each(self, count: Any, step: int, body: Callable[[Any], Any]) -> None:
+    def each(self, count: Integer, step: int, body: Callable[[Integer], object]) -> None:
+        """Emit ``for i in range(0, count, step): body(i)``."""
         self.loop(0, count, step, (), lambda i, _: (body(i), ())[1])
 
-    def either(self, test: str, then: Callable[[], Any], otherwise: Callable[[], Any]) -> None:
+    def either(
+        self, test: str, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        """Emit a branch on the `i1` named `test`. `then` and `otherwise` emit its two sides."""
         labels, after = (self.fresh(), self.fresh()), self.fresh()
         self.lines.append(f"br i1 {test}, label %{labels[0]}, label %{labels[1]}")
         for label, branch in zip(labels, (then, otherwise)):
@@ -82,14 +97,17 @@ class _Gemm(KernelFunction):
             self.lines.append(f"br label %{after}")
         self.start(after)
 
-    def equal(self, *pairs: tuple[Any, Any]) -> str:
+    def equal(self, *pairs: tuple[Integer, Integer]) -> str:
+        """Emit the test that each of one or two pairs of integers is equal, and return its name."""
         tests = [self.emit(f"icmp eq i64 {x}, {y}").name for x, y in pairs]
         return tests[0] if len(tests) == 1 else self.emit(f"and i1 {tests[0]}, {tests[1]}").name
 
-    def left(self, total: Any, used: Any, most: Any) -> Any:
+    def left(self, total: Integer, used: Integer, most: Integer) -> Integer:
+        """Emit ``min(total - used, most)``: the length of a piece that may be cut short."""
         return self.integer("smin", self.integer("sub", total, used), most)
 
     def run(self) -> None:
+        """Emit one task: find its matrix and its block, and multiply stretch by stretch."""
         g, rest, digits = self.given, "%task", []
         for radix in ("column_blocks", "row_blocks", "minor"):
             digits.append(self.emit(f"urem i64 {rest}, {g[radix]}").name)
@@ -106,7 +124,7 @@ class _Gemm(KernelFunction):
         height = self.left(g["m"], row, g["block_rows"])
         width = self.left(g["n"], column, g["block_columns"])
 
-        def stretch(k: Any) -> None:
+        def stretch(k: Integer) -> None:
             parts = self.at(a, (k, g["a_inner"])), self.at(b, (k, g["b_inner"]))
             depth = self.left(g["k"], k, self.depth)
             self.multiply(*parts, c, height, width, depth, self.equal((k, 0)))
@@ -114,29 +132,33 @@ class _Gemm(KernelFunction):
         self.each(g["k"], self.depth, stretch)
 
     def multiply(
-        self, a: str, b: str, c: str, height: Any, width: Any, depth: Any, first: str
+        self, a: str, b: str, c: str, height: Integer, width: Integer, depth: Integer, first: str
     ) -> None:
-        """One stretch of the inner axis, for one block of the result."""
+        """Emit the product over one stretch of the inner axis, for one block of the result.
+
+        The block at `c` is `height` by `width`, and the stretch has `depth` terms. The `i1` named
+        `first` says whether to overwrite the block rather than add to it.
+        """
         g = self.given
         in_place = self.equal((g["a_inner"], 1))  # rows of `a` that are dense need no copy
 
-        def chosen(kind: str, dense: Any, packed: Any) -> str:
+        def chosen(kind: str, dense: Integer, packed: Integer) -> str:
             return self.emit(f"select i1 {in_place}, {kind} {dense}, {kind} {packed}").name
 
-        def places(i: Any) -> tuple[str, str]:
+        def row_starts(i: Integer) -> tuple[str, str]:
             return self.at(a, (i, g["a_row"])), self.at(self.packed_a, (i, self.depth))
 
-        def pack_rows(i: Any) -> None:
+        def pack_rows(i: Integer) -> None:
             count = self.left(height, i, self.rows)
-            self.pack(*places(i), g["a_row"], g["a_inner"], count, self.rows, depth)
+            self.pack(*row_starts(i), g["a_row"], g["a_inner"], count, self.rows, depth)
 
-        def panel(j: Any) -> None:
+        def panel(j: Integer) -> None:
             columns, source = self.left(width, j, self.columns), self.at(b, (j, g["b_column"]))
             steps = g["b_column"], g["b_inner"]
             self.pack(source, self.packed_b, *steps, columns, self.columns, depth)
 
-            def tile(i: Any) -> None:
-                rows = Rows(chosen("ptr", *places(i)), apart, step)
+            def tile(i: Integer) -> None:
+                rows = Rows(chosen("ptr", *row_starts(i)), apart, step)
                 corner = self.at(c, (i, g["n"]), (j, 1))
                 self.tile(rows, depth, corner, self.left(height, i, self.rows), columns, first)
 
@@ -147,15 +169,26 @@ class _Gemm(KernelFunction):
         self.each(width, self.columns, panel)
 
     def pack(
-        self, source: str, target: str, across: Any, along: Any, count: Any, width: int, depth: Any
+        self,
+        source: str,
+        target: str,
+        across: Integer,
+        along: Integer,
+        count: Integer,
+        width: int,
+        depth: Integer,
     ) -> None:
-        """Copy `depth` groups of `width` elements. Past `count`, the last one is repeated."""
+        """Emit a copy of `depth` groups of `width` elements, side by side at `target`.
 
-        def dense(k: Any) -> None:
+        In `source`, the groups are `along` apart and their elements `across` apart. Only `count`
+        elements of a group exist, and the last of them is repeated to fill it.
+        """
+
+        def dense(k: Integer) -> None:
             self.prefetch(self.at(source, (k, along), (2 * width, 1)))
             self.store(self.load(self.at(source, (k, along)), width), self.at(target, (k, width)))
 
-        def strided(j: Any) -> None:
+        def strided(j: Integer) -> None:
             line = self.at(source, (self.integer("smin", j, self.integer("sub", count, 1)), across))
             self.each(
                 depth,
@@ -171,10 +204,15 @@ class _Gemm(KernelFunction):
             lambda: self.each(width, 1, strided),
         )
 
-    def sums(self, lines: Sequence[str], step: Any, depth: Any, careful: bool) -> Sequence[Operand]:
-        """The products of rows of `a` with the panel of `b`; if `careful`, under the zero rule."""
+    def sums(
+        self, lines: Sequence[str], step: Integer, depth: Integer, careful: bool
+    ) -> Sequence[Operand]:
+        """Emit the products of rows of `a` with the panel of `b`, and return a vector for each.
 
-        def term(k: Any, totals: Sequence[Operand]) -> list[Operand]:
+        The rows start at `lines`. If `careful`, the products follow the zero rule.
+        """
+
+        def term(k: Integer, totals: Sequence[Operand]) -> list[Operand]:
             b = self.load(self.at(self.packed_b, (k, self.columns)), self.columns)
             offset, found = self.integer("mul", k, step), []
             for line, total in zip(lines, totals):
@@ -187,8 +225,14 @@ class _Gemm(KernelFunction):
 
         return self.loop(0, depth, 1, [literal(0, self.dtype, self.columns)] * len(lines), term)
 
-    def tile(self, a: Rows, depth: Any, c: str, rows: Any, columns: Any, first: str) -> None:
-        """Store or add one tile of the result. Rows and columns past its edge are dropped."""
+    def tile(
+        self, a: Rows, depth: Integer, c: str, rows: Integer, columns: Integer, first: str
+    ) -> None:
+        """Emit one tile of the result, and store it at `c` or, unless `first`, add it there.
+
+        Only `rows` by `columns` of it lie inside the result, and the rest is dropped. Under the
+        zero rule, a row that holds a NaN is computed again with care.
+        """
         last = self.integer("sub", rows, 1)
         lines = [
             self.at(a.start, (self.integer("smin", r, last), a.apart)) for r in range(self.rows)
@@ -200,11 +244,12 @@ class _Gemm(KernelFunction):
 
         def add(source: str, target: str, lanes: int) -> None:
             found = self.load(source, lanes)
-            earlier = self.emit(f"select i1 {first}, ptr {source}, ptr {target}").name  # no miss
+            # The first stretch needs nothing from `target`, so it avoids that cache miss.
+            earlier = self.emit(f"select i1 {first}, ptr {source}, ptr {target}").name
             added = self.operation("add", self.load(earlier, lanes), found)
             self.store(self.select(Operand(first, BOOL), found, added), target)
 
-        def row(r: Any) -> None:
+        def row(r: Integer) -> None:
             source, target = (
                 self.at(self.results, (r, self.columns)),
                 self.at(c, (r, self.given["n"])),
@@ -214,7 +259,7 @@ class _Gemm(KernelFunction):
                 (total,) = self.sums([self.at(a.start, (r, a.apart))], a.step, depth, True)
                 self.store(total, source)
 
-            def one(j: Any) -> None:
+            def one(j: Integer) -> None:
                 add(self.at(source, (j, 1)), self.at(target, (j, 1)), 1)
 
             gaps = self.any(self.operation("isnan", self.load(source, self.columns)))

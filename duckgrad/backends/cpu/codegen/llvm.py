@@ -5,11 +5,10 @@ The text is already vectorised and hoisted, so it needs LLVM's code generator bu
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from duckgrad.backends.cpu.codegen import elementary
-from duckgrad.backends.cpu.codegen.entries import KernelFunction, in_memory
-from duckgrad.backends.cpu.codegen.instructions import Operand, literal, type_of
+from duckgrad.backends.cpu.codegen.entries import EntryFunction, in_memory
+from duckgrad.backends.cpu.codegen.instructions import Integer, Operand, literal, type_of
 from duckgrad.backends.cpu.codegen.tiling import Nest, Tiling
 from duckgrad.dtypes import BOOL, FLOAT64, DType
 from duckgrad.kernels import ir, rewrites
@@ -23,9 +22,9 @@ _BLOCK = 32
 _Totals = dict[int, Operand]
 
 
-def emit(plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
-    """The module for one stage of a kernel whose arguments are `buffers`, in that order."""
-    code = _Emitter(plan, buffers, vector_bytes)
+def emit(phase: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
+    """Return the LLVM module for one phase of a kernel, whose arguments are `buffers` in order."""
+    code = _Emitter(phase, buffers, vector_bytes)
     code.run()
     return code.module(vector_bytes)
 
@@ -35,49 +34,58 @@ def _is_sum(store: Store) -> bool:
     return store.combine == "add" and store.index is None and store.value.dtype.kind == "f"
 
 
-class _Emitter(KernelFunction):
-    def __init__(self, plan: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
+class _Emitter(EntryFunction):
+    """Writes the function for one phase: its tiles, and the outer axes of each loop."""
+
+    def __init__(self, phase: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
         super().__init__()
-        self.plan, self.vector_bytes = plan, vector_bytes
+        self.phase, self.vector_bytes = phase, vector_bytes
         self.slots = {buffer: k for k, buffer in enumerate(buffers)}
-        self.moved: dict[Buffer, str] = {}  # those that are on the stack, or differ by task
+        self.moved: dict[Buffer, str] = {}  # pointers to those on the stack, or that differ by task
         self.expansions: dict[Expr, Expr] = {}
 
     def base(self, buffer: Buffer) -> str:
+        """Return the pointer from which the addresses in `buffer` count."""
         return self.moved.get(buffer) or self.pointer(self.slots[buffer])
 
     def run(self) -> None:
-        plan = self.plan
+        """Emit all that one task does: the setup, and then every nest on each tile of its share."""
+        phase = self.phase
         stack = {
             buffer: self.emit(
                 f"alloca {type_of(in_memory(buffer.dtype))}, i64 {size}, align 64"
             ).name
-            for buffer, (size, _) in plan.local.items()
+            for buffer, (size, _) in phase.local.items()
         }
-        task = "%task" if plan.tasks > 1 else 0
-        for buffer, size in plan.partials.items():
+        task = "%task" if phase.tasks > 1 else 0
+        for buffer, size in phase.partials.items():
             whole, own = self.base(buffer), self.integer("mul", task, size)
             self.moved[buffer] = self.shifted(whole, buffer.dtype, own)
-        for nest in plan.setup:
+        for nest in phase.setup:
             self.nest(nest, 0, 0)
-        first = self.integer("mul", task, plan.share)
-        last = self.integer("smin", self.integer("add", first, plan.share), plan.extent)
+        first = self.integer("mul", task, phase.share)
+        last = self.integer("smin", self.integer("add", first, phase.share), phase.extent)
 
-        def tile(low: Any, _: Any) -> Sequence[Operand]:
-            for buffer, (_, stride) in plan.local.items():
+        def tile(low: Integer, _: object) -> Sequence[Operand]:
+            for buffer, (_, stride) in phase.local.items():
                 back = self.integer("mul", low, -stride) if stride else 0
                 self.moved[buffer] = self.shifted(stack[buffer], buffer.dtype, back)
-            high = self.integer("smin", self.integer("add", low, plan.tile), last)
-            for nest in plan.nests:
+            high = self.integer("smin", self.integer("add", low, phase.tile), last)
+            for nest in phase.nests:
                 self.nest(nest, low, high)
             return ()
 
-        if plan.tile == plan.share:
+        if phase.tile == phase.share:
             tile(first, ())
         else:
-            self.loop(first, last, plan.tile, (), tile)
+            self.loop(first, last, phase.tile, (), tile)
 
-    def nest(self, nest: Nest, low: Any, high: Any) -> None:
+    def nest(self, nest: Nest, low: Integer, high: Integer) -> None:
+        """Emit one loop. Its split axis, if it has one, runs only from `low` to `high`.
+
+        Float sums over outer axes are carried in double precision, and in blocks if the axis is
+        long.
+        """
         loop, split = nest
         if not loop.shape:
             stores = ir.readdress(loop.stores, lambda a: a._replace(strides=(0,)), ir.within)
@@ -92,14 +100,15 @@ class _Emitter(KernelFunction):
 
         sums = [k for k, store in enumerate(loop.stores) if _is_sum(store)]
 
-        def finish(totals: _Totals, indices: tuple[Any, ...]) -> None:
+        def finish(totals: _Totals, indices: tuple[Integer, ...]) -> None:
+            """Emit the stores of reductions whose totals are complete."""
             for k, total in totals.items():
                 store = loop.stores[k]
-                accumulates = store.buffer in self.plan.accumulated
+                accumulates = store.buffer in self.phase.accumulated
                 _Row(self, bases, indices).write(store, total, 0, accumulates)
 
-        def outer(indices: tuple[Any, ...]) -> _Totals:
-            """Run the remaining axes, and return the totals over all of them."""
+        def outer(indices: tuple[Integer, ...]) -> _Totals:
+            """Emit the axes after those at `indices`, and return the totals over all of them."""
             axis = len(indices)
             if axis == len(loop.shape) - 1:
                 tile = (low, high) if axis == split else None
@@ -111,18 +120,18 @@ class _Emitter(KernelFunction):
                 wide = [self.cast(part, FLOAT64) for part in parts]
                 return [self.operation("add", *pair) for pair in zip(totals, wide)]
 
-            def step(i: Any, totals: Sequence[Operand]) -> list[Operand]:
+            def step(i: Integer, totals: Sequence[Operand]) -> list[Operand]:
                 inner = outer((*indices, i))
                 parts = [inner.pop(k) for k in carried]
                 finish(inner, (*indices, i))
                 return added(totals, parts)
 
-            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+            def block(first: Integer, totals: Sequence[Operand]) -> list[Operand]:
                 last = self.integer("smin", self.integer("add", first, rows), bounds[1])
                 return added(totals, self.loop(first, last, 1, zeros, step))
 
             bounds = (low, high) if axis == split else (0, loop.shape[axis])
-            rows = math.isqrt(self.plan.tile if axis == split else loop.shape[axis])
+            rows = math.isqrt(self.phase.tile if axis == split else loop.shape[axis])
             pace, body = (rows, block) if carried and rows > 8 else (1, step)
             return dict(zip(carried, self.loop(bounds[0], bounds[1], pace, zeros, body)))
 
@@ -130,20 +139,29 @@ class _Emitter(KernelFunction):
 
 
 class _Row:
-    """The innermost axis of a loop, at fixed outer `indices`."""
+    """Writes the vectorised innermost axis of a loop, at fixed outer `indices`."""
 
-    def __init__(self, code: _Emitter, bases: dict[Buffer, str], indices: Sequence[Any]) -> None:
+    def __init__(
+        self, code: _Emitter, bases: dict[Buffer, str], indices: Sequence[Integer]
+    ) -> None:
         self.code, self.bases, self.indices = code, bases, indices
         self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
         self.pointers: dict[tuple[Buffer, Address], str] = {}
 
     def run(
-        self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Any, Any] | None
+        self, stretches: Sequence[tuple[int, int, Loop]], tile: tuple[Integer, Integer] | None
     ) -> _Totals:
+        """Emit the row, and return the total of each reduction along it.
+
+        Each stretch is a start, a stop and the loop that holds between them; it runs as whole
+        vectors and then a remainder. `tile` bounds the row if this axis is the split one.
+        """
         code, totals = self.code, _Totals()
         for start, stop, loop in stretches:
             varying = self.hoist(loop)
             lanes = self.lanes(loop, varying, stop - start, tile is not None)
+            middle: Integer
+            parts: list[tuple[Integer, Integer, int]]
             if tile is None:
                 middle = stop - (stop - start) % lanes
                 parts = [(start, middle, lanes), (middle, stop, stop - middle)]
@@ -152,7 +170,7 @@ class _Row:
                     code.integer("smax", tile[0], start),
                     code.integer("smin", tile[1], stop),
                 )
-                if not any(end % lanes for end in (start, stop, code.plan.tile)):
+                if not any(end % lanes for end in (start, stop, code.phase.tile)):
                     parts = [(low, high, lanes)]
                 else:
                     count = code.integer("smax", code.integer("sub", high, low), 0)
@@ -167,6 +185,7 @@ class _Row:
         return totals
 
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
+        """Choose how many elements each step takes, on a stretch of `length` elements."""
         if any(store.index is not None for store in loop.stores):
             return 1
         floats = [e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"]
@@ -174,11 +193,14 @@ class _Row:
         lanes = self.code.vector_bytes // widest
         if length >= 8 * lanes and len(varying) <= 120:
             lanes *= 2  # two vectors at a time hide the latency of each
-        most = 1 << (self.code.plan.tile.bit_length() - 1)  # a power of two that fits a tile
+        most = 1 << (self.code.phase.tile.bit_length() - 1)  # a power of two that fits a tile
         return min(lanes, most) if tiled else lanes
 
     def hoist(self, loop: Loop) -> list[Expr]:
-        """Compute what is fixed along the row, and return the rest in order."""
+        """Emit the values and pointers that are fixed along the row.
+
+        Returns the expressions that vary along it, each after its arguments.
+        """
         varying: dict[Expr, None] = {}
         for expr in walk(loop.roots, self.fixed):
             if expr.op == "load":
@@ -193,9 +215,12 @@ class _Row:
         return list(varying)
 
     def stretch(
-        self, loop: Loop, varying: Sequence[Expr], low: Any, high: Any, lanes: int
+        self, loop: Loop, varying: Sequence[Expr], low: Integer, high: Integer, lanes: int
     ) -> _Totals:
-        """Run the stores on part of the row, and return the total of each reduction along it."""
+        """Emit the stores from `low` to `high`, and return the total of each reduction there.
+
+        Each step takes `lanes` elements, which must divide the length.
+        """
         code = self.code
         used = (*(arg for expr in varying for arg in expr.args), *loop.roots)
         wide = {e: code.splat(self.fixed[e], lanes) for e in dict.fromkeys(used) if e in self.fixed}
@@ -205,7 +230,7 @@ class _Row:
             if s.combine and s.index is None and not s.address.strides[-1]
         }
 
-        def step(i: Any, partial: Sequence[Operand]) -> list[Operand]:
+        def step(i: Integer, partial: Sequence[Operand]) -> list[Operand]:
             values = dict(wide)
             for expr in varying:
                 values[expr] = self.evaluate(expr, [values[arg] for arg in expr.args], i, lanes)
@@ -216,17 +241,19 @@ class _Row:
             return [self.combined(s, values[s.value], p) for s, p in zip(along.values(), partial)]
 
         def start(store: Store, dtype: DType) -> Operand:
-            return literal(ir.identity(store.combine, dtype).data, dtype, lanes)  # type: ignore[arg-type]
+            return literal(ir.identity(store.combine or "", dtype).data, dtype, lanes)
 
         empty = [start(s, s.value.dtype) for s in along.values()]
         sums = list(map(_is_sum, along.values()))
-        known = isinstance(low, int) and isinstance(high, int)
-        longest = high - low if known else min(code.plan.tile, loop.shape[-1])
+        if isinstance(low, int) and isinstance(high, int):
+            longest = high - low
+        else:
+            longest = min(code.phase.tile, loop.shape[-1])
         if not any(sums) or longest <= 2 * _BLOCK * lanes:
             found = code.loop(low, high, lanes, empty, step)
         else:
 
-            def block(first: Any, totals: Sequence[Operand]) -> list[Operand]:
+            def block(first: Integer, totals: Sequence[Operand]) -> list[Operand]:
                 last = code.integer("smin", code.integer("add", first, _BLOCK * lanes), high)
                 parts = code.loop(first, last, lanes, empty, step)
                 return [self.combined(*each) for each in zip(along.values(), totals, parts)]
@@ -236,12 +263,13 @@ class _Row:
         return {k: self.across(store, vector) for (k, store), vector in zip(along.items(), found)}
 
     def combined(self, store: Store, x: Operand, y: Operand) -> Operand:
+        """Emit the store's reducing operation on `x` and `y`, in the wider of their dtypes."""
         dtype = max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
         x, y = self.code.cast(x, dtype), self.code.cast(y, dtype)
         return self.code.operation(store.combine or "", x, y)
 
     def across(self, store: Store, x: Operand) -> Operand:
-        """Reduce the lanes of a vector, pairwise."""
+        """Emit the reduction of a vector's lanes to a scalar, pairwise."""
         code = self.code
         if x.lanes & (x.lanes - 1):
             padding = literal(ir.identity(store.combine or "", x.dtype).data, x.dtype, x.lanes)
@@ -252,9 +280,10 @@ class _Row:
         return x
 
     def pointer(self, buffer: Buffer, address: Address) -> str:
-        """Where the row starts."""
+        """Return the pointer to the start of the row at `address`, emitting it the first time."""
         if (found := self.pointers.get((buffer, address))) is None:
-            code, indices, total = self.code, list(self.indices), 0
+            code, indices = self.code, list(self.indices)
+            total: Integer = 0
             for axis, low, high in address.clamps:
                 floored = code.integer("smax", indices[axis], low)
                 indices[axis] = code.integer("smin", floored, high - 1)
@@ -266,10 +295,14 @@ class _Row:
             self.pointers[buffer, address] = found
         return found
 
-    def places(
-        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+    def lane_pointers(
+        self, buffer: Buffer, address: Address, i: Integer, lanes: int, index: Operand | None
     ) -> list[str]:
-        """One pointer if the lanes are adjacent in memory, or else one for each."""
+        """Emit the pointers to `lanes` elements from position `i` of the row, plus `index`.
+
+        If they are adjacent in memory there is one pointer, to the lowest. Otherwise each has its
+        own.
+        """
         code, stride, dtype = self.code, address.strides[-1], buffer.dtype
         first = self.pointer(buffer, address)
         if stride:
@@ -282,13 +315,14 @@ class _Row:
         return [code.shifted(at, dtype, code.lane(index, k).name) for k, at in enumerate(found)]
 
     def read(
-        self, buffer: Buffer, address: Address, i: Any, lanes: int, index: Operand | None
+        self, buffer: Buffer, address: Address, i: Integer, lanes: int, index: Operand | None
     ) -> Operand:
+        """Emit a load of `lanes` elements from position `i` of the row, plus `index`."""
         code, dtype = self.code, in_memory(buffer.dtype)
-        places = self.places(buffer, address, i, lanes, index)
-        width = lanes // len(places)
+        pointers = self.lane_pointers(buffer, address, i, lanes, index)
+        width = lanes // len(pointers)
         text = f"load {type_of(dtype, width)}, ptr {{}}, align {dtype.itemsize}"
-        found = code.vector([code.emit(text.format(place), dtype, width) for place in places])
+        found = code.vector([code.emit(text.format(pointer), dtype, width) for pointer in pointers])
         if width > 1 and address.strides[-1] < 0:
             found = code.shuffle(found, range(lanes)[::-1])
         if buffer.dtype == BOOL:
@@ -296,20 +330,25 @@ class _Row:
         return found
 
     def write(
-        self, store: Store, x: Operand, i: Any, combine: bool, index: Operand | None = None
+        self, store: Store, x: Operand, i: Integer, combine: bool, index: Operand | None = None
     ) -> None:
+        """Emit a store of `x` from position `i` of the row, plus `index`.
+
+        With `combine`, `x` is first combined with what is there.
+        """
         code, (buffer, address) = self.code, store[:2]
         if combine:
             x = self.combined(store, x, self.read(buffer, address, i, x.lanes, index))
         x = code.cast(x, in_memory(buffer.dtype))
-        places = self.places(buffer, address, i, x.lanes, index)
-        if len(places) < x.lanes and address.strides[-1] < 0:
+        pointers = self.lane_pointers(buffer, address, i, x.lanes, index)
+        if len(pointers) < x.lanes and address.strides[-1] < 0:
             x = code.shuffle(x, range(x.lanes)[::-1])
-        for k, place in enumerate(places):
-            value = x if len(places) == 1 else code.lane(x, k)
-            code.lines.append(f"store {value}, ptr {place}, align {x.dtype.itemsize}")
+        for k, pointer in enumerate(pointers):
+            value = x if len(pointers) == 1 else code.lane(x, k)
+            code.lines.append(f"store {value}, ptr {pointer}, align {x.dtype.itemsize}")
 
-    def evaluate(self, expr: Expr, args: Sequence[Operand], i: Any, lanes: int) -> Operand:
+    def evaluate(self, expr: Expr, args: Sequence[Operand], i: Integer, lanes: int) -> Operand:
+        """Emit one operation on its `args`, for `lanes` elements from position `i` of the row."""
         code = self.code
         match expr.op:
             case "constant":

@@ -1,7 +1,6 @@
-"""A kernel apart from where its buffers are, so that kernels that do the same are compiled once."""
+"""Separating what a kernel does from where its buffers are, so that like kernels compile once."""
 
 from collections.abc import Hashable
-from typing import Any
 
 from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, load, number
@@ -9,10 +8,11 @@ from duckgrad.traversal import walk
 
 
 class Template:
-    """A kernel's `key`, and the `buffers`, `offsets` and `numbers` that it is called with.
+    """Splits a kernel into a `key` and its arguments: `buffers`, `offsets` and `numbers`.
 
-    Addresses count from the first one that touches each buffer. With `open_numbers`, float
-    constants are arguments too: the steps of an unrolled loop often differ in nothing else.
+    Kernels with equal keys can run the same code. Addresses count from the first one that touches
+    each buffer. With `open_numbers`, float constants other than 0 and 1 are arguments too: the
+    steps of an unrolled loop often differ in nothing else.
     """
 
     def __init__(self, kernel: Kernel, open_numbers: bool) -> None:
@@ -24,7 +24,7 @@ class Template:
             s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index
         }
         self._entire = kernel.private | reduced  # those whose size matters
-        key: list[Any] = [kernel.tiled]
+        key: list[Hashable] = [kernel.tiled]
         for loop in kernel.loops:
             names: dict[Expr | None, int] = {None: -1}
             for expr in walk(loop.roots):
@@ -52,12 +52,16 @@ class Template:
         return list(self.offsets)
 
     def _relative(self, buffer: Buffer, address: Address) -> tuple[int, Address]:
+        """Return the position of `buffer` among the arguments, and `address` from its offset.
+
+        The first call for a buffer fixes both its position and its offset.
+        """
         start = self.offsets.setdefault(buffer, 0 if buffer in self._entire else address.offset)
         slot = self._slots.setdefault(buffer, len(self._slots))
         return slot, Address(address.offset - start, address.strides, address.clamps)
 
     def generic(self) -> Kernel:
-        """The kernel with relative addresses, and a "number" operation for each open number."""
+        """Return the kernel with relative addresses, and with its open numbers as arguments."""
 
         def rule(expr: Expr) -> Expr:
             if expr.op != "load":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    """What a GPU language calls things. A kernel's text uses the macros that `prelude` defines."""
+    """What a GPU language calls things. A stage's text uses the macros that `prelude` defines."""
 
     prelude: str
     #: Opens the function `{name}`, and defines `lane`, `lanes`, `group` and `groups` in it.

@@ -8,7 +8,7 @@ from duckgrad.backends.gpu.codegen.dialects import Dialect
 from duckgrad.backends.gpu.codegen.stages import Stage
 from duckgrad.kernels.ir import Buffer
 
-#: The name of every kernel's function.
+#: The name of the function in every launch's source.
 ENTRY = "run"
 #: Small stages share a launch up to this many characters, which bounds the time of a compile.
 _LONGEST = 60_000
@@ -28,7 +28,10 @@ class Launch(NamedTuple):
 
 
 def grouped(stages: Iterable[Stage], apart: Container[Buffer], most: int) -> list[list[Stage]]:
-    """The stages of each launch, which may use `most` of the buffers that are `apart`."""
+    """Divide `stages` into launches, in which consecutive small stages go together.
+
+    One launch may use at most `most` of the buffers that are `apart` from the arena.
+    """
     groups: list[list[Stage]] = []
     bound: set[Buffer] = set()
     length = 0
@@ -44,7 +47,10 @@ def grouped(stages: Iterable[Stage], apart: Container[Buffer], most: int) -> lis
 
 
 def launch(stages: Sequence[Stage], arena: Mapping[Buffer, int], dialect: Dialect) -> Launch:
-    """One launch of `stages`. `arena` gives the byte offsets of the buffers that lie in it."""
+    """Write the function that runs `stages`, with a barrier between each and the next.
+
+    `arena` gives the byte offsets of the buffers that lie in the arena. All others are bound.
+    """
     bound = list(dict.fromkeys(b for stage in stages for b in stage.buffers if b not in arena))
     slots = {buffer: k for k, buffer in enumerate(bound, 2)}
     names = ["CONSTANT i64* parameters", *(f"DEVICE u8* m{k + 1}" for k in range(len(bound) + 1))]

@@ -30,7 +30,7 @@ _MOST_CHUNKS = 4096
 
 
 def stages(loop: Loop, dialect: Dialect) -> list[Stage]:
-    """The stages that run `loop`, in order. They may use new buffers for what passes between."""
+    """Return the stages that run `loop`, in order. New buffers may carry values between them."""
     if any(expr.op == "previous" for expr in walk(loop.roots)):
         return [_running(loop, dialect)]
     plain: list[Store] = []
@@ -57,6 +57,7 @@ def stages(loop: Loop, dialect: Dialect) -> list[Stage]:
 
 
 def _map(shape: Shape, stores: Sequence[Store], dialect: Dialect) -> Stage:
+    """Return the stage in which threads share out the indices, and do `stores` at each."""
     w, axes = Writer(shape, dialect), range(len(shape))
     body, size = w.stores(stores), w.extent(axes)
     lines = [EACH.format(w.number(size)), w.starts(), w.moves(axes, "item"), *body, "}"]
@@ -64,7 +65,7 @@ def _map(shape: Shape, stores: Sequence[Store], dialect: Dialect) -> Stage:
 
 
 def _running(loop: Loop, dialect: Dialect) -> Stage:
-    """A thread for each row, which it walks in order."""
+    """Return the stage of a loop that uses `previous`: one thread walks each row in order."""
     w, (store,), (*rows, last) = Writer(loop.shape, dialect), loop.stores, range(len(loop.shape))
     body, (value,) = w.stores([store]), w.values([store.value])[1]
     count = w.extent(rows)
@@ -87,7 +88,11 @@ def _reduction(
     plain: Sequence[Store],
     dialect: Dialect,
 ) -> tuple[Stage, list[Stage]]:
-    """A team of lanes takes each chunk of each result. Later stages combine the chunks."""
+    """Return the stage that reduces `stores` over `axes`, and any that must follow it.
+
+    A team of lanes takes each chunk of each result, and does the `plain` stores on the way. If
+    there are several chunks, the later stages combine them.
+    """
     w, kept = Writer(shape, dialect), [k for k in range(len(shape)) if k not in axes]
     results, terms = w.extent(kept), w.extent(axes)
     neighbours = len(shape) - 1 in axes or results < _TEAM  # lanes should read adjacent elements
@@ -135,7 +140,10 @@ def _reduction(
 
 
 def _in_chunks(store: Store, shape: Shape, kept: Sequence[int], chunks: int) -> tuple[Store, Store]:
-    """The store of each chunk's result in a new buffer, and the store that combines those."""
+    """Split a reduction into two stores: of each chunk's result, and of those combined.
+
+    The results of the chunks go in a new buffer. `kept` are the axes that are not reduced.
+    """
     dense = contiguous(tuple(shape[k] for k in kept))
     dtype = FLOAT32 if store.value.dtype == scalars.FLOAT16 else store.value.dtype
     partial, strides = Buffer(dense.size * chunks, dtype), dict(zip(kept, dense.strides))
@@ -149,9 +157,10 @@ def _in_chunks(store: Store, shape: Shape, kept: Sequence[int], chunks: int) -> 
 
 
 def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store], list[Stage]]:
-    """The writes to each address are linked in a list, which one thread then walks.
+    """Split a scatter into stores that collect its writes, and stages that then apply them.
 
-    That needs only a 32-bit exchange, whatever the dtype, and touches no other address.
+    The writes to each address are linked in a list, which one thread then walks. That needs only a
+    32-bit exchange, whatever the dtype, and touches no other address.
     """
     dense, dtype = contiguous(shape), store.buffer.dtype
     if dense.size >= 2**31:
@@ -159,10 +168,11 @@ def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store],
             "A GPU writes fewer than 2**31 elements by index at once. Split the write."
         )
     heads, links = Buffer(store.buffer.size, _INT32), Buffer(dense.size, _INT32)
-    places, values = Buffer(dense.size, INT64), Buffer(dense.size, dtype)
+    addresses, values = Buffer(dense.size, INT64), Buffer(dense.size, dtype)
+    assert store.index is not None
     at, own = position(store.address) + store.index, Address(0, dense.strides)
     collecting = [
-        Store(places, own, at),
+        Store(addresses, own, at),
         Store(values, own, store.value),
         Store(heads, Address(0, (0,) * len(shape)), constant(-1, _INT32), index=at),
     ]
@@ -186,8 +196,8 @@ def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store],
         result = scalars.stored("t", dtype)
     applying = f"if (b0[b2[item]] != item) continue;\n{walk_list}\nb4[b2[item]] = {result};"
     return collecting, [
-        stage("b1[item] = EXCHANGE(b0 + b2[item], (i32)item);", heads, links, places),
-        stage(applying, heads, links, places, values, store.buffer),
+        stage("b1[item] = EXCHANGE(b0 + b2[item], (i32)item);", heads, links, addresses),
+        stage(applying, heads, links, addresses, values, store.buffer),
     ]
 
 
@@ -236,10 +246,11 @@ if (is_clean) continue;"""
 
 
 def product(shape: Shape, store: Store, dialect: Dialect, repairs: bool = False) -> Stage:
-    """A tiled matrix product: the sum, along the last axis, of a product of two loads.
+    """Return the stage of a tiled matrix product.
 
-    `shape` ends with the rows, the columns and the terms. One that `repairs` finds a result
-    in place, and computes only the tiles of it that hold a NaN.
+    `store` is the sum, along the last axis, of a product of two loads, and `shape` ends with the
+    rows, the columns and the terms. With `repairs`, a result is in the buffer already, and only the
+    tiles of it that hold a NaN are computed.
     """
     w, dtype, (*stack, rows, columns, terms) = Writer(shape, dialect), store.buffer.dtype, shape
 

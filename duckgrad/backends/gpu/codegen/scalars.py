@@ -20,42 +20,49 @@ _HELPERS = {"isnan", "equal", "less", "less_equal", "maximum", "minimum", "times
 
 
 def value_type(dtype: DType) -> str:
+    """Return the C++ type of a variable that holds a value of `dtype`."""
     if dtype.kind in "iu":
         return f"{dtype.kind}{8 * dtype.itemsize}"
     return "bool" if dtype == BOOL else "double" if dtype.itemsize == 8 else "float"
 
 
 def stored_type(dtype: DType) -> str:
+    """Return the C++ type of an element of `dtype` in memory."""
     return "u8" if dtype == BOOL else "u16" if dtype == FLOAT16 else value_type(dtype)
 
 
 def loaded(text: str, dtype: DType) -> str:
-    """The value of the element `text` in memory."""
+    """Return the text that converts `text`, an element in memory, to its `value_type`."""
     return f"({text} != 0)" if dtype == BOOL else f"dg_widen({text})" if dtype == FLOAT16 else text
 
 
 def stored(text: str, dtype: DType) -> str:
+    """Return the text that converts the value `text` to what is stored in memory."""
     return f"dg_narrow({text})" if dtype == FLOAT16 else text
 
 
 def from_bits(text: str, dtype: DType) -> str:
-    """The value whose bits are the low ones of the integer `text`."""
+    """Return the text of the value of `dtype` whose bits are the low ones of the integer `text`."""
     if dtype.kind != "f":
         return f"({value_type(dtype)}){text}"
     return f"{'dg_widen' if dtype == FLOAT16 else 'dg_float'}((u{8 * dtype.itemsize}){text})"
 
 
 def _bits(text: str, dtype: DType) -> str:
+    """Return the text of an integer that has the bits of the value `text`."""
     return f"dg_bits({text})" if dtype.kind == "f" and dtype != FLOAT16 else stored(text, dtype)
 
 
 def _hidden(text: str) -> str:
-    """The same float, of which the compiler knows nothing: `zero` is read at run time."""
+    """Wrap the float `text` so that the compiler knows nothing of it, though it is unchanged.
+
+    Its bits are xored with `zero`, which is read at run time.
+    """
     return f"dg_float(dg_bits({text}) ^ zero)"
 
 
 def operation(op: str, args: Sequence[str], dtype: DType, dialect: Dialect) -> str:
-    """`op` on operands of `dtype`, with no rounding to float16."""
+    """Return the text of `op` on operands of `dtype`, with no rounding to float16."""
     x, y = args[0], args[-1]
     if dtype.kind == "b":
         op = {"add": "bitwise_or", "multiply": "bitwise_and"}.get(op, op)
@@ -72,6 +79,7 @@ def operation(op: str, args: Sequence[str], dtype: DType, dialect: Dialect) -> s
 
 
 def _float(op: str, args: Sequence[str], dtype: DType, dialect: Dialect) -> str:
+    """Return the text of an operation on floats, hidden from the optimiser under fast maths."""
     x, y = args[0], args[-1]
     sign = "((u64)1 << 63)" if dtype.itemsize == 8 else "0x80000000u"
     by_bits = {
@@ -91,6 +99,7 @@ def _float(op: str, args: Sequence[str], dtype: DType, dialect: Dialect) -> str:
 
 
 def _integer(op: str, x: str, y: str, dtype: DType) -> str:
+    """Return the text of an operation on integers or booleans, which wraps on overflow."""
     wrapping = "(u64)" if dtype.itemsize == 8 else "(u32)"  # signed overflow is undefined
     if op == "invert":
         text = f"!{x}" if dtype == BOOL else f"~{x}"
@@ -104,7 +113,7 @@ def _integer(op: str, x: str, y: str, dtype: DType) -> str:
 
 
 def spelled(expr: Expr, args: Sequence[str], dialect: Dialect) -> str:
-    """The text of an operation on the variables `args`."""
+    """Return the text of the operation `expr` on the variables `args`, rounded to its dtype."""
     source, dtype = expr.args[0].dtype, expr.dtype
     if expr.op == "where":
         return "{} ? {} : {}".format(*args)
@@ -119,7 +128,7 @@ def spelled(expr: Expr, args: Sequence[str], dialect: Dialect) -> str:
 
 
 def _expm1(x: Expr) -> Expr:
-    """Kahan's form: the rounding of exp(x) cancels between the two factors."""
+    """Return exp(x) - 1 in Kahan's form: the rounding of exp(x) cancels between two factors."""
     u = apply("exp", x)
     near = where(u.eq(1), x, (u - 1) * (x / apply("log", u)))
     return where(abs(x) < 1, near, u - 1)
@@ -161,7 +170,7 @@ _FORMULAS: dict[str, Callable[..., Expr]] = {
 
 
 def expanded(expr: Expr, dialect: Dialect) -> Expr:
-    """`expr`, by a formula if the dialect's library lacks its operation."""
+    """Replace the operation `expr` by a formula, if the dialect's library lacks it."""
     if expr.op == "nextafter":
         return _nextafter(*expr.args)
     if expr.op not in _FORMULAS or expr.op in dialect.functions:

@@ -25,6 +25,8 @@ EACH = "for (i64 item = group * lanes + lane; item < {}; item += groups * lanes)
 
 
 class Stage(NamedTuple):
+    """The text of one stage, with the buffers and numbers that it runs on."""
+
     text: str
     buffers: Sequence[Buffer]  # the text calls them b0, b1, ...
     numbers: Sequence[int]
@@ -49,27 +51,33 @@ class Writer:
         self._tables: list[tuple[int, list[int]]] = []
 
     def number(self, value: int) -> str:
+        """Add `value` to the stage's numbers, and return the text that reads it."""
         self._numbers.append(value)
         return f"p[{len(self._numbers) - 1}]"
 
     def buffer(self, buffer: Buffer) -> str:
+        """Return the name of `buffer` in the text, adding it to the stage's buffers if new."""
         return f"b{self._buffers.setdefault(buffer, len(self._buffers))}"
 
     def counter(self, address: Address) -> str:
+        """Add a counter that follows `address`, and return the name of its variable."""
         self._counters.append(address)
         return f"a{len(self._counters) - 1}"
 
     def constant(self, expr: Expr) -> str:
+        """Return the text of a constant, whose bits become one of the stage's numbers."""
         bits = int(np.asarray(expr.data).view(f"i{expr.dtype.itemsize}"))
         return scalars.from_bits(self.number(bits), expr.dtype)
 
     def _index(self, axis: int) -> str:
+        """Return the name of the counter that holds the index along `axis`."""
         if axis not in self._axes:
             unit = tuple(int(k == axis) for k in range(len(self.shape)))
             self._axes[axis] = self.counter(Address(0, unit))
         return self._axes[axis]
 
     def element(self, buffer: Buffer, address: Address, *indices: str) -> str:
+        """Return the text of the element of `buffer` at `address`, plus any `indices`."""
         terms = [self.counter(address), *indices]
         for axis, low, high in address.clamps:
             i, ends = self._index(axis), f"{self.number(low)}, {self.number(high)}"
@@ -77,7 +85,10 @@ class Writer:
         return f"{self.buffer(buffer)}[{' + '.join(terms)}]"
 
     def values(self, roots: Iterable[Expr]) -> tuple[list[str], list[str]]:
-        """The statements that compute `roots`, and the variable that holds each."""
+        """Return the lines that compute `roots`, and the variable that holds each root.
+
+        What an earlier call computed is not computed again.
+        """
         roots = rewrite(roots, lambda expr: scalars.expanded(expr, self.dialect))
         lines, names = [], self._names
         for expr in walk(roots, names):
@@ -87,6 +98,7 @@ class Writer:
         return lines, [names[root] for root in roots]
 
     def _value(self, expr: Expr, args: Sequence[str]) -> str:
+        """Return the text of one operation on the variables `args`."""
         match expr.op:
             case "constant":
                 return self.constant(expr)
@@ -102,7 +114,7 @@ class Writer:
         return scalars.spelled(expr, args, self.dialect)
 
     def stores(self, stores: Sequence[Store]) -> list[str]:
-        """Statements that compute all the values, and then write them."""
+        """Return the lines that compute the values of all the stores, and then write them."""
         lines, values = self.values(store.value for store in stores)
         more, indices = self.values(store.index for store in stores if store.index is not None)
         lines += more
@@ -113,19 +125,22 @@ class Writer:
         return lines
 
     def starts(self) -> str:
-        """Declares the counters, at index zero. Call it and `moves` once all are known."""
+        """Return the line that declares the counters, at index zero.
+
+        Call this, `nested` and `moves` only once all the counters have been added.
+        """
         each = (f"a{k} = {self.number(a.offset)}" for k, a in enumerate(self._counters))
         return f"i64 {', '.join(each)};"
 
     def nested(self, lines: Iterable[str]) -> list[str]:
-        """`lines` in a block with copies of the counters, which it may move."""
+        """Wrap `lines` in a block that has its own copies of the counters, which it may move."""
         count = range(len(self._counters))
         saved = ", ".join(f"s{k} = a{k}" for k in count)
         copies = ", ".join(f"a{k} = s{k}" for k in count)
         return [f"const i64 {saved}; {{ i64 {copies};", *lines, "}"]
 
     def moves(self, axes: Sequence[int], index: str) -> str:
-        """Moves the counters to the element `index`, in C order, of the given axes."""
+        """Return the text that advances the counters to element `index`, in C order, of `axes`."""
         rows: list[list[int]] = []  # innermost first: an extent, then each counter's stride
         for axis in reversed(axes):
             extent, strides = self.shape[axis], [a.strides[axis] for a in self._counters]
@@ -144,9 +159,11 @@ class Writer:
         )
 
     def extent(self, axes: Iterable[int]) -> int:
+        """Return how many elements these axes have together."""
         return math.prod(self.shape[axis] for axis in axes)
 
     def finish(self, lines: Iterable[str], threads: int, small: bool, shared: int = 0) -> Stage:
+        """Return the stage whose text is `lines`, with the tables of `moves` among its numbers."""
         numbers = self._numbers
         for slot, table in self._tables:
             numbers[slot] = len(numbers)
