@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from duckgrad.errors import UnsupportedError
 
@@ -29,7 +30,7 @@ class Shaped(Protocol):
 
 
 class Spec(NamedTuple):
-    """What is known of an array whose elements are not."""
+    """The shape and dtype of an array, without its elements."""
 
     shape: Shape
     dtype: DType
@@ -43,8 +44,8 @@ class Spec(NamedTuple):
         return math.prod(self.shape)
 
 
-def supported(dtype: Any) -> DType:
-    """`dtype` in native byte order, or an error if a tensor cannot hold it."""
+def supported(dtype: DTypeLike) -> DType:
+    """Return `dtype` in native byte order, or raise if a tensor cannot hold it."""
     native: DType = np.dtype(dtype)
     if native not in SUPPORTED and (native := native.newbyteorder("=")) not in SUPPORTED:
         raise UnsupportedError(
@@ -60,12 +61,12 @@ def is_inexact(dtype: DType) -> bool:
 
 
 def real_dtype(dtype: DType) -> DType:
-    """The dtype of the real part."""
+    """Return the dtype of the real part of an array of `dtype`."""
     return np.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
 
 
 def bounds(dtype: DType) -> tuple[Any, Any]:
-    """The least and the greatest value: the identities of `max` and `min`."""
+    """Return the least and the greatest value of `dtype`: the identities of `max` and `min`."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

@@ -56,12 +56,12 @@ class JitWarning(RuntimeWarning):
 
 
 def missing_extra(job: str, package: str, extra: str) -> str:
-    """The remedy for an optional dependency that is not installed."""
+    """Return the message that says how to install an optional `package` that `job` needs."""
     return f"{job} needs {package}: run `pip install '.[{extra}]'` in duckgrad's source folder."
 
 
 def _user_frame() -> tuple[FrameType, int]:
-    """The innermost frame outside duckgrad and NumPy, and its depth below our caller."""
+    """Return the innermost frame outside duckgrad and NumPy, and its depth (our caller's is 1)."""
     frame, depth = sys._getframe(1), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
         frame, depth = frame.f_back, depth + 1
@@ -69,7 +69,7 @@ def _user_frame() -> tuple[FrameType, int]:
 
 
 def user_frames(limit: int = 3) -> Iterator[FrameType]:
-    """The innermost few frames of the user's code."""
+    """Yield up to `limit` frames that are outside duckgrad and NumPy, from the innermost out."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and limit:
         if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
@@ -79,7 +79,7 @@ def user_frames(limit: int = 3) -> Iterator[FrameType]:
 
 
 def user_line() -> str:
-    """The place in the user's code that is running, such as ``fit.py, line 12``."""
+    """Return the place in the user's code that is running, such as ``fit.py, line 12``."""
     frame, _ = _user_frame()
     return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
 

@@ -16,7 +16,11 @@ from duckgrad.dtypes import Shape
 
 
 class Geometry(NamedTuple):
-    """Element ``i`` of the view is element ``offset + i · strides`` of the storage, in C order."""
+    """The shape of a view, and where its elements lie in its storage.
+
+    Element ``i`` of the view is element ``offset + i · strides`` of the storage, counted in C
+    order. That number is its *address*. Strides and addresses count elements, not bytes.
+    """
 
     shape: Shape
     strides: tuple[int, ...]
@@ -28,6 +32,7 @@ class Geometry(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
+        """Whether the elements follow one another in C order, with no gaps."""
         dense = contiguous(self.shape).strides
         return 0 in self.shape or all(
             n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense)
@@ -35,6 +40,7 @@ class Geometry(NamedTuple):
 
     @property
     def is_fortran(self) -> bool:
+        """Whether the elements follow one another in Fortran order, with no gaps."""
         return self.transpose(range(len(self.shape))[::-1]).is_contiguous
 
     @property
@@ -95,11 +101,12 @@ class Geometry(NamedTuple):
         return Geometry((*shape, *self.shape[axis:]), (*strides, *self.strides[axis:]), offset)
 
     def transpose(self, axes: Sequence[int]) -> Geometry:
-        """The axes `axes`, in that order; any others are fixed at their first element."""
+        """Put the axes in the order `axes`. One that is left out is fixed at its first element."""
         shape, strides = self.shape, self.strides
         return Geometry(tuple(shape[a] for a in axes), tuple(strides[a] for a in axes), self.offset)
 
     def broadcast(self, shape: Shape) -> Geometry:
+        """Broadcast the view to `shape`, or raise `ValueError` if NumPy would."""
         extra = len(shape) - len(self.shape)
         if (
             extra < 0
@@ -111,7 +118,7 @@ class Geometry(NamedTuple):
         return Geometry(shape, (0,) * extra + tuple(kept), self.offset)
 
     def reshape(self, shape: Shape) -> Geometry | None:
-        """The same elements in C order under `shape`, or None if strides cannot say that."""
+        """Give the same elements, in C order, a new shape. Returns None if that needs a copy."""
         if self.size <= 1:
             return Geometry(shape, contiguous(shape).strides, self.offset)
         old = [(n, stride) for n, stride in zip(self.shape, self.strides) if n != 1]
@@ -119,10 +126,10 @@ class Geometry(NamedTuple):
         left, stride = 1, old[-1][1]  # what is left of the evenly spaced run being handed out
         for n in reversed(shape):
             while left % n:
-                more, step = old.pop()
+                more, outer = old.pop()
                 if left == 1:
-                    stride = step
-                elif step != stride * left:
+                    stride = outer
+                elif outer != stride * left:
                     return None
                 left *= more
             strides.append(stride)
@@ -144,11 +151,11 @@ class Geometry(NamedTuple):
         )
         return Geometry(region.shape, tuple(strides), self.offset + start)
 
-    def through(self, function: Callable[[NDArray[Any]], Any]) -> tuple[Geometry, bool]:
-        """The view that a NumPy function makes of this one, and whether that is writeable.
+    def through(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> tuple[Geometry, bool]:
+        """Return the view that a NumPy function makes of this one, and whether it is writeable.
 
-        The function sees an array of zero-byte elements, so it cannot touch memory.
-        It must only rearrange strides: reshapes have `reshape`.
+        The function sees an array of zero-byte elements, so it cannot touch memory. It must only
+        rearrange strides: to reshape, use `reshape`.
         """
         phantom = as_strided(np.empty(1, np.dtype([])), self.shape, self.strides)
         made = function(phantom)
@@ -157,7 +164,7 @@ class Geometry(NamedTuple):
         return Geometry(made.shape, made.strides, offset), made.flags.writeable
 
     def addresses(self) -> NDArray[np.int64]:
-        """The address of each element."""
+        """Return the address of each element, in an array of the view's shape."""
         total = np.array(self.offset, np.int64)
         for n, stride in zip(self.shape, self.strides):
             total = total[..., None] + np.arange(n) * stride
@@ -166,28 +173,28 @@ class Geometry(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def contiguous(shape: Shape) -> Geometry:
-    """The geometry of a whole array in C order."""
-    strides, step = [], 1
+    """Return the geometry of a whole array of this shape in C order."""
+    strides, stride = [], 1
     for n in reversed(shape):
-        strides.append(step)
-        step *= max(n, 1)
+        strides.append(stride)
+        stride *= max(n, 1)
     return Geometry(shape, tuple(reversed(strides)))
 
 
 def layout(array: NDArray[Any]) -> Geometry:
-    """The geometry of an ndarray within the stretch of memory that it spans."""
+    """Return the geometry of an ndarray within the stretch of memory that it spans."""
     found = Geometry(array.shape, tuple(stride // array.itemsize for stride in array.strides))
     return found._replace(offset=-found.span[0])
 
 
 def spanned(array: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
-    """The stretch of memory that `array` spans, as a flat view, given its `layout`."""
+    """Return a flat view of the memory that `array` spans. `geometry` is its `layout`."""
     lowest = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
     return as_strided(lowest, (geometry.span[1],), (array.itemsize,))
 
 
 class Coordinates(NamedTuple):
-    """A view as a map of indices: ``start + Σ i[k] · steps[k]`` indexes the base."""
+    """A view as a map of indices: its element ``i`` is ``base[start + Σ i[k] · steps[k]]``."""
 
     start: tuple[int, ...]
     steps: tuple[tuple[int, ...], ...]
@@ -195,26 +202,29 @@ class Coordinates(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def coordinates(view: Geometry, base: Shape) -> Coordinates | None:
-    """A non-empty `view` by axes of its base, or None if it runs across them, as `ravel` does."""
+    """Express a non-empty `view` by the indices of a C-ordered array of shape `base`.
+
+    Returns None if the view runs across the axes of that array, as `ravel` does.
+    """
     dense = contiguous(base).strides
 
     def unravel(address: int) -> tuple[int, ...]:
         return tuple(address // stride % n for n, stride in zip(base, dense))
 
     start = unravel(view.offset)
-    steps = tuple(
+    moves = tuple(
         tuple(map(operator.sub, unravel(view.offset + (stride if n > 1 else 0)), start))
         for n, stride in zip(view.shape, view.strides)
     )
     for axis, extent in enumerate(base):
-        low, high = Geometry(view.shape, tuple(step[axis] for step in steps), start[axis]).span
+        low, high = Geometry(view.shape, tuple(move[axis] for move in moves), start[axis]).span
         if low < 0 or high > extent:
             return None
-    return Coordinates(start, steps)
+    return Coordinates(start, moves)
 
 
 def memory_order(shape: Shape, operands: Sequence[Geometry]) -> list[int] | None:
-    """The axes of an elementwise result from slowest to fastest, or None for C order.
+    """Return the axes of an elementwise result from slowest to fastest, or None for C order.
 
     This is NumPy's order "K". It decides whether a later reshape is a view or a copy.
     """

@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 
 class _HasArgs(Protocol):
+    """A node that lists the nodes that it depends on."""
+
     @property
     def args(self) -> Sequence[Any]: ...
 
@@ -15,7 +17,10 @@ _Node = TypeVar("_Node", bound=_HasArgs)
 
 
 def walk(roots: Iterable[_Node], known: Container[_Node] = ()) -> list[_Node]:
-    """`roots` and what they depend on, each once and after its arguments, up to `known` nodes."""
+    """Return `roots` and all that they depend on, each once and after its arguments.
+
+    The walk stops at `known` nodes, and leaves them out.
+    """
     order: list[_Node] = []
     seen: set[_Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]

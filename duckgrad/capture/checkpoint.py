@@ -13,6 +13,11 @@ from duckgrad.transforms.wrappers import Transformed
 
 
 def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Make one call of the function that `checkpoint` returns.
+
+    If a transform is following the call, `fun` is traced and applied as one `call` primitive, of
+    which the tape keeps only the inputs. Otherwise, or if that fails, it runs as it is.
+    """
     mode = current()
     try:
         arguments = Arguments(args, kwargs)
@@ -38,7 +43,7 @@ def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`fun`, keeping only its inputs for the backward pass, which computes the rest again.
+    """Wrap `fun` so that the tape keeps only its inputs; the backward pass recomputes the rest.
 
     Wrap blocks of about √n steps of a loop of n, and the tape holds about 2√n states.
 

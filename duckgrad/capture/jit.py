@@ -31,7 +31,7 @@ _RECENT = 4
 
 @dataclass
 class _Variants:
-    """What is known of one signature."""
+    """The traces of one signature, newest first, or the decision to run it eagerly."""
 
     keeps: list[object]  # its static arguments, some of which it names by address
     variants: tuple[Staged, ...] = ()
@@ -40,8 +40,10 @@ class _Variants:
 
 
 class _Eager(Exception):
-    """This call must run the plain function. Its arguments, if any, are the reason to warn of,
-    and the entry that is to stay eager if the plain function succeeds.
+    """Raised when this call must run the plain function.
+
+    Its arguments, both optional, are the reason to warn of, and the entry that is to stay eager if
+    the plain function succeeds.
     """
 
 
@@ -56,6 +58,7 @@ class Compiled(Wrapper):
         self._warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Try the recent variants, then the general path, and last the plain function."""
         mode = current()
         failed: tuple[Staged, ...] = ()
         for matches, variant in self._recent:
@@ -86,6 +89,11 @@ class Compiled(Wrapper):
         return result
 
     def _replayed(self, arguments: Arguments, failed: tuple[Staged, ...]) -> Any:
+        """Run the first variant whose guards hold, tracing a new one if need be.
+
+        `failed` are those whose guards on values have already failed for this call. It raises
+        `_Eager` or `UntraceableError` if the plain function must run.
+        """
         while True:
             variant, is_new = self._variant(arguments, failed)
             try:
@@ -111,7 +119,10 @@ class Compiled(Wrapper):
             return replay.commit(outputs)
 
     def _variant(self, arguments: Arguments, failed: tuple[Staged, ...]) -> tuple[Staged, bool]:
-        """A variant whose guards on Python's state hold, and whether it was traced just now."""
+        """Find or trace a variant whose guards on Python's state hold, other than those `failed`.
+
+        Returns it, and whether this call traced it.
+        """
         if (lock := self._locks.get(os.getpid())) is None:
             lock = self._locks.setdefault(os.getpid(), threading.RLock())
         with lock:
@@ -139,10 +150,12 @@ class Compiled(Wrapper):
             return variant, True
 
     def _entry(self, arguments: Arguments) -> _Variants:
+        """Return what is known of the signature of `arguments`, adding an entry if it is new."""
         entries, signature = self._entries, arguments.signature
         return entries.get(signature) or entries.put(signature, _Variants(arguments.statics))
 
     def _traced(self, arguments: Arguments, entry: _Variants) -> Staged:
+        """Trace the function into a new variant. If that fails, undo its effects and raise."""
         guards = Guards([self.__wrapped__, *arguments.statics])
         if guards.iterates:
             raise UntraceableError("it takes items from an iterator outside it")
@@ -164,7 +177,11 @@ class Compiled(Wrapper):
         return variant
 
     def _remember(self, variant: Staged, arguments: Arguments) -> None:
-        """Generate the check that leads straight to `variant`, on its 1st, 2nd, 4th... detour."""
+        """Count a detour to `variant`, and on the 1st, 2nd, 4th... put it among the recent ones.
+
+        A detour is a call that reached it by the general path. A recent variant has a generated
+        check that leads straight to it.
+        """
         variant.detours += 1
         if variant.written or not variant.results.detached or variant.detours.bit_count() > 1:
             return
@@ -183,10 +200,10 @@ class Compiled(Wrapper):
                 variant.guards.restore()
                 print(variant.program.explain())
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return Compiled, (self.__wrapped__,)
 
 
@@ -194,11 +211,12 @@ class _Method(functools.partial[Any]):
     """A compiled function bound to an object."""
 
     def explain(self, /, *args: Any, **kwargs: Any) -> None:
+        """Print the kernels that a call with these arguments runs, or why it is not compiled."""
         self.func.explain(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
 
 
 def jit(fun: Callable[..., Any]) -> Compiled:
-    """`fun`, compiled. It returns what the plain call returns, to within rounding.
+    """Compile `fun`. The result returns what the plain call returns, to within rounding.
 
     It is traced once for each signature: the shapes, dtypes and layouts of the arrays, and the
     values of the arguments that are neither arrays nor floats. It is traced again if a value that

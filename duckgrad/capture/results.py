@@ -30,7 +30,7 @@ _IMMUTABLE = (
 
 
 class _Output(NamedTuple):
-    """A view of an output."""
+    """The plan for a result that is an output of the graph, or a view of one."""
 
     output: int
     view: Geometry | None
@@ -38,7 +38,7 @@ class _Output(NamedTuple):
 
 
 class _Alias(NamedTuple):
-    """A view of an argument or of a captured tensor."""
+    """The plan for a result that is a view of an argument or of a captured tensor."""
 
     root: int
     view: Geometry
@@ -46,17 +46,24 @@ class _Alias(NamedTuple):
 
 
 class _Argument(NamedTuple):
+    """The plan for a result that is itself the leaf at `position` of the arguments."""
+
     position: int
 
 
 class _Constant(NamedTuple):
+    """The plan for a result that is the same in each call, or a fresh copy of it if `copied`."""
+
     value: object
     copied: bool = False
 
 
 class Results:
-    """Made while the trace is active. `inner` are the leaves that the function was given, and
-    `roots` the cells that stand for its array arguments and then for the tensors that it captured.
+    """Plans how a replay gets each leaf of what a traced function `returned`.
+
+    It must be made while the trace is active. `inner` are the leaves that the function was given,
+    and `roots` the cells that stand for its array arguments and then for the tensors that it
+    captured. `outputs` are the values that the graph must compute.
     """
 
     def __init__(
@@ -104,9 +111,10 @@ class Results:
         self.detached = not any(isinstance(plan, _Alias | _Argument) for plan in self._plans)
 
     def builder(self, fresh: Sequence[bool] | None, on_host: bool = False) -> Callable[..., Any]:
-        """A function of ``(outputs, leaves, roots)`` that gives what the plain call returns.
+        """Generate a function of ``(outputs, leaves, roots)`` that builds the call's result.
 
-        `fresh` is the program's, or None for outputs that may be boxes of any level.
+        The result is what the plain call returns. `fresh` is the program's, or None for outputs
+        that may be boxes of any level. `on_host` says that every output is on the CPU.
         """
         source = Source()
         made = [plan for plan in self._plans if isinstance(plan, _Output)]
@@ -114,6 +122,7 @@ class Results:
         cells: dict[int, str] = {}
 
         def expression(plan: _Output | _Alias | _Argument | _Constant) -> str:
+            """Return the code that gives one leaf."""
             if isinstance(plan, _Constant):
                 return source.name(plan.value) + (".copy('K')" if plan.copied else "")
             if isinstance(plan, _Argument):
@@ -142,6 +151,7 @@ class Results:
 
 
 def _aliased(root: Tensor, plan: _Alias) -> Tensor:
+    """Return the view of `root` that `plan` describes relative to its `dense_span`."""
     start = views.geometry_of(dense_span(root)[0]).offset
     view = plan.view._replace(offset=plan.view.offset + start)
     if view == views.geometry_of(of_cell(root._cell)):
@@ -150,7 +160,10 @@ def _aliased(root: Tensor, plan: _Alias) -> Tensor:
 
 
 def _unwrapped(t: Tensor) -> Any:
-    """What `t` stands in for, unless a transform or a device needs it to stay a tensor."""
+    """Return the ndarray or number that `t` stands in for, or `t` if its value is boxed.
+
+    A transform or a device needs such a value to stay in a tensor.
+    """
     if isinstance(t._cell.value, Box):
         return t
     if t._kind == tensor.WEAK:

@@ -1,11 +1,11 @@
-"""`scan`: a Python loop in eager mode, and one step of the graph under a trace."""
+"""`scan`: a Python loop in eager mode, and a single call in the graph under a trace."""
 
 from __future__ import annotations
 
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,19 +16,24 @@ from duckgrad.core.graph import Graph, GuardError
 from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
-from duckgrad.core.values import Value, boxes, detached, example
+from duckgrad.core.trees import Tree
+from duckgrad.core.values import Array, Value, boxes, detached, example
 from duckgrad.dispatch import operands
 from duckgrad.errors import TraceTooLongError
 from duckgrad.levels.tape import Taped
 from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, has_survived, is_recording
 from duckgrad.transforms import boundary
 
-StepFunction: TypeAlias = Callable[[Any, Any], Any]
+StepFunction: TypeAlias = Callable[[Tree, Tree], Tree]
 
 
 def scan(
-    step: StepFunction, carry: Any, xs: Any = None, length: int | None = None, reverse: bool = False
-) -> tuple[Any, Any]:
+    step: StepFunction,
+    carry: Tree,
+    xs: Tree = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Tree, Tree]:
     """Run ``carry, y = step(carry, x)`` along the first axis of `xs`, and stack each `y`.
 
     Gives the last carry and that stack. `carry`, `xs` and `y` may be nested, or None. Without
@@ -57,8 +62,11 @@ def scan(
     return loop.staged(carry, may_peel=True)
 
 
-def _own(leaf: Any) -> Any:
-    """A copy that a later step cannot overwrite. A Python integer becomes NumPy's, as if staged."""
+def _own(leaf: object) -> object:
+    """Return a copy of `leaf` that a later step cannot overwrite.
+
+    A Python integer or boolean becomes NumPy's, as it does when the loop is staged.
+    """
     if type(leaf) is Tensor:
         return boundary.in_place_of(leaf, views.keep(leaf))
     if isinstance(leaf, np.ndarray):
@@ -66,13 +74,15 @@ def _own(leaf: Any) -> Any:
     return np.asarray(leaf)[()] if type(leaf) in (int, bool) else leaf
 
 
-def _pair(result: Any) -> tuple[Any, Any]:
+def _pair(result: object) -> tuple[Tree, Tree]:
+    """Return the carry and the y that a step gave, or raise if it gave no pair."""
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError("The step of scan must return a pair (carry, y); y may be None.")
     return result[0], result[1]
 
 
-def _joined(join: Callable[..., Any], ys: Sequence[Any]) -> Any:
+def _joined(join: Callable[..., Array], ys: Sequence[Tree]) -> Tree:
+    """Combine trees that are nested alike into one, by calling `join` on matching leaves."""
     rows, structures = zip(*map(trees.flatten, ys))
     if not all(trees.alike(structure, structures[0]) for structure in structures):
         raise ValueError("The step of scan must return a y that is nested alike in every step.")
@@ -80,6 +90,8 @@ def _joined(join: Callable[..., Any], ys: Sequence[Any]) -> Any:
 
 
 class _TracedStep(NamedTuple):
+    """The graph of one step, the outside cells that it reads, and the form of its results."""
+
     graph: Graph
     captured: list[Cell]
     kinds: list[int]  # of the new carry
@@ -88,13 +100,16 @@ class _TracedStep(NamedTuple):
 
 
 class _ScanCall(NamedTuple):
+    """One call of `scan`. `columns` are the leaves of `xs`, and `structure` is their nesting."""
+
     step: StepFunction
-    columns: Sequence[Any]
+    columns: Sequence[Array]
     structure: trees.Structure
     length: int
     reverse: bool
 
-    def unrolled(self, carry: Any) -> tuple[Any, Any]:
+    def unrolled(self, carry: Tree) -> tuple[Tree, Tree]:
+        """Run the scan as a Python loop."""
         ys = []
         carry = trees.map_leaves(_own, carry)
         for k in range(self.length)[:: -1 if self.reverse else 1]:
@@ -103,18 +118,24 @@ class _ScanCall(NamedTuple):
             ys.append(y)
         return carry, _joined(np.stack, ys[::-1] if self.reverse else ys)
 
-    def empty(self, carry: Any) -> tuple[Any, Any]:
-        """One step on zeros shows the shapes of the ys."""
+    def empty(self, carry: Tree) -> tuple[Tree, Tree]:
+        """Return the result of a scan of no steps. One step on zeros shows the ys' shapes."""
         blanks = [np.zeros_like(x, shape=(1, *x.shape[1:])) for x in self.columns]
         with np.errstate(all="ignore"):
             _, ys = self._replace(columns=blanks, length=1).unrolled(carry)
         return trees.map_leaves(_own, carry), trees.map_leaves(lambda y: y[:0], ys)
 
     def part(self, steps: slice) -> _ScanCall:
+        """Return the same scan over a slice of `xs`."""
         columns = [column[steps] for column in self.columns]
         return self._replace(columns=columns, length=len(range(self.length)[steps]))
 
-    def staged(self, carry: Any, may_peel: bool) -> tuple[Any, Any]:
+    def staged(self, carry: Tree, may_peel: bool) -> tuple[Tree, Tree]:
+        """Add the scan to the running trace as one call, or unroll it if that cannot be done.
+
+        The step is traced again while that widens the carry, or shows that it records. With
+        `may_peel`, a first step that changes the carry's form in another way runs by itself.
+        """
         leaves, structure = trees.flatten(carry)
         guards = Guards([self.step])
         if guards.iterates or not all(map(boundary.is_numeric, (*leaves, *self.columns))):
@@ -146,8 +167,11 @@ class _ScanCall(NamedTuple):
                 break
         return self.unrolled(carry)
 
-    def _peeled(self, carry: Any) -> tuple[Any, Any]:
-        """The first step by itself, for a carry that only then has its shape and dtype."""
+    def _peeled(self, carry: Tree) -> tuple[Tree, Tree]:
+        """Run the first step by itself, and stage the rest.
+
+        That serves a carry that has its lasting shape and dtype only after one step.
+        """
         cuts = (slice(-1, None), slice(-1)) if self.reverse else (slice(1), slice(1, None))
         carry, head = self.part(cuts[0]).unrolled(carry)
         carry, tail = self.part(cuts[1]).staged(carry, may_peel=False)
@@ -161,7 +185,7 @@ class _ScanCall(NamedTuple):
         guards: Guards,
         recording: bool,
     ) -> _TracedStep | None:
-        """The graph of one step, or None if the steps may differ in more than their numbers."""
+        """Trace one step, or return None if the steps may differ in more than their numbers."""
         trace = Trace("scan")
         try:
             body = self._traced(trace, start, structure, xs, recording)
@@ -185,6 +209,7 @@ class _ScanCall(NamedTuple):
         xs: Sequence[Tensor],
         recording: bool,
     ) -> _TracedStep:
+        """Record the first step in `trace`. Raise if one graph cannot serve for every step."""
         given = [*start, *(x[-1 if self.reverse else 0] for x in xs)]
         examples = list(map(views.read, given))
         with trace:
@@ -203,7 +228,11 @@ class _ScanCall(NamedTuple):
 
     def _bound(
         self, body: _TracedStep, start: Sequence[Tensor], xs: Sequence[Tensor]
-    ) -> tuple[Any, Any] | None:
+    ) -> tuple[Tree, Tree] | None:
+        """Apply the `scan` primitive with this body, and return the last carry and the ys.
+
+        Returns None if a shape that depends on data differs from step to step.
+        """
         args, count = [*start, *xs, *map(of_cell, body.captured)], len(start)
         loop = loops.Scan(body.graph, count, len(xs), self.length, self.reverse)
         values = list(map(views.keep, args))
@@ -224,6 +253,7 @@ class _ScanCall(NamedTuple):
 
 
 def _is_taped(value: Value) -> bool:
+    """Whether a backward pass may go through `value`, inside this trace or outside it."""
     return any(type(b) is Taped or (type(b) is Tracer and b.recording) for b in boxes(value))
 
 

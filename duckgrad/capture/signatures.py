@@ -25,10 +25,11 @@ _ARRAY_MARKS = ("__array__", "__array_namespace__", "toarray")
 
 
 def dense_span(t: Tensor) -> tuple[Tensor, Geometry | None]:
-    """The dense stretch of storage that `t` spans, and where `t` lies in it if it is not all of it.
+    """Return the dense stretch of storage that `t` spans, and where `t` lies in that stretch.
 
-    A graph takes the stretch. So it knows the layout of `t`, which decides what is a view and what
-    a copy, and serves for any offset.
+    The second is None if `t` is contiguous, and so is the stretch itself. A graph takes the stretch
+    as its input. So it knows the layout of `t`, which decides what is a view and what a copy, and
+    serves for any offset.
     """
     view = t._view
     if view is None or view.is_contiguous:
@@ -41,12 +42,18 @@ def dense_span(t: Tensor) -> tuple[Tensor, Geometry | None]:
 
 
 def state_of(cell: Cell) -> tuple[bool, bool]:
-    """What a trace assumes of a cell that can change while the cell lives."""
+    """Return whether `cell` is recording, and whether it is a leaf.
+
+    A trace assumes both, and either can change while the cell lives.
+    """
     return is_recording(cell.value), cell.leaf is not None
 
 
 def _as_input(leaf: Tree) -> Tensor | None:
-    """A tensor that acts as `leaf` does and shares its memory, or None if `leaf` is static."""
+    """Return a tensor that acts as `leaf` does and shares its memory, or None if it is static.
+
+    It raises `UntraceableError` for an array that a tensor cannot stand in for.
+    """
     if type(leaf) is Tensor:
         return leaf
     if type(leaf) in _WEAK or (isinstance(leaf, np.inexact) and leaf.dtype in SUPPORTED):
@@ -67,7 +74,10 @@ def _as_input(leaf: Tree) -> Tensor | None:
 
 
 def _static(leaf: object) -> Hashable:
-    """By type and value, or else by identity; the guards keep such an object and watch it."""
+    """Return what stands for a static argument in a signature: its type and value.
+
+    One that cannot be hashed is known by its identity; the guards keep such an object and watch it.
+    """
     if isinstance(leaf, slice):
         return slice, *map(_static, (leaf.start, leaf.stop, leaf.step))
     if isinstance(leaf, set | frozenset):
@@ -80,7 +90,10 @@ def _static(leaf: object) -> Hashable:
 
 
 class Arguments:
-    """The arguments of one call, taken apart."""
+    """The arguments of one call, taken apart into the inputs of a graph and static leaves.
+
+    Calls that have equal `signature`s can share a trace.
+    """
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
@@ -116,15 +129,18 @@ class Arguments:
 
     @property
     def statics(self) -> list[Tree]:
-        """What is not traced: the static leaves, and the classes of the branches."""
+        """What is not traced: the static leaves, and the classes of the containers."""
         leaves = [leaf for leaf, slot in zip(self.leaves, self.slots) if slot is None]
         return [*leaves, *trees.classes(self.structure)]
 
     def matcher(
         self, captured: Sequence[Cell], more: Callable[[Source], None]
     ) -> Callable[..., list[Value] | None] | None:
-        """A function of ``(mode, args, kwargs)`` that gives the inputs of a graph if the signature
-        is this one and `more` checks pass. There is none unless all inputs are dense payloads.
+        """Generate a function of ``(mode, args, kwargs)`` that recognises calls like this one.
+
+        That function gives the inputs of the graph, with those of the `captured` cells last, if the
+        signature is this one and the checks that `more` emits pass. Otherwise it gives None. There
+        is no such function, and this returns None, unless all inputs are dense payloads.
         """
         cells = [*(t._cell for t in self.inputs), *captured]
         if any(is_transformed(cell.value) for cell in cells) or current().device != "cpu":
@@ -165,7 +181,10 @@ class Arguments:
 
 
 def _payload(source: Source, name: str, leaf: Tree) -> str | None:
-    """Emit the check that the variable `name` is like `leaf`, and give its payload."""
+    """Emit the check that the variable `name` is like `leaf`, and return code for its payload.
+
+    Returns None for an array that is not plain and contiguous, which needs the general path.
+    """
     source.require(f"type({name}) is {source.name(type(leaf))}")
     if type(leaf) in _WEAK:
         return f"{source.name(_WEAK[type(leaf)])}({name})"
@@ -199,11 +218,13 @@ def _payload(source: Source, name: str, leaf: Tree) -> str | None:
 
 
 def _has_dtype(source: Source, name: str, like: Value) -> str:
+    """Return the condition that the variable `name` has the dtype of `like`."""
     dtype = source.name(like.dtype)
     return f"({name}.dtype is {dtype} or {name}.dtype == {dtype})"
 
 
 def _cell_payload(source: Source, cell: str, like: Value, any_shape: bool = False) -> str:
+    """Emit the check that `cell` holds a payload like `like`, and return that payload's name."""
     name = source.local(f"{cell}.value")
     if isinstance(like, Box):
         device = source.name(device_of(like))

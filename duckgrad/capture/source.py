@@ -5,29 +5,30 @@ from typing import Any
 
 
 class Source:
-    """The body of one function. Objects enter it under numbered names, never as text."""
+    """Builds the body of one function. Objects enter it under numbered names, never as text."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._objects: dict[str, Any] = {}
 
-    def name(self, thing: Any) -> str:
-        """The name under which the function sees `thing`."""
+    def name(self, thing: object) -> str:
+        """Make `thing` visible to the function, and return its name there."""
         name = f"k{len(self._objects)}"
         self._objects[name] = thing
         return name
 
     def local(self, expression: str) -> str:
-        """The name of a new variable that holds `expression`."""
+        """Add a line that assigns `expression` to a new variable, and return its name."""
         name = f"v{len(self.lines)}"
         self.lines.append(f"{name} = {expression}")
         return name
 
     def require(self, condition: str) -> None:
-        """Return None unless `condition` holds."""
+        """Add a line that makes the function return None unless `condition` holds."""
         self.lines.append(f"if not ({condition}): return None")
 
     def function(self, parameters: str, result: str) -> Callable[..., Any]:
+        """Compile the lines into a function of `parameters` that ends by returning `result`."""
         body = "".join(f"    {line}\n" for line in (*self.lines, f"return {result}"))
         scope = dict(self._objects)
         exec(compile(f"def generated({parameters}):\n{body}", __file__, "exec"), scope)

@@ -26,10 +26,10 @@ from duckgrad.traversal import walk
 
 
 class Staged:
-    """The graph of ``function(*arguments)``. Making it changes no array or tensor.
+    """Traces ``function(*arguments)`` into a graph, and changes no array or tensor in doing so.
 
-    Its inputs are the *roots*: the array arguments, then the captured tensors. Its outputs are the
-    results, then the new value of each root that was written.
+    The graph's inputs are the *roots*: the array arguments, then the captured tensors. Its outputs
+    are the results, then the new value of each root that was written.
     """
 
     def __init__(
@@ -49,6 +49,7 @@ class Staged:
         self.leaked = has_survived(reference)
 
     def _record(self, trace: Trace, function: Callable[..., Any], arguments: Arguments) -> None:
+        """Run `function` under `trace` on proxies of its arguments, and keep the graph."""
         proxies = list(map(_proxy, arguments.inputs))
         inner = [
             leaf if slot is None else proxies[slot]
@@ -82,7 +83,10 @@ class Staged:
         self._check_leaves([k for k in self.written if list(trace.shadows)[k].leaf is not None])
 
     def _check_leaves(self, written: Sequence[int]) -> None:
-        """A leaf stays a leaf when it is updated under `no_grad`, which a graph cannot say."""
+        """Raise if a recorded result depends on an update of a leaf among the `written` roots.
+
+        A leaf stays a leaf when it is updated under `no_grad`, which a graph cannot say.
+        """
         inputs, count = {self.graph.inputs[k] for k in written}, -len(self.written)
         recorded = [v for v, r in zip(self.graph.outputs[:count], self._recording) if r]
         for var in walk(recorded if inputs else ()):
@@ -95,20 +99,22 @@ class Staged:
 
     @cached_property
     def program(self) -> devices.Program:
+        """The compiled graph."""
         return devices.compiled(self.graph)
 
     @cached_property
     def build(self) -> Callable[..., Any]:
-        """Gives the results from the program's outputs."""
+        """The function that builds the call's result from the program's outputs."""
         on_host = all(var.device == "cpu" for var in self.graph.outputs)
         return self.results.builder(self.program.fresh, on_host)
 
     @cached_property
     def _build_boxed(self) -> Callable[..., Any]:
+        """The same as `build`, for outputs that may be boxes of any level."""
         return self.results.builder(None)
 
     def prepare(self, arguments: Arguments, interpreted: bool = False) -> Replay:
-        """The replay for `arguments`, compiled if it needs to be, and not yet run."""
+        """Return the replay for `arguments`, compiled if it needs to be, and not yet run."""
         roots = [*arguments.inputs, *map(of_cell, self.captured)]
         boxed = interpreted or current().trace is not None
         boxed = boxed or any(is_transformed(root._cell.value) for root in roots)
@@ -120,6 +126,7 @@ class Staged:
     def _check_write(
         self, k: int, roots: Sequence[Tensor], arguments: Arguments, boxed: bool
     ) -> None:
+        """Raise if a replay could not write to root `k` as the plain call does."""
         cell = roots[k]._cell
         memory = _memory(roots[k])
         others = [_memory(root) for j, root in enumerate(roots) if j != k]
@@ -132,7 +139,11 @@ class Staged:
             raise UntraceableError("it writes to a recording tensor under no_grad")
 
     def detach(self, outputs: Sequence[Value]) -> list[Value]:
-        """A level boxes every result of a call, even one that none of its inputs reaches."""
+        """Drop the derivative of each output that had none in the trace.
+
+        A level boxes every result of a call, even one that none of its inputs reaches. Under a
+        trace, an output with no box becomes a constant of it.
+        """
         trace = current().trace
         return [
             (out if recording else detached(out))
@@ -143,7 +154,10 @@ class Staged:
 
 
 class Replay:
-    """`compute` may fail and changes nothing; `commit` then makes the writes and the results."""
+    """One run of a `Staged` graph, in two parts, so that a failure leaves nothing half done.
+
+    `compute` may fail and changes nothing; `commit` then makes the writes and the results.
+    """
 
     def __init__(
         self,
@@ -157,6 +171,7 @@ class Replay:
         self._build, self._interpreted = build, interpreted
 
     def compute(self) -> Sequence[Value]:
+        """Run the graph and return its outputs. It raises `GuardError` if a guard fails."""
         staged, stretches = self._staged, [dense_span(root)[0] for root in self._roots]
         if self._interpreted is not None:
             params = {"graph": staged.graph, "interpreted": self._interpreted}
@@ -169,6 +184,7 @@ class Replay:
         return [out if fresh else copied(out) for out, fresh in zip(outputs, staged.program.fresh)]
 
     def commit(self, outputs: Sequence[Value]) -> Any:
+        """Write the roots that the function wrote, and return what the plain call returns."""
         written = self._staged.written
         for k, value in zip(written, outputs[len(outputs) - len(written) :]):
             root = self._roots[k]
@@ -180,7 +196,10 @@ class Replay:
 
 
 def _proxy(t: Tensor) -> Tensor:
-    """A tensor like `t` with a cell of its own, so that a trace tells it from any it captures."""
+    """Return a tensor like `t` with a cell of its own.
+
+    That lets a trace tell the argument from any tensor that it captures.
+    """
     stretch, layout = dense_span(t)
     cell = Cell(views.read(stretch), SHARED)
     cell.leaf = t._cell.leaf
@@ -188,7 +207,7 @@ def _proxy(t: Tensor) -> Tensor:
 
 
 def _memory(t: Tensor) -> NDArray[Any] | Cell:
-    """An ndarray over the memory of `t`, or its cell if it has none on the host."""
+    """Return an ndarray over the memory of `t`, or its cell if it has no dense one on the host."""
     bottom = payload(t._cell.value)
     if type(bottom) is not np.ndarray or not bottom.flags.c_contiguous:
         return t._cell
@@ -196,6 +215,7 @@ def _memory(t: Tensor) -> NDArray[Any] | Cell:
 
 
 def _overlap(one: object, other: object) -> bool:
+    """Whether two results of `_memory` may share elements."""
     if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
         return bool(np.may_share_memory(one, other))
     return one is other

@@ -25,6 +25,7 @@ from duckgrad.dtypes import Spec
 
 
 def _value(*args: Value, graph: Graph, interpreted: bool) -> tuple[Value, ...]:
+    """Run `graph`, and return each of its outputs in memory of its own."""
     outputs: Sequence[Value]
     with changed(trace=None):
         if interpreted:
@@ -44,7 +45,10 @@ def _value(*args: Value, graph: Graph, interpreted: bool) -> tuple[Value, ...]:
 def _through(
     graph: Graph, key: Hashable, run: GraphFunction, args: Sequence[Array], interpreted: bool
 ) -> list[Array]:
-    """``run(args)``, as one call of its graph if it has one."""
+    """Compute ``run(args)`` as one `call` of its graph, or directly if it cannot be traced.
+
+    `run` is a function derived from `graph`, which caches the graph of `run` under `key`.
+    """
     values = values_of(args)
     if (found := derived(graph, key, run, values)) is None:
         return list(map(tensor.expose, run(values)))
@@ -58,7 +62,10 @@ def _through(
 def _vjp(
     g: Sequence[Array], wanted: Selection, out: None, *args: Array, graph: Graph, interpreted: bool
 ) -> list[Array]:
-    """It computes the forward pass again, which is what `checkpoint` is for, and fuses best."""
+    """Return the cotangents of the inputs, by running the forward pass again and then backward.
+
+    Running it again is what `checkpoint` is for, and it also fuses best.
+    """
     given, count = not_none(g), len(args)
 
     def run(values: Sequence[Value]) -> list[Value]:
@@ -73,6 +80,7 @@ def _vjp(
 def _jvp(
     tangents: Sequence[Array], out: Array, *args: Array, graph: Graph, interpreted: bool
 ) -> list[Array]:
+    """Return the tangent of each output, or None for one that no given tangent reaches."""
     given, count = not_none(tangents), len(args)
     moving = graph.affected(given, differentiably=True)
 
@@ -85,6 +93,8 @@ def _jvp(
 
 
 def _batch(batched: Selection, *args: Array, graph: Graph, interpreted: bool) -> list[Array]:
+    """Run `graph` on a whole batch. Every output gets the batch axis."""
+
     def run(values: Sequence[Value]) -> list[Value]:
         return run_batched(graph.run, values, batched, [True] * len(graph.outputs))
 

@@ -1,4 +1,4 @@
-"""The derivatives and the batched form of a graph, as replays of it and as graphs of their own."""
+"""Differentiating and batching a graph: by replaying it, or by tracing that into a new graph."""
 
 from __future__ import annotations
 
@@ -26,21 +26,23 @@ GraphFunction: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 
 
 def values_of(arrays: Iterable[Array]) -> list[Value]:
-    """The values of what a rule was given. None stays None."""
+    """Return the values of a rule's arrays, safe from later writes to tensors. None stays None."""
     return [views.keep(a) if type(a) is tensor.Tensor else a for a in arrays]
 
 
 def not_none(items: Iterable[object]) -> tuple[bool, ...]:
+    """Say for each item whether it is other than None."""
     return tuple(item is not None for item in items)
 
 
-def with_gaps(flags: Selection, items: Iterable[T]) -> list[T | None]:
-    """The inverse of `itertools.compress`, with None in the gaps."""
+def with_gaps(chosen: Selection, items: Iterable[T]) -> list[T | None]:
+    """Put `items` at the chosen places and None at the rest. It undoes `itertools.compress`."""
     given = iter(items)
-    return [next(given) if flag else None for flag in flags]
+    return [next(given) if is_chosen else None for is_chosen in chosen]
 
 
 def _zeros(value: Value) -> Value:
+    """Return zeros with the shape, dtype and device of `value`."""
     return views.value_of(regions.zeros(value, tensor.expose(value)))
 
 
@@ -50,7 +52,10 @@ def run_vjp(
     wanted: Selection,
     cotangents: Sequence[Value | None],
 ) -> list[Value]:
-    """The cotangents of the `wanted` inputs. One of None, for an output, is zero."""
+    """Call `run` in reverse mode, and return the cotangents of the `wanted` inputs.
+
+    `cotangents` has one for each output, where None means zero.
+    """
     with tape.Tape() as level:
         boxes = [level.input(value) for value in compress(inputs, wanted)]
         given = [
@@ -70,7 +75,10 @@ def run_vjp(
 def run_jvp(
     run: GraphFunction, inputs: Sequence[Value], tangents: Sequence[Value | None]
 ) -> tuple[list[Value], list[Value]]:
-    """The outputs and their tangents. One of None, for an input, is zero."""
+    """Call `run` in forward mode, and return its outputs and their tangents.
+
+    `tangents` has one for each input, where None means zero.
+    """
     with Forward() as level:
         outputs = run([v if t is None else Dual(level, v, t) for v, t in zip(inputs, tangents)])
     duals = [out if isinstance(out, Dual) and out.level is level else None for out in outputs]
@@ -83,7 +91,11 @@ def run_jvp(
 def run_batched(
     run: GraphFunction, inputs: Sequence[Value], batched: Selection, wanted: Selection
 ) -> list[Value]:
-    """The outputs for a batch. Those that are `wanted` have its axis, and no others may need it."""
+    """Call `run` on a batch, which lies along the first axis of the `batched` inputs.
+
+    The `wanted` outputs get that axis, by broadcasting if need be. They must include every output
+    that depends on a batched input.
+    """
     size = next(compress(inputs, batched)).shape[0]
     with Batch() as level:
         outputs = run([Batched(level, v) if has else v for v, has in zip(inputs, batched)])
@@ -96,20 +108,23 @@ def run_batched(
 
 
 def repeated(x: Array, size: int) -> Array:
+    """Broadcast `x` along a new first axis of length `size`."""
     return np.broadcast_to(x, (size, *x.shape))
 
 
 def derived(
     graph: Graph, key: Hashable, run: GraphFunction, examples: Sequence[Value]
 ) -> Graph | None:
-    """The graph of `run`, cached with `graph`, or None if it has to be replayed on each call.
+    """Return the graph of `run`, traced on `examples` and cached with `graph` under `key`.
 
-    That is so when a custom rule reads values, or closes over tensors.
+    Returns None if `run` has to be replayed on each call. That is so when a custom rule reads
+    values, or closes over tensors.
     """
     return graph.cached((key, current().ieee), lambda: _traced(run, examples))
 
 
 def _traced(run: GraphFunction, examples: Sequence[Value]) -> Graph | None:
+    """Trace `run` into a graph, or return None if it reads values, captures tensors or raises."""
     trace = Trace("jit")
     try:
         with changed(trace=None, observer=None, floor=-1), trace:

@@ -36,7 +36,7 @@ T = TypeVar("T")
 
 
 class Scan(NamedTuple):
-    """The parameters of `scan`."""
+    """The parameters of `scan`. `carries` and `xs` say how many arguments are of each kind."""
 
     graph: Graph
     carries: int
@@ -45,15 +45,17 @@ class Scan(NamedTuple):
     reverse: bool
 
     def split(self, args: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
+        """Split a sequence with an item for each argument into carries, xs and constants."""
         end = self.carries + self.xs
         return args[: self.carries], args[self.carries : end], args[end:]
 
     def first(self, args: Sequence[Array]) -> list[Value]:
-        """The inputs of the body in the first step."""
+        """Return the inputs of the body in the first step."""
         carry, xs, constants = self.split(args)
         return values_of([*carry, *(x[-1 if self.reverse else 0] for x in xs), *constants])
 
     def unrolled(self, body: GraphFunction, args: Sequence[Array]) -> list[Array]:
+        """Run the scan as a Python loop that calls `body` once for each step."""
         carry, xs, constants = self.split(args)
         carry, constants, rows = values_of(carry), values_of(constants), []
         for k in range(self.length)[:: -1 if self.reverse else 1]:
@@ -64,36 +66,48 @@ class Scan(NamedTuple):
         return [*(tensor.expose(copied(value)) for value in carry), *ys]
 
     def bind(self, args: Sequence[Array]) -> list[Array]:
+        """Apply the `scan` primitive, with these parameters, to `args`."""
         return list(map(tensor.expose, bind_multiple(scan, values_of(args), self._asdict())))
 
     def with_body(
         self, key: Hashable, body: GraphFunction, *groups: Sequence[Array], backwards: bool = False
     ) -> list[Array]:
-        """Scan a body that is derived from this one's, over (carries, xs, constants)."""
+        """Run a scan of the same length, whose `body` is derived from this one's.
+
+        `groups` are its carries, xs and constants, and `backwards` turns its direction round. The
+        graph of `body` is cached under `key`; if it cannot be traced, the loop is unrolled.
+        """
         reverse = self.reverse != backwards
         loop = self._replace(carries=len(groups[0]), xs=len(groups[1]), reverse=reverse)
         args = [arg for group in groups for arg in group]
         graph = derived(self.graph, (key, self.carries, self.xs), body, loop.first(args))
         return loop.unrolled(body, args) if graph is None else loop._replace(graph=graph).bind(args)
 
-    def affected(self, flags: Selection, differentiably: bool) -> tuple[Selection, Selection]:
-        """The inputs and the outputs of the body that flagged arguments reach, in any step."""
-        flags = tuple(flags)
+    def affected(self, chosen: Selection, differentiably: bool) -> tuple[Selection, Selection]:
+        """Say which inputs and which outputs of the body the chosen arguments reach, in any step.
+
+        For `differentiably`, see `Graph.affected`.
+        """
+        chosen = tuple(chosen)
         while True:
-            outputs = self.graph.affected(flags, differentiably)
-            carry = tuple(a or b for a, b in zip(flags, outputs[: self.carries]))
-            if carry == flags[: self.carries]:
-                return flags, (*carry, *outputs[self.carries :])
-            flags = (*carry, *flags[self.carries :])
+            outputs = self.graph.affected(chosen, differentiably)
+            carry = tuple(a or b for a, b in zip(chosen, outputs[: self.carries]))
+            if carry == chosen[: self.carries]:
+                return chosen, (*carry, *outputs[self.carries :])
+            chosen = (*carry, *chosen[self.carries :])
 
 
 def with_history(graph: Graph, carries: int) -> Graph:
-    """A body that also gives the carry that it was given, for the backward pass."""
+    """Return a body that also outputs the carry that it was given, for the backward pass."""
     return Graph(graph.inputs, graph.steps, [*graph.outputs, *graph.inputs[:carries]])
 
 
 def _history(loop: Scan, out: Sequence[Array], args: Sequence[Array]) -> Sequence[Array]:
-    """The carry at the start of each step. The forward pass has it if it knew it was recorded."""
+    """Return each carry as it was at the start of each step, stacked.
+
+    The forward pass has these among its results if it knew that it was being recorded. Otherwise
+    the loop runs again.
+    """
     graph, count = loop.graph, loop.carries
     stacked = dict(zip(graph.outputs[count:], out[count:]))
     if all(var in stacked for var in graph.inputs[:count]):
@@ -103,13 +117,14 @@ def _history(loop: Scan, out: Sequence[Array], args: Sequence[Array]) -> Sequenc
     return loop._replace(graph=body).bind(args)[count:]
 
 
-def _or_zeros(given: Sequence[Array], like: Sequence[Array], flags: Selection) -> list[Array]:
-    pairs = compress(zip(given, like), flags)
+def _or_zeros(given: Sequence[Array], like: Sequence[Array], chosen: Selection) -> list[Array]:
+    """Return the chosen items of `given`. A None becomes zeros like the same item of `like`."""
+    pairs = compress(zip(given, like), chosen)
     return [regions.zeros(x, x) if item is None else item for item, x in pairs]
 
 
 def _chunks(items: Sequence[T], *sizes: int) -> list[Sequence[T]]:
-    """Consecutive slices of these sizes, and the rest."""
+    """Cut `items` into consecutive slices of these sizes, and one more that has the rest."""
     ends = np.cumsum([0, *sizes]).tolist()
     return [items[start:stop] for start, stop in zip(ends, [*ends[1:], None])]
 
@@ -117,7 +132,10 @@ def _chunks(items: Sequence[T], *sizes: int) -> list[Sequence[T]]:
 def _vjp(
     loop: Scan, g: Sequence[Array], wanted: Selection, out: Sequence[Array], *args: Array
 ) -> list[Array]:
-    """A loop the other way that carries the cotangents of the carries and of the constants."""
+    """Return the cotangents of the arguments, by a scan that runs the other way.
+
+    That scan carries the cotangents of the carries, and the sums of those of the constants.
+    """
     carry, xs, constants = loop.split(args)
     active, moving = loop.affected(wanted, differentiably=True)
     in_carry, in_xs, in_constants = loop.split(active)
@@ -142,10 +160,10 @@ def _vjp(
 
 
 def _jvp(loop: Scan, tangents: Sequence[Array], out: Sequence[Array], *args: Array) -> list[Array]:
-    """A loop in which each group of arguments is followed by its tangents."""
+    """Return the results' tangents, by a scan in which tangents follow each group of arguments."""
     active, moving = loop.affected(not_none(tangents), differentiably=True)
     groups = list(zip(loop.split(tangents), loop.split(args), loop.split(active)))
-    sizes = [size for _, group, flags in groups for size in (len(group), sum(flags))]
+    sizes = [size for _, group, chosen in groups for size in (len(group), sum(chosen))]
 
     def body(values: Sequence[Value]) -> list[Value]:
         chunks = _chunks(values, *sizes)
@@ -153,11 +171,12 @@ def _jvp(loop: Scan, tangents: Sequence[Array], out: Sequence[Array], *args: Arr
         outputs, found = run_jvp(loop.graph.quiet.run, primals, with_gaps(active, directions))
         return [*outputs[: loop.carries], *compress(found, moving)]
 
-    paired = [[*group, *_or_zeros(given, group, flags)] for given, group, flags in groups]
+    paired = [[*group, *_or_zeros(given, group, chosen)] for given, group, chosen in groups]
     return with_gaps(moving, loop.with_body(("jvp", active), body, *paired)[loop.carries :])
 
 
 def _batch(loop: Scan, batched: Selection, *args: Array) -> list[Array]:
+    """Run one scan with a batched body. In it, xs and ys have the batch axis second."""
     size = next(compress(args, batched)).shape[0]
     inside, outside = loop.affected(batched, differentiably=False)
     carry, xs, constants = loop.split(args)
@@ -187,6 +206,7 @@ def _infer(loop: Scan, *args: Shaped) -> list[Spec]:
 
 
 def _rule(function: Rule) -> Rule:
+    """Turn a function that takes a `Scan` first into a rule that takes its fields as keywords."""
     return lambda *args, **params: function(Scan(**params), *args)
 
 

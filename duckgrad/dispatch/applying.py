@@ -19,7 +19,11 @@ from duckgrad.dtypes import DType
 from duckgrad.geometry import contiguous, layout, memory_order
 
 
-def _values(primitive: Primitive, args: Sequence[Any]) -> list[Value]:
+def _values(primitive: Primitive, args: Sequence[object]) -> list[Value]:
+    """Return the values of a call's operands, safe from later writes if they may be kept.
+
+    The tape keeps them if the primitive's rules read them, and `find_nans` always does.
+    """
     mode = current()
     keeps = mode.observer is not None
     if primitive.keeps and primitive.vjp is not None:
@@ -39,11 +43,12 @@ def _values(primitive: Primitive, args: Sequence[Any]) -> list[Value]:
 
 
 def _result(primitive: Primitive, value: Value) -> Tensor:
+    """Put a result in a tensor, which owns the memory if nothing else can refer to it."""
     fresh = not isinstance(value, Box) and not primitive.aliases
     return tensor.wrap(value, OWNED if fresh and current().observer is None else SHARED)
 
 
-def apply(primitive: Primitive, args: Sequence[Any], params: Params) -> Array:
+def apply(primitive: Primitive, args: Sequence[object], params: Params) -> Array:
     """Apply a primitive to arguments of which at least one is a tensor, and return tensors."""
     if devices.gpus:
         args = placement.together(args)
@@ -78,6 +83,7 @@ def elementwise(
 
 
 def _converted(arg: Any, dtype: DType) -> Array:
+    """Cast an operand to `dtype`. A Python number or a 0-d ndarray becomes a NumPy scalar."""
     if type(arg) is Tensor:
         return arg if arg.dtype == dtype else cast(arg, dtype=dtype)
     if type(arg) is np.ndarray:
@@ -86,6 +92,7 @@ def _converted(arg: Any, dtype: DType) -> Array:
 
 
 def _order(args: Sequence[Any]) -> list[int] | None:
+    """Return the `memory_order` that NumPy would give the result, or None for C order."""
     for arg in args:
         if type(arg) is Tensor:
             if arg._view is not None and len(arg._view.shape) > 1:
@@ -103,7 +110,11 @@ def _order(args: Sequence[Any]) -> list[int] | None:
 
 
 def square_of_root(t: Tensor) -> Tensor | None:
-    """The square of `t`, differentiated in one step, if `t` is a root that is being recorded."""
+    """Return the square of `t` if `t` is a root that is being recorded, or else None.
+
+    A root is a result of `sqrt`, `abs` or the like. Its square is differentiated straight by the
+    root's operands, so the derivative is right where the root is zero.
+    """
     cell = t._cell
     if cell.square is None or views.cell_of(t) is not cell:
         return None
@@ -112,7 +123,7 @@ def square_of_root(t: Tensor) -> Tensor | None:
         return None
     root = detached(cell.value)
     if t._view is not None:
-        regions_ = [contiguous(value.shape).broadcast(root.shape) for value in values]
-        values = [bind(regions.view, (v,), {"region": r}) for v, r in zip(values, regions_)]
+        stretched = [contiguous(value.shape).broadcast(root.shape) for value in values]
+        values = [bind(regions.view, (v,), {"region": r}) for v, r in zip(values, stretched)]
         root, *values = (bind(regions.view, (v,), {"region": t._view}) for v in (root, *values))
     return tensor.wrap(bind(primitive, (*values, root), {}))

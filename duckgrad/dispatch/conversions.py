@@ -1,4 +1,4 @@
-"""Leaving the tensor type, which never drops a gradient in silence."""
+"""Converting a tensor to an ndarray, a number or text, with no gradient dropped in silence."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _REMEDIES = {
 
 
 def elements(t: Tensor) -> NDArray[Any]:
-    """The elements on the host, to be used before the next write and never written."""
+    """Return the elements of `t` on the host. Use them before the next write; never write them."""
     value = views.cell_of(t).value
     while isinstance(value, TransformBox) and value.level.differentiates:
         value = value.inner
@@ -35,6 +35,10 @@ def elements(t: Tensor) -> NDArray[Any]:
 
 
 def check_droppable(t: Tensor, action: str) -> None:
+    """Raise if `t` carries a derivative, or has outlived its transform.
+
+    `action` names the conversion in the error.
+    """
     value = views.cell_of(t).value
     if isinstance(value, Box) and not value.level.alive:
         raise value.level.escaped()
@@ -47,13 +51,20 @@ def check_droppable(t: Tensor, action: str) -> None:
 
 
 def implicit(t: Tensor, action: str) -> NDArray[Any]:
-    """`elements`, for a conversion that the user may not have noticed."""
+    """Return `elements` for a conversion that the user may not have noticed.
+
+    It raises if that would drop a gradient.
+    """
     check_droppable(t, action)
     return elements(t)
 
 
 def export(t: Tensor) -> NDArray[Any]:
-    """An ndarray that shares the memory of `t`, or a read-only one where that cannot be."""
+    """Return an ndarray that shares the memory of `t`, so that writes to either reach both.
+
+    Where that cannot be, as under a transform, the ndarray is read-only. A scalar, or a tensor on a
+    GPU, gives a copy, which is read-only if the tensor records.
+    """
     cell = views.cell_of(t)
     if t._kind >= tensor.SCALAR:
         array = np.array(elements(t))
@@ -80,8 +91,14 @@ def export(t: Tensor) -> NDArray[Any]:
     return array
 
 
-def capsule(t: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
-    """`t` for a consumer of DLPack. Only host memory is handed out."""
+def capsule(
+    t: Tensor,
+    stream: Any,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> object:
+    """Return the DLPack capsule of `t`, for `__dlpack__`. Only host memory is handed out."""
     check_droppable(t, "Exporting through DLPack")
     if t.device != "cpu" and (dl_device != (libraries.DLPACK_DEVICES["cpu"], 0) or copy is False):
         raise BufferError(
@@ -95,7 +112,7 @@ def capsule(t: Tensor, stream: Any, max_version: Any, dl_device: Any, copy: bool
 
 
 def describe(t: Tensor) -> str:
-    """The `repr` of a tensor."""
+    """Return the `repr` of a tensor."""
     for box in boxes(views.cell_of(t).value):
         if not box.readable or not box.level.alive:
             return f"Tensor(<of {box.level.name}>, shape={t.shape}, dtype={t.dtype})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from duckgrad.core import views
 from duckgrad.core.tensor import Tensor
@@ -24,12 +24,14 @@ class FlatIterator:
 
     @property
     def coords(self) -> tuple[int, ...]:
+        """The index in `base` of the next element."""
         return tuple(map(int, np.unravel_index(self.index, self.base.shape)))
 
-    def copy(self) -> Any:
+    def copy(self) -> Array:
+        """Return a copy of all the elements, with one axis."""
         return self.base.flatten()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.copy(), dtype)
 
     def __len__(self) -> int:
@@ -50,8 +52,8 @@ class FlatIterator:
         chosen = line[key]
         return chosen.copy() if chosen._cell is line._cell else chosen
 
-    def __setitem__(self, key: Any, values: Any) -> None:
-        """Too few values are repeated, and those left over are dropped."""
+    def __setitem__(self, key: Any, values: object) -> None:
+        """Assign to the chosen elements. Too few values are repeated, and extra ones dropped."""
         new = operands.assigned(values, self.base)
         line = self._line()
         if line is not None and type(key) in (int, slice):
@@ -64,18 +66,20 @@ class FlatIterator:
             indexing.write_at(self.base, where, _cycled(new, where.shape), add=False)
 
     def _line(self) -> Tensor | None:
-        """The elements as a view with one axis, if they are evenly spaced."""
+        """Return the elements as a view with one axis, or None if they are not evenly spaced."""
         geometry = views.geometry_of(self.base).reshape((len(self),))
         return None if geometry is None else views.restride(self.base, geometry)
 
     def _addresses(self, key: Any) -> Array:
+        """Return the addresses, in the storage of `base`, of the elements that `key` selects."""
         positions = indexing.locate_in(contiguous((len(self),)), key)
         geometry = views.geometry_of(self.base)
         if (line := geometry.reshape((len(self),))) is not None:
             return positions * line.strides[0] + line.offset
-        steps = zip(contiguous(geometry.shape).strides, geometry.shape, geometry.strides)
-        return sum((positions // run % n * stride for run, n, stride in steps), geometry.offset)
+        axes = zip(contiguous(geometry.shape).strides, geometry.shape, geometry.strides)
+        return sum((positions // run % n * stride for run, n, stride in axes), geometry.offset)
 
 
-def _cycled(values: Any, shape: Shape) -> Any:
+def _cycled(values: Array, shape: Shape) -> Array:
+    """Repeat or cut `values` to fill `shape`. A single value is left to be broadcast."""
     return values.reshape(()) if values.size == 1 else np.resize(values, shape)

@@ -24,8 +24,11 @@ _INVALID = (
 )
 
 
-def _parse(key: Any) -> tuple[list[Any], bool]:
-    """The items of a key, with arrays as tensors or ndarrays, and whether there is an array."""
+def _parse(key: object) -> tuple[list[Any], bool]:
+    """Return the items of a key, and whether any is an array, which makes the key advanced.
+
+    An array comes back as a tensor or an ndarray, and an integer that is known as an `int`.
+    """
     items, advanced = list(key) if isinstance(key, tuple) else [key], False
     for k, item in enumerate(items):
         if type(item) in (int, slice) or item is None or item is ...:
@@ -59,16 +62,17 @@ def _is_constant(box: Box) -> bool:
     return type(box) is Tracer and box.var.constant is not None
 
 
-def _is_scalar_index(item: Any) -> bool:
+def _is_scalar_index(item: object) -> bool:
+    """Whether `item` is a tensor that stands in for a NumPy integer."""
     return type(item) is Tensor and item._kind == tensor.SCALAR and item.dtype.kind != "b"
 
 
-def _is_array(item: Any) -> bool:
+def _is_array(item: object) -> bool:
     return isinstance(item, Tensor | np.ndarray)
 
 
 def _width(item: Any) -> int:
-    """How many axes an item of a key uses up."""
+    """Return how many axes an item of a key uses up. An ellipsis counts as none."""
     return int(item.ndim if _is_mask(item) else item is not None and item is not ...)
 
 
@@ -77,6 +81,7 @@ def _is_mask(item: Any) -> bool:
 
 
 def _common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Broadcast the shapes of a key's arrays together, or raise NumPy's `IndexError`."""
     try:
         return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
@@ -87,13 +92,12 @@ def _common_shape(shapes: Sequence[Shape]) -> Shape:
 
 
 def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
-    """The address of each element that a key with arrays selects, in the shape of the result."""
+    """Return the address of each element that a key with arrays selects, in the result's shape."""
     widths = list(map(_width, items))
     spare = len(geometry.shape) - sum(widths)
     basic: list[Any] = []
-    chosen: list[
-        tuple[int, int, Any]
-    ] = []  # the axis in the sliced view and in the array, the index
+    # For each index: its axis in the sliced view, its axis in the array, and the index itself.
+    chosen: list[tuple[int, int, Any]] = []
     axis = inserted = 0
     for item, width in zip(items, widths):
         if item is None or item is ... or type(item) is slice:
@@ -139,6 +143,11 @@ def addresses(geometry: Geometry, items: Sequence[Any]) -> Array:
 
 
 def _mask_offsets(mask: Array, sliced: Geometry, axis: int) -> Array:
+    """Return how far each element that `mask` selects lies from the first one of `sliced`.
+
+    `sliced` has just the axes that the mask covers. For errors, `axis` is the first of those in the
+    indexed array.
+    """
     for k, (have, want) in enumerate(zip(mask.shape, sliced.shape)):
         if have not in (want, 0):  # NumPy lets an empty mask fit any axis
             raise IndexError(
@@ -151,7 +160,8 @@ def _mask_offsets(mask: Array, sliced: Geometry, axis: int) -> Array:
     return sum(index * stride for index, stride in zip(host.call(np.nonzero, mask), sliced.strides))
 
 
-def getitem(t: Tensor, key: Any) -> Tensor:
+def getitem(t: Tensor, key: object) -> Tensor:
+    """Return ``t[key]``: a view where NumPy gives one, and otherwise a copy."""
     if devices.gpus:
         key = placement.moved_to(key, t.device)
     items, advanced = _parse(key)
@@ -167,7 +177,10 @@ def getitem(t: Tensor, key: Any) -> Tensor:
 
 
 def _at_hidden_index(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Tensor:
-    """``t[items]`` for a basic key with integers whose values are hidden."""
+    """Return ``t[items]`` for a basic key with integers that Python cannot freely read.
+
+    The result is a copy. Where NumPy would give a view, `writes.link` makes it act as one.
+    """
     where = addresses(geometry, items)
     found = read_at(t, where)
     if found.ndim or any(item is ... for item in items):
@@ -176,20 +189,22 @@ def _at_hidden_index(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Ten
 
 
 def read_at(t: Tensor, where: Array) -> Tensor:
-    """The elements at addresses in the storage of `t`."""
+    """Return a copy of the elements at the addresses `where` in the storage of `t`."""
     return tensor.wrap(bind(regions.gather, (_storage(t), _address_value(where)), {}))
 
 
 def _storage(t: Tensor) -> Value:
-    whole = views.storage_of(t)
-    return views.read(whole) if current().observer is None else views.keep(whole)
+    """Return the value of all the storage of `t`, made safe from writes under `find_nans`."""
+    storage = views.storage_of(t)
+    return views.read(storage) if current().observer is None else views.keep(storage)
 
 
 def _address_value(where: Tensor | Value) -> Value:
     return views.read(where) if isinstance(where, Tensor) else where
 
 
-def setitem(t: Tensor, key: Any, new: Any) -> None:
+def setitem(t: Tensor, key: object, new: Any) -> None:
+    """Do ``t[key] = new``."""
     if devices.gpus:
         key, new = placement.moved_to(key, t.device), operands.assigned(new, t)
     items, advanced = _parse(key)
@@ -206,6 +221,7 @@ def setitem(t: Tensor, key: Any, new: Any) -> None:
 
 
 def _fills(mask: Array, t: Tensor, new: Tensor) -> bool:
+    """Whether ``t[mask] = new`` only fills in one number, so that `select` can do it."""
     return not new.ndim and mask.shape == t.shape[: mask.ndim] and not views.geometry_of(t).repeats
 
 
@@ -215,11 +231,12 @@ def write_at(t: Tensor, where: Array, new: Tensor, *, add: bool) -> None:
     writes.modify(t, regions.scatter, (views.read(new), _address_value(where)), {"add": add})
 
 
-def locate(t: Tensor, key: Any) -> Array:
-    """The addresses, in the storage of `t`, of the elements of ``t[key]``."""
+def locate(t: Tensor, key: object) -> Array:
+    """Return the addresses, in the storage of `t`, of the elements of ``t[key]``."""
     return locate_in(views.geometry_of(t), key)
 
 
-def locate_in(geometry: Geometry, key: Any) -> Array:
+def locate_in(geometry: Geometry, key: object) -> Array:
+    """Return the addresses of the elements that `key` selects from a view with this geometry."""
     items, advanced = _parse(key)
     return addresses(geometry, items) if advanced else geometry.select(items).addresses()

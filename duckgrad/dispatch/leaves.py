@@ -19,6 +19,7 @@ from duckgrad.dtypes import is_inexact
 from duckgrad.errors import NonFiniteWarning, TapeError, user_line, warn
 from duckgrad.levels import tape
 
+#: The level that records for every leaf. It never ends.
 LEAF_TAPE = tape.Tape()
 LEAF_TAPE.order = 0
 
@@ -29,7 +30,10 @@ _NOT_FINITE = (
 
 
 def _own_cell(t: Tensor, action: str) -> Cell:
-    """The cell of `t`, which a compiled replay could not reach if the trace only captured it."""
+    """Return the cell of `t`, or abandon the running trace if `t` is from outside it.
+
+    A compiled replay could not repeat `action` on a tensor that the trace only captured.
+    """
     cell = views.cell_of(t)
     if (trace := current().trace) is not None and trace.is_shadow(cell):
         trace.give_up(f"it {action} of a tensor from outside")
@@ -37,6 +41,7 @@ def _own_cell(t: Tensor, action: str) -> Cell:
 
 
 def require_grad(t: Tensor, wanted: bool) -> None:
+    """Set `t.requires_grad`: make `t` a leaf, or turn a leaf back into a plain tensor."""
     cell = _own_cell(t, "sets requires_grad")
     if wanted == records(cell.value):
         return
@@ -64,6 +69,7 @@ def require_grad(t: Tensor, wanted: bool) -> None:
 
 
 def gradient(t: Tensor) -> Tensor | None:
+    """Return `t.grad`, which is None for anything but a leaf."""
     if t._cell.leaf is None or t._view is not None:
         return None
     leaf = _own_cell(t, "reads the grad").leaf
@@ -71,6 +77,7 @@ def gradient(t: Tensor) -> Tensor | None:
 
 
 def set_gradient(t: Tensor, value: Any) -> None:
+    """Set `t.grad` to None, or to `value` in the dtype and on the device of the leaf `t`."""
     leaf = _own_cell(t, "sets the grad").leaf
     if leaf is None or t._view is not None:
         if value is not None:
@@ -82,20 +89,26 @@ def set_gradient(t: Tensor, value: Any) -> None:
 
 
 def report_if_not_finite(value: Value, role: str) -> Value:
-    """`value`, once `find_nans` has seen it leave a derivative as its result or its gradient."""
+    """Inside `find_nans`, raise if this result or gradient is not finite. Returns `value`.
+
+    `role` is what the error calls it.
+    """
     if (observer := current().observer) is not None:
         observer.check_result(value, role)
     return value
 
 
 def backward_pass(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
-    """The backward pass, which `find_nans` runs itself when it is on."""
+    """Run `tape.backward`, through the observer if `find_nans` is on."""
     observer = current().observer
     return tape.backward(seeds, free) if observer is None else observer.backward(seeds, free)
 
 
 def warn_if_not_finite(value: Value) -> None:
-    """Warn if a result that is about to be differentiated is not finite."""
+    """Warn if a result that is about to be differentiated is not finite.
+
+    Inside `find_nans`, it raises instead.
+    """
     report_if_not_finite(value, "result")
     if isinstance(value, Box):
         finite = np.all(np.isfinite(tensor.wrap(value.detached())))
@@ -104,8 +117,11 @@ def warn_if_not_finite(value: Value) -> None:
         warn(_NOT_FINITE, NonFiniteWarning)
 
 
-def seed(direction: Any, result: Tensor, name: str = "cotangent") -> Array:
-    """A cotangent or tangent that the user gave for `result`, in the form that rules take."""
+def seed(direction: object, result: Tensor, name: str = "cotangent") -> Array:
+    """Check a cotangent or tangent that the user gave for `result`, and convert it for rules.
+
+    It must have the shape of `result`, and is cast to its dtype. Errors call it `name`.
+    """
     with changed(device=result.device):
         given = operands.as_tensor(direction)
     if given.shape != result.shape:
@@ -117,7 +133,8 @@ def seed(direction: Any, result: Tensor, name: str = "cotangent") -> Array:
     return tensor.expose(views.keep(operands.astype(given, result.dtype)))
 
 
-def backward(t: Tensor, cotangent: Any, retain_graph: bool) -> None:
+def backward(t: Tensor, cotangent: object, retain_graph: bool) -> None:
+    """Add the gradient of `t` to the `grad` of each leaf; see `Tensor.backward`."""
     value = views.read(t)
     trace = current().trace
     if trace is not None and records(payload(value)):

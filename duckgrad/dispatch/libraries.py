@@ -30,13 +30,20 @@ def _by_type(test: Callable[[type], bool]) -> Callable[[type], bool]:
 
 
 def imported(module: str, *names: str) -> tuple[Any, ...]:
-    """Some classes of a module, or none if it was never imported and so has no instances."""
+    """Return these attributes of a module, without importing it. Missing ones are left out.
+
+    A module that was never imported gives none, which suits `isinstance`: its classes can have no
+    instances.
+    """
     found = sys.modules.get(module)
     return tuple(getattr(found, name) for name in names if hasattr(found, name))
 
 
 def caller_among(packages: Collection[str]) -> str | None:
-    """The one of `packages` whose code called into duckgrad, directly or through plumbing."""
+    """Return the one of `packages` whose code called into duckgrad, or None.
+
+    The call may have come through NumPy or the `copy` module.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
@@ -58,7 +65,7 @@ def is_pandas(kind: type) -> bool:
 
 
 def pandas_values(data: Any) -> NDArray[Any]:
-    """The elements of a pandas object, with `pd.NA` as NaN."""
+    """Return the elements of a pandas object, with `pd.NA` as NaN."""
     array = np.asarray(data)
     if array.dtype != object:
         return array
@@ -70,16 +77,23 @@ def pandas_values(data: Any) -> NDArray[Any]:
 
 @_by_type
 def is_wrapper(kind: type) -> bool:
-    """Whether `kind` should hold a tensor that it meets, as xarray's, pint's and dask's do."""
+    """Whether arrays of class `kind` wrap a tensor that they meet, as xarray, pint and dask do."""
     if kind is Tensor or issubclass(kind, np.ndarray) or is_pandas(kind):
         return False
     return hasattr(kind, "__array_ufunc__")
 
 
 def defer(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Any, types: Collection[type]
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: dict[str, Any],
+    types: Collection[type],
 ) -> Any:
-    """Leave a call to a wrapper. Dask has had its turn and refused, if it did not know tensors."""
+    """Return `NotImplemented`, so that a wrapper among the operands handles the call.
+
+    Dask has already had its turn, and refused, if it did not know tensors. In that case `Tensor` is
+    registered with it, and the call is made again.
+    """
     if any(issubclass(kind, imported("dask.array", "Array")) for kind in types):
         chunk_types = sys.modules["dask.array.chunk_types"]
         if not chunk_types.is_valid_chunk_type(Tensor):
@@ -89,7 +103,7 @@ def defer(
 
 
 def scipy_ufunc(name: str) -> Any:
-    """The ufunc of this name in `scipy.special`, or None if there is none or it is not imported."""
+    """Return the ufunc of this name in `scipy.special`: None if it has none or is not imported."""
     # The public names are wrappers if SCIPY_ARRAY_API is set, and `zeta` picks a private ufunc.
     found = imported("scipy.special", name) or imported("scipy.special._ufuncs", name)
     return inspect.unwrap(found[0]) if found else None

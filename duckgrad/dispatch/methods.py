@@ -18,8 +18,8 @@ from duckgrad.dispatch import conversions, flatiter, operands, overrides, shortc
 from duckgrad.errors import UnsupportedError
 
 
-def _method(function: Any) -> Callable[..., Any]:
-    """The method that takes the arguments of a NumPy function, or of a registered name."""
+def _method(function: Callable[..., Any] | str) -> Callable[..., Any]:
+    """Make the method that calls a NumPy function, or a registered name, on its tensor."""
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         return overrides.call(function, (self, *args), kwargs)
@@ -29,8 +29,8 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _in_place(function: Any) -> Callable[..., None]:
-    """The method that overwrites a tensor with its own elements, rearranged by `function`."""
+def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
+    """Make the method that overwrites a tensor with its elements, rearranged by `function`."""
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> None:
         self[...] = function(self, *args, **kwargs)
@@ -40,13 +40,16 @@ def _in_place(function: Any) -> Callable[..., None]:
     return method
 
 
-def _unpacked(args: tuple[Any, ...]) -> Any:
-    """``t.reshape(2, 3)`` and ``t.reshape((2, 3))`` mean the same."""
+def _unpacked(args: tuple[object, ...]) -> object:
+    """Return a shape or axes that came as one argument or as several.
+
+    ``t.reshape(2, 3)`` and ``t.reshape((2, 3))`` mean the same.
+    """
     return args[0] if len(args) == 1 else args
 
 
 class Flags:
-    """What `ndarray.flags` says of a layout, by attribute or by key."""
+    """Stands in for `ndarray.flags`: describes a tensor's layout, by attribute or by key."""
 
     __slots__ = ("_tensor",)
     _SHORT = (("C", "c_contiguous"), ("F", "f_contiguous"), ("W", "writeable"), ("O", "owndata"))
@@ -69,10 +72,12 @@ class Flags:
 
     @property
     def fnc(self) -> bool:
+        """Whether the tensor is contiguous in Fortran order and not in C order."""
         return self.f_contiguous and not self.c_contiguous
 
     @property
     def forc(self) -> bool:
+        """Whether the tensor is contiguous in Fortran order or in C order."""
         return self.f_contiguous or self.c_contiguous
 
     @property
@@ -92,6 +97,7 @@ class Flags:
             t._kind = tensor.READ_ONLY
 
     def _attribute(self, key: str) -> str:
+        """Return the attribute that a key such as ``"C"`` or ``"WRITEABLE"`` means."""
         if not hasattr(Flags, name := dict(self._SHORT).get(key, key.lower())):
             raise KeyError(f"Unknown flag {key!r}")
         return name
@@ -107,6 +113,8 @@ class Flags:
 
 
 class Methods:
+    """The ndarray methods and attributes that `protocols` sets on `Tensor`."""
+
     __slots__ = ()
 
     all = _method(np.all)
@@ -182,9 +190,11 @@ class Methods:
         return overrides.call(np.reshape, (self, _unpacked(shape), order), {"copy": copy})
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """Raise `UnsupportedError`: a tensor cannot be resized in place."""
         raise UnsupportedError("A tensor cannot be resized in place. Use np.resize or np.pad.")
 
     def setflags(self, write: bool | None = None) -> None:
+        """Make the tensor read-only, with ``write=False``. That cannot be undone."""
         if write is not None:
             self.flags.writeable = write
 
@@ -198,7 +208,10 @@ class Methods:
         conversions.implicit(self, "tofile()").tofile(*args, **kwargs)
 
     def tolist(self: Tensor) -> Any:
-        """Nested lists of Python numbers, or of scalar tensors if a transform is following them."""
+        """Return the elements as nested lists of Python numbers.
+
+        If a transform is following the elements, the lists hold scalar tensors instead.
+        """
         traced = current().trace is not None and self.dtype.kind in "fc"
         value = views.cell_of(self).value
         batched = isinstance(value, Box) and not value.readable
@@ -223,7 +236,7 @@ class Methods:
         return flatiter.FlatIterator(self)
 
     @flat.setter
-    def flat(self: Tensor, values: Any) -> None:
+    def flat(self: Tensor, values: object) -> None:
         self.flat[:] = values
 
     @property
@@ -238,10 +251,10 @@ class Methods:
     def strides(self: Tensor) -> tuple[int, ...]:
         return tuple(stride * self.itemsize for stride in views.geometry_of(self).strides)
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return bool(np.any(self == item))
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         raise ValueError("cannot delete array elements; use np.delete")
 
     def __round__(self: Tensor, ndigits: int | None = None) -> Any:

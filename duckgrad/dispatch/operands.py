@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from duckgrad.core import devices, elementwise, tensor, transfers, views
 from duckgrad.core.modes import changed, current
@@ -21,8 +21,8 @@ from duckgrad.geometry import is_aligned, layout, spanned
 PYTHON_SCALARS = (int, float, complex)
 
 
-def tensors_in(nested: Any) -> Iterator[Tensor]:
-    """The tensors in nested lists and tuples."""
+def tensors_in(nested: object) -> Iterator[Tensor]:
+    """Yield the tensors in nested lists and tuples."""
     if isinstance(nested, Tensor):
         yield nested
     elif isinstance(nested, list | tuple):
@@ -31,12 +31,16 @@ def tensors_in(nested: Any) -> Iterator[Tensor]:
                 yield from tensors_in(item)
 
 
-def holds_tensor(nested: Any) -> bool:
+def holds_tensor(nested: object) -> bool:
+    """Whether `nested` is a tensor, or has one in its nested lists and tuples."""
     return next(tensors_in(nested), None) is not None
 
 
-def host_array(data: Any, dtype: Any = None) -> NDArray[Any]:
-    """Data with no tensor in it, as an ndarray of a dtype that a tensor can hold."""
+def host_array(data: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """Convert data with no tensor in it to an ndarray, of a dtype that a tensor can hold.
+
+    It refuses masked arrays and `numpy.matrix`, whose meaning would change.
+    """
     if type(data) is not np.ndarray and type(data) not in PYTHON_SCALARS:
         if libraries.is_pandas(type(data)):
             data = libraries.pandas_values(data)
@@ -54,14 +58,15 @@ def host_array(data: Any, dtype: Any = None) -> NDArray[Any]:
     return array if array.dtype in SUPPORTED else array.astype(supported(array.dtype))
 
 
-def _holds(nested: Any, kinds: tuple[type, ...]) -> bool:
+def _holds(nested: object, kinds: tuple[type, ...]) -> bool:
+    """Whether `nested` is an instance of `kinds`, or has one in its nested lists and tuples."""
     if isinstance(nested, list | tuple):
         return any(_holds(item, kinds) for item in nested if type(item) not in PYTHON_SCALARS)
     return isinstance(nested, kinds)
 
 
-def as_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """`data` as a tensor, with no copy where memory allows, and with its gradient if it has one."""
+def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """Convert `data` to a tensor, with no copy where memory allows, and keeping any gradient."""
     if isinstance(data, Tensor):
         return data if dtype is None else astype(data, supported(dtype))
     if holds_tensor(data):
@@ -81,6 +86,7 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
 
 
 def _alias(array: NDArray[Any]) -> Tensor:
+    """Return a tensor that shares the memory of `array`: a read-only copy if that is unaligned."""
     kind = tensor.ARRAY if array.flags.writeable else tensor.READ_ONLY
     if not is_aligned(array):
         return tensor.make(Cell(array.copy(), SHARED), None, tensor.READ_ONLY)
@@ -90,13 +96,13 @@ def _alias(array: NDArray[Any]) -> Tensor:
     return tensor.make(Cell(spanned(array, geometry), FOREIGN), geometry, kind)
 
 
-def kept(data: Any) -> Value:
-    """The value of any operand, safe from later writes to it."""
+def kept(data: object) -> Value:
+    """Return the value of any operand, safe from later writes to it."""
     return views.keep(as_tensor(data))
 
 
 def astype(t: Tensor, dtype: DType) -> Tensor:
-    """`t` itself if it has this dtype, or else a converted copy."""
+    """Return `t` itself if it has this dtype, or else a converted copy."""
     if t.dtype == dtype:
         return t
     if t.dtype.kind == "c" and dtype.kind not in "cb":
@@ -109,14 +115,14 @@ def astype(t: Tensor, dtype: DType) -> Tensor:
     return converted
 
 
-def inexact(data: Any) -> Tensor:
-    """`data` as a tensor, with booleans and integers as float64."""
+def inexact(data: object) -> Tensor:
+    """Convert `data` to a float or complex tensor. Booleans and integers become float64."""
     t = as_tensor(data)
     return t if is_inexact(t.dtype) else as_tensor(t, np.float64)
 
 
-def promotion_type(data: Any) -> Any:
-    """The dtype of an operand, or its Python type if it adapts to the other operands."""
+def promotion_type(data: object) -> Any:
+    """Return the dtype of an operand, or its Python type if it adapts to the other operands."""
     if type(data) in PYTHON_SCALARS:
         return type(data)
     if isinstance(data, Tensor) and data._kind == tensor.WEAK:
@@ -124,13 +130,13 @@ def promotion_type(data: Any) -> Any:
     return as_tensor(data).dtype if not isinstance(data, np.ndarray) else data.dtype
 
 
-def result_type(*operands: Any) -> DType:
-    """The dtype to which NumPy promotes these operands."""
+def result_type(*operands: object) -> DType:
+    """Return the dtype to which NumPy promotes these operands."""
     return elementwise.common_dtype([promotion_type(operand) for operand in operands])
 
 
-def promote(*operands: Any) -> Sequence[Tensor]:
-    """The operands as tensors of their common dtype."""
+def promote(*operands: object) -> Sequence[Tensor]:
+    """Convert the operands to tensors of their common dtype."""
     dtype = result_type(*operands)
     if devices.gpus and (device := placement.gpu_among(operands)):
         with changed(device=device):
@@ -138,7 +144,7 @@ def promote(*operands: Any) -> Sequence[Tensor]:
     return [as_tensor(operand, dtype) for operand in operands]
 
 
-def assigned(new: Any, target: Tensor) -> Tensor:
-    """The right-hand side of an assignment, in the dtype and on the device of its target."""
+def assigned(new: object, target: Tensor) -> Tensor:
+    """Convert the right-hand side of an assignment to the dtype and device of its target."""
     with changed(device=target.device):
         return as_tensor(placement.moved_to(new, target.device), target.dtype)

@@ -14,7 +14,11 @@ from duckgrad.dispatch import libraries, operands, shortcuts, ufuncs
 Binary: TypeAlias = Callable[[Any, Any], Tensor]
 
 
-def _apply(ufunc: np.ufunc, *args: Any) -> Any:
+def _apply(ufunc: np.ufunc, *args: object) -> Any:
+    """Call `ufunc` for an operator.
+
+    If every operand acts as a Python number, a float or complex result acts as one too.
+    """
     result = ufuncs.plain(ufunc, args)
     for arg in args:
         if type(arg) not in operands.PYTHON_SCALARS and getattr(arg, "_kind", 0) != tensor.WEAK:
@@ -25,6 +29,8 @@ def _apply(ufunc: np.ufunc, *args: Any) -> Any:
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
+    """Make the method of a unary operator, such as `__neg__`."""
+
     def unary(self: Tensor) -> Any:
         quick = shortcuts.unary(ufunc, self)
         return _apply(ufunc, self) if quick is None else quick
@@ -33,7 +39,9 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
 
 
 def _binary(ufunc: np.ufunc) -> Binary:
-    def forward(self: Tensor, other: Any) -> Any:
+    """Make the method of a binary operator whose left operand is the tensor, such as `__lt__`."""
+
+    def forward(self: Tensor, other: object) -> Any:
         if (quick := shortcuts.binary(ufunc, self, other)) is not None:
             return quick
         if libraries.is_wrapper(type(other)):
@@ -44,9 +52,10 @@ def _binary(ufunc: np.ufunc) -> Binary:
 
 
 def _equality(ufunc: np.ufunc) -> Binary:
+    """Make `__eq__` or `__ne__`. No element equals None, an ellipsis, a string or a slice."""
     forward = _binary(ufunc)
 
-    def compare(self: Tensor, other: Any) -> Any:
+    def compare(self: Tensor, other: object) -> Any:
         if other is None or other is ... or isinstance(other, str | slice):
             return np.full_like(self, ufunc is np.not_equal, dtype=bool)
         return forward(self, other)
@@ -55,16 +64,17 @@ def _equality(ufunc: np.ufunc) -> Binary:
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
+    """Make the three methods of an operator, such as `__add__`, `__radd__` and `__iadd__`."""
     forward = _binary(ufunc)
 
-    def reflected(self: Tensor, other: Any) -> Any:
+    def reflected(self: Tensor, other: object) -> Any:
         if (quick := shortcuts.binary(ufunc, other, self)) is not None:
             return quick
         if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (other, self), {}, [type(other)])
         return _apply(ufunc, other, self)
 
-    def in_place(self: Tensor, other: Any) -> Any:
+    def in_place(self: Tensor, other: object) -> Any:
         if self._kind >= tensor.SCALAR:
             return forward(self, other)
         if libraries.is_wrapper(type(other)):
@@ -77,14 +87,19 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
 _any_power = _binary(np.power)
 
 
-def _power(self: Tensor, other: Any) -> Tensor:
-    """An ndarray's ``** 2`` is `np.square`, whose dtype for booleans is not `np.power`'s."""
+def _power(self: Tensor, other: object) -> Tensor:
+    """Return ``self ** other``.
+
+    An ndarray's ``** 2`` is `np.square`, whose dtype for booleans is not that of `np.power`.
+    """
     if type(other) is int and other == 2 and self.dtype.kind == "b" and self._kind < tensor.SCALAR:
         return self.astype(np.int8)  # type: ignore[no-any-return]
     return _any_power(self, other)
 
 
 class Operators:
+    """The operator methods that `protocols` sets on `Tensor`."""
+
     __slots__ = ()
 
     __add__, __radd__, __iadd__ = _arithmetic(np.add)

@@ -25,6 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Override:
+    """What one of NumPy's functions does on tensors."""
+
     implementation: Callable[..., Any]
     direct: bool  # NumPy's own function may stand in where nothing records
 
@@ -52,6 +54,7 @@ def composite(*functions: Any, direct: bool = True) -> Callable[[F], F]:
 
 
 def name_of(function: Any) -> str:
+    """Return what messages call a key of `FUNCTIONS`."""
     if isinstance(function, str):
         return f"Tensor.{function}"
     module = getattr(function, "__module__", None)
@@ -59,6 +62,7 @@ def name_of(function: Any) -> str:
 
 
 def unsupported(name: str) -> UnsupportedError:
+    """Return the error for a function that has no implementation for tensors."""
     return UnsupportedError(
         f"{name} has no rule for tensors. If no gradient should pass, call it on `t.numpy()`; "
         "if one should, give it a derivative with duckgrad.custom_vjp."
@@ -66,7 +70,11 @@ def unsupported(name: str) -> UnsupportedError:
 
 
 def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Run the implementation of `function`."""
+    """Run the implementation of `function`, on the device of its tensors.
+
+    It refuses keywords that the implementation lacks, and stores the result in `out` if that is
+    given. Where nothing records, NumPy's own function may run instead; see `composite`.
+    """
     if (override := FUNCTIONS.get(function)) is None:
         raise unsupported(name_of(function))
     implementation = override.implementation
@@ -98,7 +106,10 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 @cache
 def _parameters(implementation: Callable[..., Any]) -> tuple[frozenset[str] | None, int | None]:
-    """The keywords that a function takes (None for any), and the position of its `out`."""
+    """Return the keywords that a function takes (None for any), and the position of its `out`.
+
+    The position is None with no `out`, and beyond any argument if `out` is keyword-only.
+    """
     parameters = inspect.signature(implementation).parameters
     open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     position = None
@@ -127,7 +138,7 @@ def store(out: Array, result: Tensor, casting: Any = "same_kind") -> Array:
     return out
 
 
-def _is_boxed(args: Sequence[Any]) -> bool:
+def _is_boxed(args: Sequence[object]) -> bool:
     """Whether some tensor holds more than an ndarray."""
     for arg in args:
         if type(arg) is Tensor:
@@ -139,14 +150,17 @@ def _is_boxed(args: Sequence[Any]) -> bool:
 
 
 def _is_eager() -> bool:
+    """Whether there is no trace and no `find_nans`, and operands with no device go to the CPU."""
     mode = current()
     return mode.trace is None and mode.observer is None and mode.device == "cpu"
 
 
-def _directly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    lent: list[tuple[Tensor | None, Any]] = []
+def _directly(function: Callable[..., Any], args: Sequence[object], kwargs: dict[str, Any]) -> Any:
+    """Call NumPy's own `function` on the ndarrays inside the tensors, and wrap its results."""
+    lent: list[tuple[Tensor | None, Array]] = []
 
     def lend(item: Any) -> Any:
+        """Replace the tensors in an argument by their elements, and note each array in `lent`."""
         if isinstance(item, Tensor):
             array = np.asarray(views.read(item))
             lent.append((item, array))
@@ -159,6 +173,7 @@ def _directly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         return type(item)(map(lend, item)) if type(item) in (list, tuple) else item
 
     def adopt(item: Any) -> Any:
+        """Turn the arrays in a result into tensors, copying any that may share memory."""
         if isinstance(item, np.generic):
             supported(item.dtype)
             return tensor.wrap(item)

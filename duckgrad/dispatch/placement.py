@@ -9,12 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import (
-    devices,  # while it is empty, all is on the CPU
-    tensor,
-    transfers,
-    views,
-)
+from duckgrad.core import devices, tensor, transfers, views
 from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box, device_of
@@ -24,7 +19,7 @@ _DOUBLES = ("float64", "double", "d", "f8", "<f8", "complex128", "cdouble", "D",
 
 
 def gpu_among(args: Iterable[Any]) -> str | None:
-    """The device of the first tensor, in lists too, that is not on the CPU."""
+    """Return the device of the first tensor, in lists too, that is not on the CPU, or None."""
     for arg in args:
         if type(arg) is Tensor:
             if isinstance(value := arg._cell.value, Box) and (device := device_of(value)) != "cpu":
@@ -35,9 +30,10 @@ def gpu_among(args: Iterable[Any]) -> str | None:
 
 
 def moved_to(arg: Any, device: str) -> Any:
-    """`arg` with its tensors on `device`.
+    """Return `arg` with its tensors, in lists too, on `device`.
 
-    Only one that may stand for an ndarray or a number is moved: an argument of a transform.
+    A tensor is moved only from the CPU, and only if it may stand for an ndarray or a number, as an
+    argument of a transform does. Any other tensor on the wrong device raises `DeviceError`.
     """
     if type(arg) in (list, tuple):
         return type(arg)([moved_to(item, device) for item in arg])
@@ -53,14 +49,14 @@ def moved_to(arg: Any, device: str) -> Any:
 
 
 def together(args: Sequence[Any]) -> Sequence[Any]:
-    """The operands of a primitive, with all their tensors on one device."""
+    """Return the operands of a primitive with all their tensors on one device."""
     return args if (device := gpu_among(args)) is None else moved_to(args, device)
 
 
 def together_with_dtypes(
     args: Sequence[Any], dtypes: Sequence[DType]
 ) -> tuple[Sequence[Any], Sequence[DType]]:
-    """`together`, and the dtypes that the operands' device has in place of `dtypes`."""
+    """Do what `together` does, and also narrow `dtypes` to those that the device has."""
     if (device := gpu_among(args)) is None:
         return args, dtypes
     return moved_to(args, device), [devices.narrowed_dtype(dtype, device) for dtype in dtypes]
@@ -68,7 +64,10 @@ def together_with_dtypes(
 
 @cache
 def _dtype_places(function: Callable[..., Any]) -> slice:
-    """The positional arguments that may be a result's dtype: any, if `function` only wraps."""
+    """Return the slice of a call's positional arguments that may name the result's dtype.
+
+    That is all of them if `function` only wraps another, and so hides its parameters.
+    """
     names = list(inspect.signature(function).parameters)
     if names == ["args", "kwargs"]:
         return slice(None)
@@ -78,7 +77,10 @@ def _dtype_places(function: Callable[..., Any]) -> slice:
 def call_on(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], device: str
 ) -> Any:
-    """Call a composite whose tensors are on `device`, to which its plain operands then go."""
+    """Call a composite on `device`, to which its operands that have no device then go.
+
+    It raises if the user asked for a dtype that the device lacks.
+    """
     if current().device != device:  # the user's own call: one inside a composite may be narrowed
         for dtype in (kwargs.get("dtype"), *args[_dtype_places(function)]):
             if isinstance(dtype, type | np.dtype) or (type(dtype) is str and dtype in _DOUBLES):

@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from duckgrad.core import devices, regions, views
 from duckgrad.core.tensor import SCALAR, Tensor
@@ -41,6 +41,8 @@ from duckgrad.errors import TapeError
 
 
 class Members(Operators, Methods):
+    """Every member that this module sets on `Tensor`, the operators and ndarray methods too."""
+
     __slots__ = ()
     __pandas_priority__ = 5000
 
@@ -49,6 +51,7 @@ class Members(Operators, Methods):
     _apply_elementwise = staticmethod(applying.elementwise)
 
     def _set_shape(self: Tensor, shape: tuple[int, ...] | int) -> None:
+        """Do ``self.shape = shape``, or raise if that needs a copy or would reshape a leaf."""
         if self._cell.leaf is not None and self._view is None:
             raise TapeError(
                 "A leaf that requires a gradient keeps its shape. Use .reshape() instead."
@@ -76,7 +79,7 @@ class Members(Operators, Methods):
         return leaves.gradient(self)
 
     @grad.setter
-    def grad(self: Tensor, value: Any) -> None:
+    def grad(self: Tensor, value: object) -> None:
         leaves.set_gradient(self, value)
 
     def backward(self: Tensor, cotangent: Any = None, retain_graph: bool = False) -> None:
@@ -88,27 +91,32 @@ class Members(Operators, Methods):
         leaves.backward(self, cotangent, retain_graph)
 
     def detach(self: Tensor) -> Tensor:
-        """The present elements with no derivative. Later writes to either stay apart."""
+        """Return the present elements with no derivative. Later writes to either stay apart."""
         return views.detach(self)
 
     def contiguous(self: Tensor) -> Tensor:
-        """This tensor if it is in C order, or else a copy that is."""
+        """Return this tensor if it is in C order, or else a copy that is."""
         return self if views.geometry_of(self).is_contiguous else regions.copy(self)
 
     def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
-        """This tensor on `device`. The move is differentiable."""
+        """Return this tensor on `device`. The move is differentiable."""
         moved: Tensor = overrides.call("to_device", (self, device), {"stream": stream})
         return moved
 
     def numpy(self: Tensor) -> NDArray[Any]:
-        """The elements as an ndarray, with no copy on the CPU; read-only if the tensor records."""
+        """Return the elements as an ndarray, with no copy on the CPU.
+
+        It is read-only if the tensor records a derivative.
+        """
         return conversions.export(self)
 
     def item(self: Tensor, *index: Any) -> Any:
-        """One element as a Python number, with no derivative."""
+        """Return one element as a Python number, with no derivative."""
         return conversions.elements(self).item(*index)
 
-    def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(
+        self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]:
         conversions.check_droppable(
             self, "Converting to an ndarray, as np.asarray or np.array does,"
         )
@@ -158,11 +166,11 @@ class Members(Operators, Methods):
             raise TypeError("iteration over a 0-d array")
         return (self[k] for k in range(self.shape[0]))
 
-    def __getitem__(self: Tensor, key: Any) -> Tensor:
+    def __getitem__(self: Tensor, key: object) -> Tensor:
         quick = shortcuts.item(self, key)
         return indexing.getitem(self, key) if quick is None else quick
 
-    def __setitem__(self: Tensor, key: Any, value: Any) -> None:
+    def __setitem__(self: Tensor, key: object, value: object) -> None:
         indexing.setitem(self, key, value)
 
     def __array_ufunc__(
@@ -213,20 +221,21 @@ class Members(Operators, Methods):
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:
         return libraries.DLPACK_DEVICES.get(self.device, 12), 0
 
-    def __reduce__(self: Tensor) -> tuple[Any, ...]:
+    def __reduce__(self: Tensor) -> tuple[object, ...]:
         return copies.pickled(self)
 
     def __copy__(self: Tensor) -> Tensor:
         return copies.duplicate(self, nested=False)
 
-    def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    def __deepcopy__(self: Tensor, memo: dict[int, object]) -> Tensor:
         return copies.duplicate(self, nested=bool(memo))
 
-    def __dask_tokenize__(self: Tensor) -> Any:
+    def __dask_tokenize__(self: Tensor) -> object:
         return copies.token(self)
 
 
 def _install() -> None:
+    """Set the members of `Methods`, `Operators` and `Members` on `Tensor`."""
     for base in (Methods, Operators, Members):
         for name, member in vars(base).items():
             if name not in ("__module__", "__doc__", "__slots__", "__firstlineno__"):

@@ -37,13 +37,17 @@ OF_ONE_TENSOR: dict[Callable[..., Any], Callable[[object], Tensor | None]] = {}
 
 
 def call(ufunc: np.ufunc, args: Sequence[Any]) -> Tensor | None:
+    """Return ``ufunc(*args)`` if a shortcut covers it, or else None."""
     if len(args) == 1:
         return unary(ufunc, args[0])
     return binary(ufunc, *args) if len(args) == 2 else None
 
 
 def _unboxed(t: Tensor, keeps: bool) -> tuple[Array, tape.Taped | None]:
-    """The small ndarray in `t` and its box on a tape, if it has one. Or else None twice."""
+    """Return the small ndarray in `t`, and its box if it is on a tape.
+
+    Both are None if no shortcut can take `t`. With `keeps`, the ndarray is safe from later writes.
+    """
     cell = t._cell
     x: Array = cell.value
     box = None
@@ -73,12 +77,15 @@ def _unboxed(t: Tensor, keeps: bool) -> tuple[Array, tape.Taped | None]:
 
 
 def _region(primitive: Primitive, box: tape.Taped, region: Geometry, out: Array) -> tape.Taped:
-    """Record a read of a small array, whose cotangent is cheaper whole than as a patch."""
+    """Record that `out` was read from a `region` of a small array, and return it boxed.
+
+    The backward pass makes a whole array of its cotangent, which is cheaper here than a `Patch`.
+    """
 
     def pull(g: Array, saved: Array, out: Array) -> Array:
-        whole = np.zeros(saved[0].shape, saved[0].dtype)
-        regions.strided(whole, region)[...] = g
-        return whole
+        dense = np.zeros(saved[0].shape, saved[0].dtype)
+        regions.strided(dense, region)[...] = g
+        return dense
 
     saved, params = (Spec(box.shape, box.dtype),), {"region": region}
     node = Node(primitive, (box.node,), saved, None, params, out.shape, out.dtype)
@@ -86,8 +93,8 @@ def _region(primitive: Primitive, box: tape.Taped, region: Geometry, out: Array)
     return tape.Taped(box.level, out, node)
 
 
-def item(t: Tensor, key: Any) -> Tensor | None:
-    """``t[key]`` for a slice or an integer, of a whole vector on a tape."""
+def item(t: Tensor, key: object) -> Tensor | None:
+    """Return ``t[key]`` for a slice or an integer, of a whole vector on a tape, or else None."""
     box = t._cell.value
     if type(box) is not tape.Taped or t._view is not None or len(box.shape) != 1:
         return None
@@ -104,6 +111,7 @@ def item(t: Tensor, key: Any) -> Tensor | None:
 
 
 def unary(ufunc: np.ufunc, a: Tensor) -> Tensor | None:
+    """Return ``ufunc(a)`` if `a` is a small float tensor, or else None."""
     primitive = ufuncs.UFUNCS.get(ufunc)
     if (
         primitive is None
@@ -122,6 +130,10 @@ def unary(ufunc: np.ufunc, a: Tensor) -> Tensor | None:
 
 
 def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
+    """Return ``ufunc(a, b)`` for small operands of one float dtype, or else None.
+
+    At least one of them must be a tensor. The other may be a number or a 1-d ndarray.
+    """
     if ufunc is np.power:
         return unary(np.square, a) if type(b) in (int, float) and b == 2 else None
     if (primitive := ufuncs.UFUNCS.get(ufunc)) is None or current() is not DEFAULT:
@@ -164,7 +176,10 @@ def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
 
 
 def sum_all(total: Primitive, a: object) -> Tensor | None:
-    """Record ``np.sum(a)`` as a call of the primitive `total`, if `a` is a tensor on a tape."""
+    """Record ``np.sum(a)`` as a call of the primitive `total`.
+
+    Returns None unless `a` is a small float tensor on a tape.
+    """
     if type(a) is not Tensor or a._cell.value.dtype.char not in "fd":
         return None
     x, box = _unboxed(a, False) if current() is DEFAULT else (None, None)
@@ -176,23 +191,29 @@ def sum_all(total: Primitive, a: object) -> Tensor | None:
 
 
 def _sum_pull(g: Array, saved: Array, out: Array) -> Array:
-    spread = np.empty(saved[0].shape, out.dtype)
-    spread.fill(g)
-    return spread
+    """Return the cotangent of an array that was summed: `g` in every element."""
+    filled = np.empty(saved[0].shape, out.dtype)
+    filled.fill(g)
+    return filled
 
 
 @cache
 def _pulls(primitive: Elementwise) -> tuple[Pull, ...]:
+    """Return the `pulls` for a node of `primitive`, one for each operand."""
     return tuple(map(_pull, primitive.partials, primitive.reads))
 
 
 def _pull(partial: Partial, reads: tuple[int, ...]) -> Pull:
-    """One term of the primitive's `vjp`, for real ndarrays under the zero rule."""
+    """Make the function that computes one operand's cotangent from its `partial` derivative.
+
+    That is one term of the primitive's `vjp`, for real ndarrays under the zero rule. `reads` has
+    the positions of the operands that `partial` takes, with -1 for the result.
+    """
     if not callable(partial):
         if partial == 0:
             return lambda g, saved, out: np.zeros_like(g)
         return None if partial == 1 else lambda g, saved, out: g * partial
-    slope_of: Callable[..., Any] = partial
+    slope_of: Callable[..., Array] = partial
     only = reads[0] if len(reads) == 1 else None
 
     def pull(g: Array, saved: Array, out: Array) -> Array:
@@ -215,12 +236,14 @@ def _recorded(
     pulls: Sequence[Pull],
     params: Params = tape.NO_PARAMS,
 ) -> Tensor:
+    """Add a node for a call to the tape `level`, and return its result `out` as a tensor."""
     node = Node(primitive, parents, saved, out, params, out.shape, out.dtype)
     node.pulls = pulls
     return _wrapped(tape.Taped(level, out, node), SHARED)
 
 
 def _wrapped(value: Value, state: int) -> Tensor:
+    """Do what `tensor.wrap` does, with fewer calls."""
     t = _new(Tensor)
     t._cell = Cell(value, state)
     t._view = None

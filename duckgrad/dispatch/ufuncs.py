@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from duckgrad.core import elementwise, tensor, views, writes
 from duckgrad.core.elementwise import Elementwise
@@ -36,8 +37,8 @@ def recognise(ufunc: np.ufunc) -> None:
         declare(ufunc, primitive)
 
 
-def plain(ufunc: np.ufunc, args: Sequence[Any]) -> Array:
-    """``ufunc(*args)``."""
+def plain(ufunc: np.ufunc, args: Sequence[object]) -> Array:
+    """Compute ``ufunc(*args)``, a call with no keywords."""
     if ufunc is np.power or ufunc is np.multiply or ufunc is np.square:
         if (found := _power(ufunc, args)) is not None:
             return found
@@ -48,8 +49,12 @@ def plain(ufunc: np.ufunc, args: Sequence[Any]) -> Array:
     return applying.elementwise(primitive, args)
 
 
-def _power(ufunc: np.ufunc, args: Sequence[Any]) -> Tensor | None:
-    """A power that has a better form: a square, of a root perhaps, or a square root."""
+def _power(ufunc: np.ufunc, args: Sequence[object]) -> Tensor | None:
+    """Compute a power or ``x * x`` in a better form if it has one, or else return None.
+
+    ``x ** 2`` becomes `np.square` and ``x ** 0.5`` becomes `np.sqrt`. The square of a root goes to
+    `applying.square_of_root`.
+    """
     x, y = args[0], args[-1]
     if type(x) is not Tensor:
         return None
@@ -63,8 +68,11 @@ def _power(ufunc: np.ufunc, args: Sequence[Any]) -> Tensor | None:
     return better
 
 
-def _comparable(x: Any, other: Any) -> Any:
-    """NumPy compares integers with a Python integer that their dtype cannot hold."""
+def _comparable(x: object, other: object) -> object:
+    """Return `x`, or ±inf if it is a Python integer beyond the integer dtype of `other`.
+
+    NumPy compares with such an integer, so it must not be cast to that dtype.
+    """
     if type(x) is int and type(other) is Tensor and other.dtype.kind in "iu":
         limits = np.iinfo(other.dtype)
         if not limits.min <= x <= limits.max:
@@ -83,7 +91,7 @@ def with_keywords(
     subok: bool = True,
     **keywords: Any,
 ) -> Any:
-    """``ufunc(*args, **keywords)``."""
+    """Compute ``ufunc(*args)`` under the keywords of a ufunc, as NumPy defines them."""
     letter = "K" if order is None else order.upper()
     if letter not in ("C", "F", "A", "K"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
@@ -108,11 +116,11 @@ def _compute(
     ufunc: np.ufunc,
     args: Sequence[Any],
     casting: Any,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     signature: Any = None,
     **keywords: Any,
 ) -> Any:
-    """The results of the loop that `dtype`, `signature` and `casting` choose."""
+    """Call `ufunc` in the dtypes that `dtype`, `signature` and `casting` choose."""
     if keywords and ufunc.signature is None:
         raise UnsupportedError(f"{ufunc.__name__} does not support the keyword {min(keywords)!r}.")
     if dtype is not None:
@@ -128,31 +136,36 @@ def _compute(
     return overrides.call(ufunc, args, keywords) if keywords else plain(ufunc, args)
 
 
-def mask_of(where: Any) -> Tensor:
-    """The keyword `where` as a tensor. Python's numbers count as truth values, as in NumPy."""
+def mask_of(where: object) -> Tensor:
+    """Convert the keyword `where` to a tensor. Python's numbers are truth values, as in NumPy."""
     mask = operands.as_tensor(where, None if hasattr(where, "dtype") else bool)
     if mask.dtype.kind != "b":
         raise TypeError(f"where= must be boolean, not {mask.dtype}")
     return mask
 
 
-def _masked(where: Tensor, arg: Any, fill: int) -> Array:
+def _masked(where: Tensor, arg: object, fill: int) -> Array:
+    """Put `fill` in the lanes of `arg` that `where` leaves out. A Python number stays as it is."""
     if isinstance(arg, Tensor) and arg._kind == tensor.WEAK:
         return arg
     arg = operands.as_tensor(arg)
     return elementwise.select(where, arg, arg.dtype.type(fill))
 
 
-def _is_fortran(arg: Any) -> bool:
+def _is_fortran(arg: object) -> bool:
     return views.geometry_of(operands.as_tensor(arg)).is_fortran
 
 
 def _laid_out(result: Tensor, order: str) -> Array:
+    """Return `result` in the memory order "C" or "F", or as it is for "K"."""
     return result if order == "K" or result.ndim < 2 else result.copy(order)
 
 
 def _fit(ufunc: np.ufunc, result: Array, out: Array, where: Any, casting: Any) -> Array:
-    """All that `out` is to hold. With no `out`, the lanes that `where` leaves out are zero."""
+    """Check that `out` can take `result`, and return all that `out` is to hold.
+
+    The lanes that `where` leaves out keep what `out` has. With no `out`, they are zero.
+    """
     if out is None:
         return result if where is True else elementwise.select(where, result, result.dtype.type(0))
     if isinstance(out, Tensor):

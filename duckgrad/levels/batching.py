@@ -14,7 +14,7 @@ from duckgrad.errors import UnsupportedError, user_line
 
 
 class Batched(TransformBox):
-    """One member of a batch, which stands for all. `inner` has them along its first axis."""
+    """A box that acts as one member of a batch. `inner` has every member, along its first axis."""
 
     __slots__ = ()
     readable = False

@@ -46,7 +46,10 @@ class Dual(TransformBox):
 
 
 class Deferred(Dual):
-    """A value whose tangent is computed only if it is used, by a function that its rule gave."""
+    """A value whose tangent is computed only if it is used.
+
+    A `jvp` rule asks for this by giving a function, `fetch`, in place of a tangent.
+    """
 
     __slots__ = ("fetch",)
 

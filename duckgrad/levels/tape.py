@@ -98,6 +98,7 @@ class Tape(Level):
 
 
 def _for_rule(saved: Saved) -> Array:
+    """Return what a node saved in the form that rules compute with: a box goes in a tensor."""
     return wrap(saved) if isinstance(saved, Box) else saved
 
 
@@ -117,6 +118,7 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
     quick = not mode.ieee and mode.observer is None
 
     def add(node: Node, part: Array) -> None:
+        """Add `part`, an array or a `Patch`, to the cotangent of `node`, and queue the node."""
         total = totals.get(node)
         if total is None:
             heappush(heap, (node.serial, node))

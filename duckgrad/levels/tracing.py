@@ -139,6 +139,7 @@ class Trace(Level):
         return known[1]
 
     def _constant(self, value: Value) -> Tracer:
+        """Return a tracer for a constant that holds `value` itself, with no copy."""
         return Tracer(self, Constant(value, device_of(value)))
 
     def adopt(self, cell: Cell) -> None:
@@ -220,7 +221,10 @@ class Trace(Level):
         return tuple(self._result(each, recording, stopped) for each in parts)
 
     def _result(self, var: Call, recording: bool, stopped: bool) -> Tracer:
-        """Return the tracer of a result. Under `no_grad`, the graph notes that it has no slope."""
+        """Return the tracer of a result.
+
+        If `no_grad` has `stopped` derivatives, a step is added that says so in the graph.
+        """
         if not is_inexact(var.dtype):
             return Tracer(self, var)
         if stopped and var.primitive is not (stop := elementwise.no_derivative):
@@ -228,6 +232,7 @@ class Trace(Level):
         return Tracer(self, var, recording)
 
     def _append(self, var: Call) -> Call:
+        """Add a step to the graph and return it, or raise if the graph is at its limit."""
         if len(self.steps) >= MAX_OPERATIONS:
             raise TraceTooLongError(
                 f"{self.name} has recorded {MAX_OPERATIONS:,} operations, which is its limit. "
@@ -267,13 +272,13 @@ class Trace(Level):
         """Compute the value that `var` has for the example inputs."""
         known = self._elements
         with self._evaluating():
-            for step in walk([var], known):
-                if isinstance(step, Call):
-                    known[step] = step.evaluate([known[arg] for arg in step.args])
-                elif step.constant is not None:
-                    known[step] = step.constant
+            for each in walk([var], known):
+                if isinstance(each, Call):
+                    known[each] = each.evaluate([known[arg] for arg in each.args])
+                elif each.constant is not None:
+                    known[each] = each.constant
                 else:
-                    known[step] = _example(self._sources[step])
+                    known[each] = _example(self._sources[each])
         found = known[var]
         assert not isinstance(found, tuple)
         return found
@@ -343,7 +348,10 @@ def _example(value: Value) -> Value:
 
 
 def has_survived(reference: weakref.ref[Trace]) -> bool:
-    """Whether a released trace lives on, in a tensor that its function stored somewhere."""
+    """Whether a released trace lives on, in a tensor that its function stored somewhere.
+
+    If it does, its examples are frozen, so that the stored tensor keeps its elements.
+    """
     if reference() is not None:
         gc.collect(1)
     if (trace := reference()) is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import tensor, trees, views
+from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import operands
 from duckgrad.levels.batching import Batch, Batched
@@ -13,7 +14,7 @@ from duckgrad.transforms import boundary
 from duckgrad.transforms.wrappers import Transformed
 
 
-def _axes(prefix: Any, structure: trees.Structure, name: str) -> list[int | None]:
+def _axes(prefix: Tree, structure: trees.Structure, name: str) -> list[int | None]:
     """Return an axis for each leaf, from a tree of axes that may stop short of the leaves."""
     if prefix is None or isinstance(prefix, int | np.integer):
         return [None if prefix is None else int(prefix)] * trees.count(structure)
@@ -24,8 +25,8 @@ def _axes(prefix: Any, structure: trees.Structure, name: str) -> list[int | None
     return [axis for pair in zip(children, structure.children) for axis in _axes(*pair, name)]
 
 
-def _leading(leaf: Any, axis: int) -> Value:
-    """The value of a mapped argument, with the batch axis first."""
+def _leading(leaf: object, axis: int) -> Value:
+    """Return the value of a mapped argument, with the batch axis moved first."""
     t: Array = operands.as_tensor(leaf)
     if not -t.ndim <= axis < t.ndim:
         raise ValueError(
@@ -36,8 +37,9 @@ def _leading(leaf: Any, axis: int) -> Value:
 
 
 def _vmap(
-    fun: Callable[..., Any], in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any
+    fun: Callable[..., Any], in_axes: Tree, out_axes: Tree, /, *args: Any, **kwargs: Any
 ) -> Any:
+    """Make one call of the function that `vmap` returns."""
     given, structure = trees.flatten((args, kwargs))
     axes = _axes((in_axes, 0), structure, "in_axes")
     moved = {
@@ -62,18 +64,18 @@ def _vmap(
         outputs = [operands.kept(leaf) for leaf in returned]
     results = []
     for value, axis in zip(outputs, _axes(out_axes, out_structure, "out_axes")):
-        whole = tensor.expose(inner := boundary.unboxed(value, level))
+        array = tensor.expose(inner := boundary.unboxed(value, level))
         if axis is None and inner is not value:
             raise ValueError("vmap's out_axes is None for a result that differs across the batch.")
         if axis is not None:
-            whole = whole if inner is not value else np.broadcast_to(whole, (size, *value.shape))
-            whole = np.moveaxis(whole, 0, axis)
-        results.append(deliver(views.value_of(whole)))
+            array = array if inner is not value else np.broadcast_to(array, (size, *value.shape))
+            array = np.moveaxis(array, 0, axis)
+        results.append(deliver(views.value_of(array)))
     return trees.unflatten(out_structure, results)
 
 
-def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
-    """`fun` mapped over an axis of its arguments, with no Python loop.
+def vmap(fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callable[..., Any]:
+    """Return a function that maps `fun` over an axis of its arguments, with no Python loop.
 
     `in_axes` gives that axis, or None for an argument that is not mapped: one for all, or nested
     like the positional arguments. Keyword arguments are mapped over axis 0. `out_axes` places

@@ -1,7 +1,6 @@
 """How arguments enter a transform, and how results leave it as the kind of array that came in."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,22 +8,25 @@ from duckgrad.core import tensor, trees, views
 from duckgrad.core.modes import current
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import Box, Level, TransformBox, Value
+from duckgrad.core.trees import Tree
+from duckgrad.core.values import Array, Box, Level, TransformBox, Value
 from duckgrad.dispatch import operands
 from duckgrad.dtypes import is_inexact
 from duckgrad.errors import UnsupportedError
 
 
-def is_array(leaf: Any) -> bool:
+def is_array(leaf: object) -> bool:
+    """Whether `leaf` is a tensor, an ndarray or a NumPy scalar."""
     return isinstance(leaf, Tensor | np.ndarray | np.generic)
 
 
-def is_numeric(leaf: Any) -> bool:
+def is_numeric(leaf: object) -> bool:
+    """Whether `leaf` is an array or a Python number."""
     return is_array(leaf) or isinstance(leaf, int | float | complex)
 
 
-def kind_of(leaf: Any) -> int:
-    """What a tensor in the place of `leaf` stands in for."""
+def kind_of(leaf: object) -> int:
+    """Return the kind of tensor that acts as `leaf` does: `ARRAY`, `SCALAR` or `WEAK`."""
     if type(leaf) is Tensor:
         return tensor.ARRAY if leaf._kind == tensor.READ_ONLY else leaf._kind
     if isinstance(leaf, np.generic | int):
@@ -32,13 +34,16 @@ def kind_of(leaf: Any) -> int:
     return tensor.WEAK if isinstance(leaf, float | complex) else tensor.ARRAY
 
 
-def in_place_of(leaf: Any, value: Value) -> Tensor:
-    """A tensor of its own that holds `value` and behaves as `leaf` did."""
+def in_place_of(leaf: object, value: Value) -> Tensor:
+    """Return a new tensor that holds `value`, and acts as the kind of array that `leaf` is."""
     return tensor.make(Cell(value, SHARED), None, tensor.ARRAY if value.shape else kind_of(leaf))
 
 
-def differentiable(leaf: Any, transform: str) -> Value:
-    """The value of an argument that `transform` differentiates by."""
+def differentiable(leaf: object, transform: str) -> Value:
+    """Return the value of an argument that `transform` differentiates by.
+
+    It raises unless the argument is a float or complex array or number.
+    """
     try:
         t = operands.as_tensor(leaf)
     except UnsupportedError as error:
@@ -54,7 +59,10 @@ def differentiable(leaf: Any, transform: str) -> Value:
 
 
 def unboxed(value: Value, level: Level) -> Value:
-    """`value` without the box of a level that is about to end."""
+    """Return `value` without the box of `level`, or as it is if it has no such box.
+
+    It raises if the value has escaped from some other level that has ended.
+    """
     if isinstance(value, Box):
         if not value.level.alive and value.level is not level:
             raise value.level.escaped()
@@ -64,9 +72,9 @@ def unboxed(value: Value, level: Level) -> Value:
 
 
 class Aux:
-    """The extra results of a function, taken out of `level`."""
+    """The extra results of a function under ``has_aux=True``, without the boxes of `level`."""
 
-    def __init__(self, tree: Any, level: Level) -> None:
+    def __init__(self, tree: Tree, level: Level) -> None:
         self.structure: trees.Structure | None
         found, self.structure = ([], None) if tree is None else trees.flatten(tree)
         self.leaves = [
@@ -74,13 +82,17 @@ class Aux:
             for leaf in found
         ]
 
-    def __call__(self, deliver: Callable[[Value], Any]) -> Any:
+    def __call__(self, deliver: Callable[[Value], Array]) -> Tree:
+        """Rebuild the extra results, with each tensor's value passed through `deliver`."""
         found = [deliver(leaf) if is_value else leaf for is_value, leaf in self.leaves]
         return None if self.structure is None else trees.unflatten(self.structure, found)
 
 
-def results(result: Any, has_aux: bool, level: Level) -> tuple[list[Value], trees.Structure, Aux]:
-    """The values in what a function returned, still in their boxes; their nesting; the extras."""
+def results(result: Tree, has_aux: bool, level: Level) -> tuple[list[Value], trees.Structure, Aux]:
+    """Take apart what a function returned under `level`.
+
+    Returns the values of the leaves, still in their boxes; their structure; and the extra results.
+    """
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(
             f"With has_aux=True, the function given to {level.name} must return a pair."
@@ -90,11 +102,15 @@ def results(result: Any, has_aux: bool, level: Level) -> tuple[list[Value], tree
     return [operands.kept(leaf) for leaf in returned], structure, Aux(aux, level)
 
 
-def deliverer(given: Sequence[Any]) -> Callable[[Value], Any]:
-    """How to return results: as tensors if `given` holds one, and otherwise as ndarrays."""
+def deliverer(given: Sequence[object]) -> Callable[[Value], Array]:
+    """Return the function that turns a value into a result for the user.
+
+    That gives tensors if `given` holds one. Otherwise it gives ndarrays and NumPy scalars, except
+    for a value that is still boxed.
+    """
     as_tensors = any(type(leaf) is Tensor for leaf in given)
 
-    def deliver(value: Value) -> Any:
+    def deliver(value: Value) -> Array:
         if as_tensors or isinstance(value, Box):
             trace = current().trace
             return tensor.wrap(

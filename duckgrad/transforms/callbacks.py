@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,35 +27,44 @@ from duckgrad.transforms.forward import push
 from duckgrad.transforms.reverse import Recording
 
 Arrays: TypeAlias = Sequence[Array]
+#: A function from a flat sequence of arrays to another.
 Flat: TypeAlias = Callable[[Arrays], Arrays]
 #: ``rule(wanted, args, out, directions)``. Only the wanted arguments have a tangent or a cotangent.
 CallbackRule: TypeAlias = Callable[[Selection, Arrays, Arrays, Arrays], Arrays]
 
 
 def is_refusal(error: BaseException | None) -> bool:
-    """Whether code failed since it took a tensor for an ndarray. NumPy wraps some such errors."""
+    """Whether code raised `error` because it took a tensor for an ndarray.
+
+    The causes of `error` count too, since NumPy wraps some such errors.
+    """
     while error is not None and not isinstance(error, GradientLostError | UnsupportedError):
         error = error.__cause__
     return error is not None
 
 
-def substituted(flags: Selection, chosen: Arrays, others: Arrays) -> list[Array]:
-    """`others`, with the items of `chosen` at the flagged places."""
-    items = iter(chosen)
-    return [next(items) if flag else other for flag, other in zip(flags, others)]
+def substituted(chosen: Selection, replacements: Arrays, others: Arrays) -> list[Array]:
+    """Return `others`, with the `replacements` in order at the chosen places."""
+    items = iter(replacements)
+    return [next(items) if is_chosen else other for is_chosen, other in zip(chosen, others)]
 
 
 def _cotangents_of(function: Flat, at: Arrays, cotangents: Arrays) -> Arrays:
+    """Call `function` on `at` in reverse mode, and return the cotangents of its arguments."""
     recording = Recording(lambda *args: list(function(args)), at, False, "vjp")
     return list(map(tensor.expose, recording.pull(cotangents, free=True)))
 
 
 def tangents_of(function: Flat, at: Arrays, tangents: Arrays) -> Arrays:
+    """Call `function` on `at` in forward mode, and return the tangents of its results."""
     return list(map(tensor.expose, push(lambda *args: list(function(args)), at, tangents).tangents))
 
 
 def transposed(linear: Flat, domain: Arrays, directions: Arrays) -> Arrays:
-    """The transpose of a linear function of arrays like `domain`, applied to `directions`."""
+    """Apply the transpose of `linear`, a function of arrays like `domain`, to `directions`.
+
+    Reverse mode finds it if `linear` takes tensors. If not, `linear` is called on each unit vector.
+    """
     origin = [np.zeros(array.shape, array.dtype) for array in domain]
     moving = [is_inexact(array.dtype) for array in domain]
 
@@ -70,6 +79,7 @@ def transposed(linear: Flat, domain: Arrays, directions: Arrays) -> Arrays:
             raise
 
     def entry(k: int, position: int, unit: complex) -> Array:
+        """Return what one unit vector, in array `k`, adds to that element of the result."""
         probe = [array.copy() for array in origin]
         probe[k].flat[position] = unit
         pairs = zip(directions, linear(probe))
@@ -86,7 +96,10 @@ def transposed(linear: Flat, domain: Arrays, directions: Arrays) -> Arrays:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Callback:
-    """A function from arrays to arrays, and its rules if they are not to be found by tracing it."""
+    """A function from arrays to arrays, with its derivative rules.
+
+    A rule that is None is found by calling the function on tensors. `ieee` is the mode to run in.
+    """
 
     name: str
     function: Flat
@@ -98,7 +111,10 @@ class Callback:
         return self.name
 
     def derive(self, reverse: bool, wanted: Selection, *given: Arrays) -> Arrays:
-        """The tangents of the results, or the cotangents of the wanted arguments."""
+        """Return the results' tangents, or with `reverse` the wanted arguments' cotangents.
+
+        `given` is the arguments, the results and the directions, as for a `CallbackRule`.
+        """
         if (rule := self.backward if reverse else self.forward) is not None:
             return rule(wanted, *given)
         args, _, directions = given
@@ -119,6 +135,7 @@ class Callback:
 
 
 def _plain(result: Array, name: str) -> Array:
+    """Copy a result of the callback `name` to an ndarray. Raise if a transform is following it."""
     if type(result) is Tensor:
         value = views.keep(result)
         if records(value) or (isinstance(value, Box) and not value.readable):
@@ -137,6 +154,7 @@ def _value(*arrays: Array, callback: Callback) -> tuple[Array, ...]:
 
 
 def _derivative(callback: Callback, reverse: bool, wanted: Selection, *given: Arrays) -> Arrays:
+    """Run `callback.derive` as a callback of its own, which can be transformed in its turn."""
     first, second = len(given[0]), len(given[0]) + len(given[1])
 
     def function(flat: Arrays) -> Arrays:
@@ -161,7 +179,10 @@ def _vjp(g: Arrays, wanted: Selection, out: Arrays, *args: Array, callback: Call
 
 
 def _each(function: Callable[..., Arrays], *stacks: Arrays) -> Arrays:
-    """`function` on each member of a batch: all at once if it takes tensors, or else in a loop."""
+    """Call `function` on each member of a batch, and stack the results.
+
+    It runs once under `vmap` if it takes tensors, or else in a loop.
+    """
     try:
         found = vmap(lambda *members: list(function(*members)))(*map(list, stacks))
     except Exception:  # if the batch is not at fault, the loop meets the same error
@@ -173,7 +194,9 @@ def _each(function: Callable[..., Arrays], *stacks: Arrays) -> Arrays:
     return list(found)
 
 
-def _batch(batched: Selection, *args: Array, callback: Callback) -> Any:
+def _batch(batched: Selection, *args: Array, callback: Callback) -> Array:
+    """Run a callback that maps this one, and its rules, over the batch."""
+
     def rule(reverse: bool) -> CallbackRule:
         return lambda wanted, *given: _each(lambda *m: callback.derive(reverse, wanted, *m), *given)
 

@@ -16,6 +16,7 @@ from duckgrad.core.elementwise import fitted
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Selection
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, concrete, records
 from duckgrad.dispatch import operands
 from duckgrad.errors import GradientLostError
@@ -35,24 +36,29 @@ from duckgrad.transforms.wrappers import Wrapper
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _is_operand(leaf: Any) -> bool:
+def _is_operand(leaf: object) -> bool:
+    """Whether a leaf is a numeric array, a float or a complex number.
+
+    Those are the operands of the callback. Any other leaf reaches the function as it is.
+    """
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "biufc"
     return isinstance(leaf, Tensor | float | complex)
 
 
-def _array(leaf: Any) -> Array:
+def _array(leaf: object) -> Array:
+    """Return a tensor as it is, and anything else as an ndarray."""
     return leaf if type(leaf) is Tensor else operands.host_array(leaf)
 
 
 def _as_kind(array: Array, kind: int) -> Any:
-    """An operand as the ndarray, NumPy scalar or Python number that the caller gave."""
+    """Return an operand as the kind that the caller gave: array, NumPy scalar or Python number."""
     if type(array) is Tensor:
         return tensor.make(tensor.wrap(views.keep(array))._cell, None, kind)
     return array.item() if kind == tensor.WEAK else array[()] if kind == tensor.SCALAR else array
 
 
-def _holds_tensor(roots: Sequence[Any]) -> bool:
+def _holds_tensor(roots: Sequence[object]) -> bool:
     """Whether closures, containers or attributes lead from `roots` to a tensor."""
     stack, seen = list(roots), set()
     while stack:
@@ -73,7 +79,10 @@ def _holds_tensor(roots: Sequence[Any]) -> bool:
 
 
 def _zero_wins(linear: Flat, directions: Arrays) -> Arrays:
-    """A user's linear rule, with the NaNs that its products made of zero directions taken out."""
+    """Apply a user's linear rule to `directions`, under the zero rule.
+
+    The NaNs that the rule's products made of zero directions are taken out of the result.
+    """
     found = linear(directions)
     if current().ieee or not any(type(a) is Tensor or np.isnan(a).any() for a in found):
         return found
@@ -92,9 +101,13 @@ def _zero_wins(linear: Flat, directions: Arrays) -> Arrays:
 
 
 class _CustomCall:
-    """One call of a custom function, as functions of the flat list of its array operands."""
+    """One call of a custom function, which it presents as a `Callback`.
 
-    def __init__(self, custom: Any, args: Sequence[Any]) -> None:
+    A callback takes and gives flat lists of arrays, while the user's function and rules work on
+    nested arguments. The methods convert between the two.
+    """
+
+    def __init__(self, custom: Any, args: Sequence[Tree]) -> None:
         self.custom, self.name = custom, getattr(custom, "__name__", "a custom function")
         self.fixed = [k in custom.nondiff_argnums for k in range(len(args))]
         self.trees = [trees.flatten(arg) for arg in args]
@@ -102,14 +115,15 @@ class _CustomCall:
         self.is_operand = list(map(_is_operand, self.leaves))
         self.kinds = list(map(boundary.kind_of, compress(self.leaves, self.is_operand)))
         owners = [k for k, (found, _) in enumerate(self.trees) for _ in found]
-        self.owners = list(compress(owners, self.is_operand))
-        self.structure: Any = None
+        self.owners = list(compress(owners, self.is_operand))  # the argument of each operand
+        self.structure: Any = None  # of the result, once the function has run
         self.recording = False
 
-    def run(self) -> Any:
+    def run(self) -> Tree:
+        """Apply the function to its operands as one primitive, and return the nested result."""
         given = [operands.as_tensor(leaf) for leaf in compress(self.leaves, self.is_operand)]
         self.recording = any(records(views.cell_of(t).value) for t in given)
-        # The step outlives this call, and must not keep its tensors alive.
+        # A tape or a graph keeps this object, which must not keep the tensors alive.
         self.leaves = substituted(self.is_operand, [None] * len(given), self.leaves)
         self.trees = [([None] * len(found), structure) for found, structure in self.trees]
         if (trace := current().trace) is not None and _holds_tensor([self.custom, self.leaves]):
@@ -119,29 +133,37 @@ class _CustomCall:
         )
         return trees.unflatten(self.structure, results)
 
-    def nested(self, leaves: Sequence[Any]) -> list[Any]:
+    def nested(self, leaves: Sequence[object]) -> list[Tree]:
+        """Build the list of arguments that has these leaves."""
         items = iter(leaves)
         return [trees.unflatten(s, [next(items) for _ in found]) for found, s in self.trees]
 
-    def arguments(self, arrays: Arrays) -> list[Any]:
+    def arguments(self, arrays: Arrays) -> list[Tree]:
+        """Build the user's arguments, with `arrays` in the places of the operands."""
         converted = list(map(_as_kind, arrays, self.kinds))
         return self.nested(substituted(self.is_operand, converted, self.leaves))
 
-    def split(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """The arguments in `nondiff_argnums`, and the others."""
+    def split(self, args: Sequence[Tree]) -> tuple[tuple[Tree, ...], tuple[Tree, ...]]:
+        """Return the arguments that are in `nondiff_argnums`, and then the others."""
         free = [not fixed for fixed in self.fixed]
         return tuple(compress(args, self.fixed)), tuple(compress(args, free))
 
-    def flat(self, result: Any) -> Arrays:
+    def flat(self, result: Tree) -> Arrays:
+        """Return the leaves of the function's result as arrays, and remember its structure."""
         found, self.structure = trees.flatten(result)
         return list(map(_array, found))
 
-    def pair(self, result: Any, rule: str, items: str) -> Any:
+    def pair(self, result: object, rule: str, items: str) -> Sequence[Tree]:
+        """Return what the user's `rule` gave, or raise if that is not a pair of `items`."""
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"The {rule} rule of {self.name} must return a pair: {items}.")
         return result
 
-    def fit(self, found: Any, like: Array, what: str) -> Array:
+    def fit(self, found: Array, like: Array, what: str) -> Array:
+        """Check the shape of a derivative that a rule gave for `like`, and cast it to its dtype.
+
+        None means zeros. Errors call the derivative `what`.
+        """
         found = np.zeros(like.shape, like.dtype) if found is None else _array(found)
         if found.shape != like.shape:
             raise ValueError(
@@ -151,6 +173,7 @@ class _CustomCall:
         return fitted(found, like)
 
     def check(self, wanted: Selection) -> None:
+        """Raise if a derivative is wanted by an argument that is in `nondiff_argnums`."""
         for owner in compress(self.owners, wanted):
             if self.fixed[owner]:
                 raise GradientLostError(
@@ -159,23 +182,29 @@ class _CustomCall:
                 )
 
     def value(self, arrays: Arrays) -> Arrays:
+        """Call the user's function on these operands, and return the leaves of its result."""
         return self.flat(self.custom.__wrapped__(*self.arguments(arrays)))
 
     def linear(self, wanted: Selection, args: Arrays, out: Arrays) -> Flat:
-        """The user's rule at one point, as a function of its directions."""
+        """Return the user's rule at one point, as a linear function of its directions."""
         raise NotImplementedError
 
     def forward(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+        """Return the tangents of the results, by transposing the user's reverse-mode rule."""
         return transposed(self.linear(wanted, args, out), out, directions)
 
     def backward(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+        """Return the wanted cotangents, by transposing the user's forward-mode rule."""
         return transposed(self.linear(wanted, args, out), list(compress(args, wanted)), directions)
 
     def direct(self, wanted: Selection, args: Arrays, out: Arrays, directions: Arrays) -> Arrays:
+        """Apply the user's rule itself. A subclass uses this for the mode that it was given."""
         return _zero_wins(self.linear(wanted, args, out), directions)
 
 
 class _JvpCall(_CustomCall):
+    """One call of a `custom_jvp` function."""
+
     forward = _CustomCall.direct
 
     def linear(self, wanted: Selection, args: Arrays, out: Arrays) -> Flat:
@@ -196,18 +225,21 @@ class _JvpCall(_CustomCall):
         return linear
 
 
-def _key(arrays: Arrays) -> Any:
-    """What identifies ndarrays by their elements; None if there is a tensor among them."""
+def _key(arrays: Arrays) -> object:
+    """Return a key that compares ndarrays by their elements, or None if one is a tensor."""
     if any(type(array) is Tensor for array in arrays):
         return None
     return [(array.shape, array.dtype, array.tobytes()) for array in arrays]
 
 
 class _VjpCall(_CustomCall):
-    backward = _CustomCall.direct
-    _last: tuple[Any, Any] = (None, None)  # operands and their residuals, so that fwd runs once
+    """One call of a `custom_vjp` function."""
 
-    def fwd(self, args: Sequence[Any]) -> Any:
+    backward = _CustomCall.direct
+    _last: tuple[object, Tree] = (None, None)  # a `_key` and its residuals, so that fwd runs once
+
+    def fwd(self, args: Sequence[Tree]) -> Sequence[Tree]:
+        """Call the user's `fwd` rule, and return its result and its residuals."""
         if self.custom.fwd is None:
             raise TypeError(
                 f"{self.name} has no derivative yet. Give it one with .defvjp(fwd, bwd)."
@@ -221,7 +253,8 @@ class _VjpCall(_CustomCall):
         self._last = key, residuals
         return self.flat(result)
 
-    def residuals(self, args: Arrays, out: Arrays) -> Any:
+    def residuals(self, args: Arrays, out: Arrays) -> Tree:
+        """Return the residuals for `args`: those of the forward pass, or else from `fwd` again."""
         known, residuals = self._last
         if (key := _key(args)) is not None and key == known:
             return residuals
@@ -257,8 +290,8 @@ class _VjpCall(_CustomCall):
                 )
             leaves: list[Any] = []
             free = [not fixed for fixed in self.fixed]
-            spread = substituted(free, parts, [None] * len(free))
-            for part, (found, structure) in zip(spread, self.trees):
+            by_argument = substituted(free, parts, [None] * len(free))
+            for part, (found, structure) in zip(by_argument, self.trees):
                 leaves += found if part is None else trees.flatten_up_to(structure, part)
             pairs = compress(zip(compress(leaves, self.is_operand), args), wanted)
             return [self.fit(part, arg, "cotangent") for part, arg in pairs]
@@ -267,6 +300,8 @@ class _VjpCall(_CustomCall):
 
 
 class _Custom(Wrapper):
+    """What `custom_vjp` and `custom_jvp` share. With no tensor, it calls the plain function."""
+
     _call: type[_CustomCall]
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:

@@ -17,18 +17,19 @@ from duckgrad.transforms.reverse import Recording
 
 
 def _host(array: Array) -> NDArray[Any]:
+    """Copy the elements of `array` to an ndarray, with no derivative."""
     return np.array(concrete(detached(operands.kept(array))))
 
 
 def _reals(arrays: Sequence[Array]) -> NDArray[Any]:
-    """One float64 vector of all the elements, with a complex one as two."""
+    """Return all the elements as one float64 vector, in which a complex one takes two places."""
     flat = [np.ravel(_host(array)) for array in arrays]
     parts = [a.astype(complex).view(float) if a.dtype.kind == "c" else a for a in flat]
     return np.concatenate([np.zeros(0), *parts])
 
 
 def _coordinates(arrays: Sequence[Array]) -> Iterator[tuple[int, tuple[int, ...], complex]]:
-    """For each place in `_reals`: the array, the element, and 1 or 1j."""
+    """Yield, for each place in `_reals`: the number of its array, its index, and 1 or 1j."""
     for k, array in enumerate(arrays):
         units = (1, 1j) if array.dtype.kind == "c" else (1,)
         for index, unit in itertools.product(np.ndindex(array.shape), units):
@@ -36,12 +37,14 @@ def _coordinates(arrays: Sequence[Array]) -> Iterator[tuple[int, tuple[int, ...]
 
 
 def _unit(arrays: Sequence[Array], k: int, index: tuple[int, ...], unit: complex) -> list[Array]:
+    """Return zeros like `arrays`, with `unit` at `index` in array `k`."""
     found = [np.zeros(array.shape, array.dtype) for array in arrays]
     found[k][index] = unit
     return found
 
 
 def _place(name: str, index: tuple[int, ...], unit: complex) -> str:
+    """Describe one element of the array `name` for a message."""
     element = f", element {list(index)}" if index else ""
     return name + element + (" (imaginary part)" if unit == 1j else "")
 
@@ -71,7 +74,7 @@ def check_grad(
     points: list[Array] = [_host(leaves[k]) for k in varied]
 
     def placed(values: Sequence[Array]) -> list[Any]:
-        """Copies of `values` as the kinds of array that the caller gave."""
+        """Return copies of `values` as the kinds of array that the caller gave."""
         found: list[Any] = []
         for k, value in zip(varied, values):
             leaf, value = leaves[k], np.array(value)
@@ -82,6 +85,7 @@ def check_grad(
         return found
 
     def call(*given: Any) -> Any:
+        """Call `f` with `given` in the places of the varied leaves."""
         replaced = dict(zip(varied, given))
         return f(*trees.unflatten(structure, [replaced.get(*item) for item in enumerate(leaves)]))
 
@@ -94,21 +98,25 @@ def check_grad(
         reverse[n] = _reals(list(map(tensor.expose, recording.pull(seeds))))
     eps = max(float(np.finfo(a.dtype).eps) for a in (*points, *outputs) if a.dtype.kind in "fc")
     rtol = (1e-5 if eps < 1e-10 else 2e-2) if rtol is None else rtol
-    step = eps ** (1 / 3)  # it balances truncation against rounding
+    spacing = eps ** (1 / 3)  # it balances truncation against rounding
 
-    def shifted(direction: Sequence[Array], step: float) -> NDArray[Any]:
-        moved = placed([(x + step * d).astype(x.dtype) for x, d in zip(points, direction)])
+    def shifted(direction: Sequence[Array], distance: float) -> NDArray[Any]:
+        """Return the `_reals` of the result at a point `distance` along `direction`."""
+        moved = placed([(x + distance * d).astype(x.dtype) for x, d in zip(points, direction)])
         # On tensors, so that a function that needs them works, and with nothing recorded.
         given = [boundary.in_place_of(x, operands.kept(x)) for x in moved]
         with np.errstate(all="ignore"):
             return _reals(trees.flatten(call(*given))[0])
 
-    def differences(direction: Sequence[Array], size: float) -> Iterator[Any]:
-        """Estimates with their noise, by ever shorter steps: no one step suits every scale."""
+    def differences(direction: Sequence[Array], size: float) -> Iterator[tuple[Array, Array]]:
+        """Yield estimates of a derivative, each with its noise, over ever shorter distances.
+
+        No one distance suits every scale.
+        """
         noise, longest = np.nan, max(size, 1)
-        for h in (step * scale for scale in (longest, longest / 100, size, size / 100) if scale):
+        for h in (spacing * scale for scale in (longest, longest / 100, size, size / 100) if scale):
             ahead, behind = shifted(direction, h), shifted(direction, -h)
-            # A shorter step is noisier, which must not excuse what a longer one showed.
+            # A shorter distance is noisier, which must not excuse what a longer one showed.
             noise = np.fmin(noise, 4 * eps * (abs(ahead) + abs(behind)) / h)
             yield (ahead - behind) / (2 * h), noise
 
@@ -124,7 +132,7 @@ def check_grad(
                 first = numeric if first is None else first
                 error = abs(found - numeric)
                 errors = np.fmin(errors, error)
-                allowed = atol + noise + rtol * np.maximum(abs(numeric), step / max(1, size))
+                allowed = atol + noise + rtol * np.maximum(abs(numeric), spacing / max(1, size))
                 agrees |= (error <= allowed) & np.isfinite(numeric)
                 if agrees.all():
                     break

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from duckgrad.core import regions, tensor, trees, views
-from duckgrad.core.values import Value
+from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves
 from duckgrad.levels.tangents import Dual, Forward
 from duckgrad.transforms import boundary
 
 
 class Pushed(NamedTuple):
-    """The leaves of a result, and their tangents."""
+    """What `push` found: the leaves of a result, their tangents and structure, and any extras."""
 
     values: list[Value]
     tangents: list[Value]
@@ -21,11 +21,11 @@ class Pushed(NamedTuple):
 
 def push(
     function: Callable[..., Any],
-    primals: Sequence[Any],
-    tangents: Sequence[Any],
+    primals: Sequence[Array],
+    tangents: Sequence[Array],
     has_aux: bool = False,
 ) -> Pushed:
-    """One call of a function of arrays, each of which carries its tangent."""
+    """Call `function` in forward mode on the arrays `primals`, each carrying its tangent."""
     with Forward() as level:
         args = []
         for leaf, direction in zip(primals, tangents, strict=True):
@@ -38,7 +38,7 @@ def push(
 
 
 def split(value: Value, level: Forward) -> tuple[Value, Value]:
-    """A result's primal and tangent at `level`."""
+    """Return the primal and the tangent of a result at `level`. A constant's tangent is zero."""
     if (primal := boundary.unboxed(value, level)) is not value:
         assert isinstance(value, Dual)
         return primal, value.tangent
@@ -48,7 +48,7 @@ def split(value: Value, level: Forward) -> tuple[Value, Value]:
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """The result of ``fun(*primals)`` and its derivative along `tangents`, in one forward pass.
+    """Return ``fun(*primals)`` and its derivative along `tangents`, from one forward pass.
 
     With `has_aux`, `fun` returns a pair whose second item is passed through as a third result.
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import devices, tensor, trees, views
+from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves, operands
 from duckgrad.transforms import boundary
@@ -23,10 +24,14 @@ BATCH_ELEMENTS = 1 << 23
 def _matrices(
     linear: Callable[..., list[Array]], domain: Sequence[Value], chunk: int
 ) -> list[list[Array]]:
-    """A linear map on every unit vector: for each argument and result, a row for each element."""
+    """Apply a linear map to every unit vector of `domain`, `chunk` of them at a time.
+
+    Item ``[i][j]`` of the answer stacks result ``j`` of the map for each element of argument ``i``.
+    """
     starts = [0, *itertools.accumulate(math.prod(value.shape) for value in domain)]
 
     def images(first: int) -> list[Array]:
+        """Apply the map to one chunk of unit vectors, starting at number `first`."""
         count, units = min(chunk, starts[-1] - first), []
         for value, (start, stop) in zip(domain, itertools.pairwise(starts)):
             unit = np.eye(count, stop - start, first - start, value.dtype)
@@ -43,7 +48,10 @@ def _matrices(
 
 
 def _goes_forward(inputs: Sequence[Value], outputs: Sequence[Value], holomorphic: bool) -> bool:
-    """Real directions span only a real space, so complex values leave no choice of mode."""
+    """Whether to use forward mode, which is so if the inputs have fewer elements.
+
+    Complex values leave no choice of mode, since real directions span only a real space.
+    """
     complex_in, complex_out = (any(v.dtype.kind == "c" for v in vs) for vs in (inputs, outputs))
     if complex_in and complex_out and not holomorphic:
         raise TypeError(
@@ -64,6 +72,7 @@ def _jacobian(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
+    """Make one call of the function that `jacobian` returns."""
     partial, primals = chosen(fun, argnums, args, kwargs)
     recording = Recording(partial, primals, has_aux, "jacobian")
     recording.check_finite()
@@ -110,9 +119,10 @@ def jacobian(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """The derivative of each element of the result by each element of the arguments in `argnums`.
+    """Return a function that gives the Jacobian of `fun` by the arguments in `argnums`.
 
-    It is nested like the result, and within that like the arguments. Each array has the shape
+    That is the derivative of each element of the result by each element of those arguments. It is
+    nested like the result, and within that like the arguments. Each array has the shape
     ``(*result.shape, *argument.shape)`` and, like a gradient, the argument's precision. Forward
     mode is used if there are fewer elements in the arguments than in the result, and `fun` is then
     called more than once. A complex function of complex arguments needs the promise that it is
@@ -131,7 +141,7 @@ def hessian(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """The second derivatives: the `jacobian` of the `jacobian`.
+    """Return a function that gives the second derivatives: the `jacobian` of the `jacobian`.
 
     >>> dg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))
     array([[6., 4.],
@@ -140,14 +150,16 @@ def hessian(
     return jacobian(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
 
 
-def _hvp(fun: Callable[..., Any], x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _hvp(fun: Callable[..., Any], x: Tree, v: Tree, /, *args: Any, **kwargs: Any) -> Any:
+    """Make one call of the function that `hvp` returns."""
     return jvp(lambda y: grad(fun)(y, *args, **kwargs), (x,), (v,))[1]
 
 
 def hvp(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """The function ``(x, v, *args)`` that multiplies the Hessian of ``fun(x, *args)`` by `v`.
+    """Return a function of ``(x, v, *args)`` that gives the Hessian of `fun` by `x`, times `v`.
 
-    It costs a few gradients and forms no matrix. `scipy.optimize.minimize` takes it as `hessp`.
+    `fun` is called as ``fun(x, *args)``. The product costs a few gradients and forms no matrix.
+    `scipy.optimize.minimize` takes the function as `hessp`.
 
     >>> dg.hvp(lambda x: np.sum(x**3))(np.array([1.0, 2.0]), np.array([1.0, 10.0]))
     array([  6., 120.])

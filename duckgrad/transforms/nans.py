@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from duckgrad.core.modes import changed, current
 from duckgrad.core.nodes import Node, reachable, serials
 from duckgrad.core.primitive import Primitive, Rule
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Box, HostArray, Params, Result, Value, concrete, payload
 from duckgrad.dispatch import operands
 from duckgrad.errors import NonFiniteError, user_frames, user_line
@@ -28,18 +29,19 @@ _OUTSIDE = "before find_nans began"
 
 
 def _is_bad(value: Value) -> bool:
+    """Whether `value` holds a NaN or an infinity."""
     return value.dtype.kind in "fc" and not np.isfinite(np.asarray(value)).all()
 
 
 def _raw(item: object) -> HostArray | None:
-    """The ndarray that a variable holds, or None."""
+    """Return the host array that `item` is, or that a tensor `item` is stored in; or else None."""
     if type(item) is Tensor and not isinstance(storage := payload(item._cell.value), Box):
         return storage
     return item if isinstance(item, np.ndarray | np.generic) else None
 
 
-def _variables(scope: Any) -> Iterator[tuple[str, Any]]:
-    """The variables of a scope, and then their items and attributes."""
+def _variables(scope: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    """Yield the public variables of a scope by name, and then their items and attributes."""
     variables = [pair for pair in list(scope.items()) if not pair[0].startswith("_")]
     yield from variables
     for name, item in variables:
@@ -51,7 +53,7 @@ def _variables(scope: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _input(value: Value) -> Input:
-    """`value` under the name of a variable of the user's that has the same elements."""
+    """Describe `value` as an input, named after a user's variable that has the same elements."""
     for frame in user_frames():
         used = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
         for name, item in _variables({**frame.f_locals, **used}):
@@ -64,18 +66,22 @@ def _input(value: Value) -> Input:
 
 
 def _as_tensors(item: Any) -> Any:
+    """Wrap the ndarrays in `item`, in lists too, as tensors, so that calls on them are logged."""
     if isinstance(item, np.ndarray | np.generic):
         return tensor.wrap(item)
     return type(item)(map(_as_tensors, item)) if type(item) in (list, tuple) else item
 
 
 def _now() -> int:
-    """The time by the clock that numbers the tape's nodes."""
+    """Return the time by the clock that numbers the tape's nodes."""
     return -next(serials)
 
 
 class Finder:
-    """The observer. It keeps a call only while a result that is not finite may lead back to it."""
+    """The observer of `find_nans`, which logs each call whose result is not finite.
+
+    It keeps a call only while a result that is not finite may lead back to it.
+    """
 
     def __init__(self, masked: bool) -> None:
         self._masked = masked
@@ -84,13 +90,15 @@ class Finder:
         self._times, self._lines = [0], [_OUTSIDE]  # when the running line changed
 
     def _origin(self, value: Value) -> Made | Input:
+        """Return the logged call that made `value`, or else describe it as an input."""
         found = self._origins.get(id(value))
         return _input(value) if found is None else found[1]
 
     def _remember(self, value: Value, made: Made) -> None:
+        """Log that `made` gave `value`. The entry of an ndarray is dropped when that is freed."""
         key, table = id(value), weakref.ref(self)
 
-        def forget(_: Any) -> None:
+        def forget(_: object) -> None:
             if (finder := table()) is not None:
                 finder._origins.pop(key, None)
 
@@ -98,6 +106,7 @@ class Finder:
         self._origins[key] = holder, made
 
     def evaluate(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
+        """Compute a primitive on ndarrays, and log the call if a result is not finite."""
         site = self._rule or Site(user_line())
         if site.line != self._lines[-1]:
             self._times.append(_now())
@@ -123,10 +132,13 @@ class Finder:
 
     def watching(
         self, primitive: Primitive, rule: Rule, stage: str, line: str | None = None
-    ) -> Callable[..., Any]:
-        """A derivative rule of `primitive` that computes on tensors, so that it is logged."""
+    ) -> Rule:
+        """Wrap a derivative rule of `primitive` so that it computes on tensors, and is logged.
 
-        def watched(*args: Any, **params: Any) -> Any:
+        Its calls are put down to the pass `stage`, and to `line` if that is given.
+        """
+
+        def watched(*args: Array, **params: Any) -> Array:
             out, *given = args[2:] if rule is primitive.vjp else args[1:]
             labelled = [*(("the operand", arg) for arg in given), ("the result", out)]
             known = tuple((label, _raw(a)) for label, a in labelled if _raw(a) is not None)
@@ -141,7 +153,7 @@ class Finder:
         return watched
 
     def backward(self, seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
-        """`tape.backward`, with the rule of each node watched."""
+        """Run `tape.backward` with the rule of each node wrapped by `watching`."""
         nodes = reachable(node for node, _ in seeds)
         calls = [(node, node.primitive) for node in nodes if node.primitive is not None]
         outer, self._rule = self._rule, Site(user_line(), "backward pass")
@@ -159,6 +171,7 @@ class Finder:
                 node.primitive = primitive
 
     def check_result(self, value: Value, role: str) -> None:
+        """Raise, and say where it came from, if `value` holds a NaN or an infinity."""
         if current().trace is not None:  # it has no elements yet
             return
         if _is_bad(array := concrete(payload(value))):
@@ -168,13 +181,14 @@ class Finder:
                 cause = provenance.explain(self._origin(array), index, found)
             raise NonFiniteError(f"The {role} is {found}{provenance.at_element(index)}.\n{cause}")
 
-    def check(self, result: Any) -> None:
-        """Raise as for the result of a derivative, if these nested tensors are not all finite."""
+    def check(self, result: Tree) -> None:
+        """Raise `NonFiniteError`, with the cause, if these nested tensors are not all finite."""
         for leaf in trees.flatten(result)[0]:
             self.check_result(operands.kept(leaf), "result")
 
 
 def _refuse_new_nans(made: Made, result: HostArray) -> None:
+    """Raise if a call made a NaN that did not come from a NaN among its operands."""
     new = np.isnan(result)
     with changed(observer=None), np.errstate(all="ignore"):
         gaps = [np.isnan(arg) for arg in made.args]

@@ -43,24 +43,28 @@ class Made:
     site: Site
 
     def again(self, args: Sequence[Array]) -> Array:
+        """Compute this result again from other arguments."""
         out = self.primitive.value(*args, **self.params)
         return np.asarray(out[self.part] if isinstance(out, tuple) else out)
 
 
-def made_finite(array: Array, places: Any) -> Array:
-    """`array` with ordinary, distinct numbers at some flat positions."""
+def made_finite(array: Array, places: Array) -> Array:
+    """Return a copy of `array` with ordinary, distinct numbers at the flat positions `places`."""
     array = np.array(array, order="C")
     array.flat[places] = np.random.default_rng(0).uniform(0.3, 0.7, len(places))
     return array
 
 
 def _at(array: Array, index: tuple[int, ...]) -> tuple[int, ...]:
-    """The element of `array` that is broadcast to `index`."""
+    """Return the index of the element of `array` that is broadcast to `index`."""
     return tuple(k if n > 1 else 0 for k, n in zip(index[len(index) - array.ndim :], array.shape))
 
 
 def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] | None:
-    """The argument and element that passed on its NaN or infinity; None if the call made it."""
+    """Find the argument, and its element, that passed a NaN or an infinity on to `index`.
+
+    Returns None if the call itself made it.
+    """
     args = made.args
     if isinstance(made.primitive, Elementwise):
         values = [arg[_at(arg, index)] for arg in args]
@@ -76,6 +80,7 @@ def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] 
     starts = np.cumsum([0, *map(len, places)]).tolist()
 
     def is_bad(count: int) -> bool:
+        """Whether the element is not finite when only the first `count` suspects are let in."""
         rest = [found[max(count - start, 0) :] for found, start in zip(places, starts)]
         try:
             trial = [made_finite(arg, at) if len(at) else arg for arg, at in zip(args, rest)]
@@ -89,22 +94,25 @@ def _culprit(made: Made, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] 
     return k, element(args[k], places[k][count - 1 - starts[k]])
 
 
-def element(array: Array, position: Any) -> tuple[int, ...]:
+def element(array: Array, position: int | np.integer) -> tuple[int, ...]:
+    """Return the index in `array` of the element at a flat position."""
     return tuple(map(int, np.unravel_index(position, array.shape)))
 
 
 def at_element(index: tuple[int, ...]) -> str:
+    """Return the words that name an element in a message. They are empty for a scalar."""
     return f" at element {list(index)}" if index else ""
 
 
 def _summary(array: Array) -> str:
+    """Describe an operand for a message: by its elements if few, or else by shape and size."""
     if array.size <= 9:
         return str(array.tolist())
     return f"<shape {array.shape}, up to {np.fmax.reduce(abs(array + 0.0), None):.6g} in size>"
 
 
-def account(made: Made, index: tuple[int, ...], value: Any) -> str:
-    """The sentence that says how one call made `value`."""
+def account(made: Made, index: tuple[int, ...], value: Array) -> str:
+    """Return the sentence that says how one call made `value` at `index`."""
     site, name = made.site, made.primitive.label(made.params)
     subject = name if site.rule_of is None else f"the derivative of {site.rule_of}"
     if isinstance(made.primitive, Elementwise):
@@ -120,8 +128,12 @@ def account(made: Made, index: tuple[int, ...], value: Any) -> str:
     )
 
 
-def explain(origin: Made | Input, index: tuple[int, ...], value: Any) -> str:
-    """How the element `index` of an array came to hold `value`."""
+def explain(origin: Made | Input, index: tuple[int, ...], value: Array) -> str:
+    """Say how the element `index` of an array came to hold `value`.
+
+    It follows the element back from `origin`, the array's source, to the call or the input where it
+    first was not finite.
+    """
     later = ""
     while isinstance(origin, Made):
         if (found := _culprit(origin, index)) is None:

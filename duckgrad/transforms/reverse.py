@@ -8,6 +8,7 @@ import numpy as np
 
 from duckgrad.core import devices, nodes, regions, tensor, trees, views
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves
 from duckgrad.levels import tape
@@ -16,10 +17,14 @@ from duckgrad.transforms.wrappers import Transformed
 
 
 class Recording:
-    """One call of a function, with the tape that leads from `primals` to its results."""
+    """Calls a function in reverse mode, and keeps the tape from `primals` to its results.
+
+    `given` are the leaves of the primals, `inputs` their values and `sources` their nodes. `values`
+    are the leaves of the result and `sinks` their nodes, with None for a constant.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, name: str
+        self, function: Callable[..., Any], primals: Sequence[Tree], has_aux: bool, name: str
     ) -> None:
         self.given, self.in_structure = trees.flatten(tuple(primals))
         with tape.Tape() as level:
@@ -36,7 +41,11 @@ class Recording:
         ]
 
     def pull(self, cotangents: Sequence[Array], free: bool = False) -> list[Value]:
-        """The cotangent of each leaf of the primals. A cotangent of None is zero."""
+        """Run the backward pass, and return the cotangent of each leaf of the primals.
+
+        `cotangents` has one for each leaf of the result, where None means zero. With `free`, the
+        tape cannot be used again.
+        """
         seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
         found = leaves.backward_pass(seeds, free)
         return [
@@ -45,17 +54,18 @@ class Recording:
         ]
 
     def check_finite(self) -> None:
+        """Warn, or inside `find_nans` raise, if a result is not finite."""
         for value in self.values:
             leaves.warn_if_not_finite(value)
 
     def widest(self) -> int:
-        """The most elements in any array on the tape."""
+        """Return the most elements in any array on the tape, and at least 1."""
         seen = nodes.reachable((*self.sources, *self.sinks))
         return max([1, *(math.prod(node.shape) for node in seen)])
 
 
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """The result of ``fun(*primals)``, and a function from its cotangent to those of `primals`.
+def vjp(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
+    """Return ``fun(*primals)``, and a function from its cotangent to those of `primals`.
 
     With `has_aux`, `fun` returns a pair whose second item is passed through as a third result.
 
@@ -67,7 +77,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     recording.check_finite()
     deliver = boundary.deliverer(recording.given)
 
-    def pull(cotangent: Any) -> Any:
+    def pull(cotangent: Tree) -> Tree:
         given = trees.leaves_like(recording.out_structure, cotangent, "The cotangent", "the result")
         seeds = [leaves.seed(g, tensor.wrap(value)) for g, value in zip(given, recording.values)]
         hand_back = boundary.deliverer([*recording.given, *given])
@@ -81,9 +91,12 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
 
 
 def chosen(
-    fun: Callable[..., Any], argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any
-) -> tuple[Callable[..., Any], list[Any]]:
-    """`fun` as a function of the arguments in `argnums` alone, and those arguments."""
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    args: Sequence[Tree],
+    kwargs: dict[str, Any],
+) -> tuple[Callable[..., Any], list[Tree]]:
+    """Return `fun` as a function of the arguments in `argnums` alone, and those arguments."""
     numbers = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
     if any(not -len(args) <= k < len(args) for k in numbers):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments.")
@@ -107,6 +120,7 @@ def _value_and_grad(
     *args: Any,
     **kwargs: Any,
 ) -> tuple[Any, Any]:
+    """Make one call of the function that `value_and_grad` returns."""
     recording = Recording(*chosen(fun, argnums, args, kwargs), has_aux, "grad")
     if not recording.values:
         raise TypeError(
@@ -135,7 +149,15 @@ def _value_and_grad(
     return result, gradients[0] if isinstance(argnums, int | np.integer) else gradients
 
 
-def _grad(fun: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Make one call of the function that `grad` returns."""
     result, gradients = _value_and_grad(fun, argnums, has_aux, *args, **kwargs)
     return (gradients, result[1]) if has_aux else gradients
 
@@ -156,10 +178,10 @@ def value_and_grad(
 def grad(
     fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """The gradient of a function that returns a real scalar, by the arguments in `argnums`.
+    """Return a function that gives the gradient of `fun` by the arguments in `argnums`.
 
-    The gradient is nested like those arguments. With `has_aux`, `fun` returns ``(scalar, aux)``
-    and the new function returns ``(gradient, aux)``.
+    `fun` must return a real scalar. The gradient is nested like those arguments. With `has_aux`,
+    `fun` returns ``(scalar, aux)`` and the new function returns ``(gradient, aux)``.
 
     >>> dg.grad(lambda x: np.nanmean(x**2))(np.array([1.0, np.nan, 3.0]))
     array([1., 0., 3.])
@@ -167,8 +189,8 @@ def grad(
     return Transformed(_grad, fun, argnums, has_aux)
 
 
-def stop_gradient(x: Any) -> Any:
-    """`x`, which may be nested, as a constant for every derivative that is under way.
+def stop_gradient(x: Tree) -> Tree:
+    """Return `x`, which may be nested, as a constant for every derivative that is under way.
 
     >>> dg.grad(lambda x: x * dg.stop_gradient(x))(3.0)
     np.float64(3.0)

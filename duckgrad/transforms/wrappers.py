@@ -20,13 +20,18 @@ class Wrapper:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind to an instance as a function does, so that a method can be decorated."""
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """Pickle finds a function by name, and a decorator has taken that name over."""
+        """Pickle by name if this wrapper can be imported under it, and otherwise by value.
+
+        Pickle finds a function by its name, which a decorator has taken over. So to be pickled by
+        value, the wrapped function may first need a name that leads to it.
+        """
         function, path = self.__wrapped__, getattr(self, "__qualname__", "")
-        holder: Any = sys.modules.get(self.__module__)
+        holder: object = sys.modules.get(self.__module__)
         for name in path.split("."):
             holder = getattr(holder, name, None)
         if holder is self and self.__module__ != "__main__":

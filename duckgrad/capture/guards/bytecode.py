@@ -25,7 +25,10 @@ _REFLECTION |= {"asdict", "astuple", "replace", "copy", "deepcopy", "MATCH_CLASS
 
 @dataclass
 class Usage:
-    """Variables and attributes are known by their last name: ``self.rate`` is ``rate``."""
+    """The names that some code uses, by how it uses them.
+
+    Variables and attributes are known by their last name: ``self.rate`` is ``rate``.
+    """
 
     globals: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
@@ -38,45 +41,49 @@ class Usage:
     reflection: set[str] = field(default_factory=set)
 
     def include(self, other: Usage) -> None:
+        """Add all that `other` has."""
         for name, found in vars(self).items():
             found |= getattr(other, name)
 
     def within(self, other: Usage) -> bool:
+        """Whether `other` has all that this has."""
         return all(found <= getattr(other, name) for name, found in vars(self).items())
 
 
 @lru_cache(maxsize=2048)
 def usage_of(code: CodeType) -> Usage:
-    """What `code`, and the functions defined within it, name."""
+    """Return the names that `code`, and the functions defined within it, use."""
     usage = Usage()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
     # The loads in the target of ``a.b += 1`` or ``a[k] = 1`` start where its store starts.
-    targets = {_start(step) for step in steps if step.opname in _STORES} - {None}
-    for k, step in enumerate(steps):
-        name, after = step.argval, steps[k + 1 : k + 9]
-        if step.opname == "IMPORT_NAME":
+    targets = {_start(op) for op in ops if op.opname in _STORES} - {None}
+    for k, op in enumerate(ops):
+        name, after = op.argval, ops[k + 1 : k + 9]
+        if op.opname == "IMPORT_NAME":
             usage.imports.add(name)
-        elif step.opname in _STORES:
+        elif op.opname in _STORES:
             usage.written.add(name)
-        elif step.opname in _REFLECTION:
-            usage.reflection.add(step.opname)
-        elif step.opname in _GLOBAL_LOADS | _CELL_LOADS | _ATTRIBUTE_LOADS:
-            if step.opname not in _CELL_LOADS:
-                (usage.globals if step.opname in _GLOBAL_LOADS else usage.attributes).add(name)
-            _note_reflection(usage, step, steps[k - 1], after)
-            _note_use(usage, name, after, _start(step) in targets)
+        elif op.opname in _REFLECTION:
+            usage.reflection.add(op.opname)
+        elif op.opname in _GLOBAL_LOADS | _CELL_LOADS | _ATTRIBUTE_LOADS:
+            if op.opname not in _CELL_LOADS:
+                (usage.globals if op.opname in _GLOBAL_LOADS else usage.attributes).add(name)
+            _note_reflection(usage, op, ops[k - 1], after)
+            _note_use(usage, name, after, _start(op) in targets)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             usage.include(usage_of(constant))
     return usage
 
 
-def _start(step: dis.Instruction) -> tuple[int | None, int] | None:
-    where = step.positions
+def _start(op: dis.Instruction) -> tuple[int | None, int] | None:
+    """Return the line and column where the source of an instruction starts, if that is known."""
+    where = op.positions
     return None if where is None or where.col_offset is None else (where.lineno, where.col_offset)
 
 
 def _note_use(usage: Usage, name: str, after: Sequence[dis.Instruction], is_target: bool) -> None:
+    """Note how a load of `name` is used, judging by the instructions `after` it."""
     method = after[0].argval if after[0].opname in _ATTRIBUTE_LOADS else None
     if is_target or method in _FILLERS or method in _MUTATORS:
         usage.written.add(name)
@@ -89,14 +96,16 @@ def _note_use(usage: Usage, name: str, after: Sequence[dis.Instruction], is_targ
         usage.whole.add(name)
 
 
-def _subscripts(step: dis.Instruction) -> bool:
-    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
+def _subscripts(op: dis.Instruction) -> bool:
+    """Whether an instruction reads ``a[k]``."""
+    return op.opname == "BINARY_SUBSCR" or (op.opname == "BINARY_OP" and op.argrepr == "[]")
 
 
 def _note_reflection(
-    usage: Usage, step: dis.Instruction, before: dis.Instruction, after: Sequence[dis.Instruction]
+    usage: Usage, op: dis.Instruction, before: dis.Instruction, after: Sequence[dis.Instruction]
 ) -> None:
-    name = step.argval
+    """Note a load of `getattr`, `vars` or the like, which can read attributes by other means."""
+    name = op.argval
     if name in ("getattr", "hasattr"):
         if (literal := _second_argument(after)) is None:
             usage.reflection.add(name)
@@ -104,20 +113,20 @@ def _note_reflection(
             for found in (usage.attributes, usage.probed, usage.read, usage.whole):
                 found.add(literal)
     elif name in _REFLECTION:
-        is_method = step.opname in _ATTRIBUTE_LOADS and before.argval not in ("copy", "dataclasses")
+        is_method = op.opname in _ATTRIBUTE_LOADS and before.argval not in ("copy", "dataclasses")
         if not (is_method and name in ("copy", "replace")):  # those of arrays and strings
             usage.reflection.add(name)
 
 
 def _second_argument(after: Sequence[dis.Instruction]) -> str | None:
-    """The name in a call of the form ``getattr(a.b, "name", c)``, if it is that simple."""
+    """Return the name in a call of the form ``getattr(a.b, "name", c)``, if it is that simple."""
     loads: list[dis.Instruction] = []
-    for step in after:
-        if step.opname in ("PRECALL", "CALL"):
+    for op in after:
+        if op.opname in ("PRECALL", "CALL"):
             literal = len(loads) > 1 and loads[1].opname == "LOAD_CONST"
             return loads[1].argval if literal and type(loads[1].argval) is str else None
-        if step.opname.count("LOAD_") != 1:
+        if op.opname.count("LOAD_") != 1:
             return None
-        if step.opname != "LOAD_ATTR":
-            loads.append(step)
+        if op.opname != "LOAD_ATTR":
+            loads.append(op)
     return None

@@ -19,7 +19,7 @@ from duckgrad.core.tensor import Tensor
 
 
 class Guards:
-    """The state that `roots` reach, as it is now. The first root is the function."""
+    """A snapshot of the state that `roots` reach. The first root is the function."""
 
     def __init__(self, roots: Sequence[Any]) -> None:
         usage = Usage()
@@ -51,6 +51,7 @@ class Guards:
         self.iterates = "next" in usage.globals and any(isinstance(t, Iterator) for t in things)
 
     def reaches(self, thing: Any) -> bool:
+        """Whether `thing` is one of the objects that the roots reach."""
         return id(thing) in self._objects
 
     def drew(self) -> bool:
@@ -63,6 +64,7 @@ class Guards:
         return not all(place.holds() for place in (*state, *self._edits))
 
     def _is_log(self, place: Place) -> bool:
+        """Whether the code writes to `place` and never reads it, as with a counter or a log."""
         return place.name in self._usage.written and place.name not in self._usage.read
 
     def restore(self) -> None:
@@ -89,7 +91,7 @@ class Guards:
         self._places, self._edits, self._streams = [], [], []
 
     def emit(self, source: Source) -> None:
-        """Add the checks to a function. One that raises has failed."""
+        """Add the checks of `hold` to a generated function. A check that raises has failed."""
         for place in self._watched:
             source.require(place.condition(source))
 
@@ -100,6 +102,7 @@ class Guards:
         return source.function("", "True")
 
     def hold(self) -> bool:
+        """Whether each place that `settle` chose still holds what it did."""
         try:
             return bool(self._check())
         except ValueError:  # a closure's variable was deleted

@@ -37,27 +37,33 @@ def _same_items(now: Any, then: Any) -> bool:
 
 
 class Place:
-    """`name` is the variable or attribute through which code reaches the place, if there is one."""
+    """One piece of Python's state, and the `value` that it held when this object was made.
+
+    `name` is the variable or attribute through which code reaches the place, if there is one.
+    """
 
     def __init__(self, name: str | None, holder: Any, key: Any = None) -> None:
         self.name, self.holder, self.key = name, holder, key
         self.value = self.get()
 
     def get(self) -> Any:
+        """Return what the place holds at present."""
         raise NotImplementedError
 
     def restore(self) -> None:
+        """Put `value` back."""
         raise NotImplementedError
 
     def expression(self, source: Source) -> str:
-        """`get`, as source."""
+        """Return code that does what `get` does."""
         return f"{source.name(self.get)}()"
 
     def holds(self) -> bool:
+        """Whether the place still holds `value`."""
         return same(self.get(), self.value)
 
     def condition(self, source: Source) -> str:
-        """`holds`, as source."""
+        """Return code that does what `holds` does."""
         return (
             f"{self.expression(source)} is {source.name(self.value)} or {source.name(self.holds)}()"
         )
@@ -97,7 +103,7 @@ class Attribute(Place):
 
 
 class ClassAttribute(Attribute):
-    """What one class defines, whatever it inherits."""
+    """An attribute that one class defines itself, whatever it inherits."""
 
     def get(self) -> Any:
         return vars(self.holder).get(self.key, MISSING)
@@ -187,6 +193,7 @@ class Stream(Place):
 
 
 def _same_state(now: Any, then: Any) -> bool:
+    """Whether two states of a random generator are equal."""
     if isinstance(now, dict):
         return now.keys() == then.keys() and all(_same_state(now[key], then[key]) for key in now)
     return bool(np.array_equal(now, then) if isinstance(now, np.ndarray) else now == then)

@@ -51,12 +51,14 @@ _UNCALLED |= {"__getstate__", "__setstate__", "__reduce__", "__replace__", "__de
 
 
 def _package(thing: Any) -> str:
+    """Return the top-level package of a module, class or function, or "" if it has none."""
     name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
     return name.partition(".")[0] if isinstance(name, str) else ""
 
 
 @functools.cache
 def _is_library(package: str) -> bool:
+    """Whether `package` is duckgrad, part of the standard library, or installed."""
     if package == "duckgrad":
         return True
     path = getattr(sys.modules.get(package), "__file__", None)
@@ -68,7 +70,10 @@ def _is_library(package: str) -> bool:
 
 
 def _home(function: Any) -> str:
-    """The package of the function beneath the wrappers. It is the user's even if installed."""
+    """Return the package of the function beneath the wrappers.
+
+    That package counts as the user's even if it is installed.
+    """
     while isinstance(function, Wrapper | functools.partial):
         function = function.__wrapped__ if isinstance(function, Wrapper) else function.func
     package = _package(function)
@@ -98,7 +103,10 @@ class Walk:
         return (package := _package(thing)) == self.home or not _is_library(package)
 
     def _follow(self, things: Iterable[Any], name: str | None = None, direct: bool = False) -> None:
-        """`direct` says that `name` refers to the thing itself, not to a container of it."""
+        """Queue `things` to be visited.
+
+        `direct` says that `name` refers to the thing itself, not to a container of it.
+        """
         self._queue += [
             (thing, name, direct)
             for thing in things
@@ -106,6 +114,7 @@ class Walk:
         ]
 
     def _watch(self, place: Place, direct: bool = True) -> None:
+        """Record `place`, and follow what it holds."""
         self.places[type(place), id(place.holder), place.key, place.name] = place
         if type(place) is places.Contents:
             self._follow(place.value, place.name)
@@ -113,6 +122,7 @@ class Walk:
             self._follow([place.value], place.name, direct and place.name is not None)
 
     def _visit(self, thing: Any, name: str | None, direct: bool) -> None:
+        """Watch the state in one object, according to its type."""
         if isinstance(thing, np.ndarray):
             if name in self.known.written or thing.nbytes <= _SMALL_ARRAY:
                 self.editable[id(thing)] = thing
@@ -136,6 +146,7 @@ class Walk:
         self._object(thing)
 
     def _function(self, function: types.FunctionType) -> None:
+        """Watch a user's function and its variables. Of a library's, follow what it wraps."""
         code = function.__code__
         cells = list(map(places.Variable, code.co_freevars, function.__closure__ or ()))
         # `functools.wraps` gives a library's function the module name of the user's.
@@ -156,6 +167,7 @@ class Walk:
             self._follow(map(sys.modules.get, (name, name.partition(".")[0], beside)))
 
     def _container(self, container: Any, name: str | None, direct: bool) -> None:
+        """Watch all that a container holds, or of a dict just the keys that the code spells."""
         known = self.known
         if direct and type(container) is dict and not known.reflection and name not in known.whole:
             for owner, key in known.keys:
@@ -183,6 +195,7 @@ class Walk:
         return names
 
     def _object(self, thing: Any) -> None:
+        """Watch those attributes of `thing` that the code may read."""
         kind, known = type(thing), self.known
         namespace = vars(thing) if kind.__dictoffset__ else {}
         if "__wrapped__" in namespace:
