@@ -193,6 +193,8 @@ class _Row:
         lanes = self.code.vector_bytes // widest
         if length >= 8 * lanes and len(varying) <= 120:
             lanes *= 2  # two vectors at a time hide the latency of each
+            if self.code.vector_bytes == 16 and length >= 8 * lanes and len(varying) <= 30:
+                lanes *= 2  # and a sum has as many partial totals as with AVX, so it is as accurate
         most = 1 << (self.code.phase.tile.bit_length() - 1)  # a power of two that fits a tile
         return min(lanes, most) if tiled else lanes
 
