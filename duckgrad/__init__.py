@@ -34,9 +34,11 @@ from duckgrad.errors import (
     EscapedTensorError,
     FileFormatError,
     GradientLostError,
+    GradientLostWarning,
     JitWarning,
     NonFiniteError,
     NonFiniteWarning,
+    RandomnessWarning,
     TapeError,
     TraceTooLongError,
     UnsupportedError,
@@ -56,14 +58,14 @@ if not TYPE_CHECKING:  # a type checker should still report a misspelt name
 
 __all__ = [  # noqa: RUF022
     # duckgrad's own
-    "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp", "find_nans",
+    "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp", "differentiable", "find_nans",
     "grad", "hessian", "hvp", "ieee_gradients", "jacobian", "jit", "jvp", "load", "log_softmax",
     "logsumexp", "nans_to", "no_grad", "register_backend", "relu", "save", "scan", "softmax",
     "special", "stop_gradient", "synchronize", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
     "DegenerateWarning", "DeviceError", "EscapedTensorError", "FileFormatError",
-    "GradientLostError", "JitWarning", "NonFiniteError", "NonFiniteWarning", "TapeError",
-    "TraceTooLongError", "UnsupportedError",
+    "GradientLostError", "GradientLostWarning", "JitWarning", "NonFiniteError", "NonFiniteWarning",
+    "RandomnessWarning", "TapeError", "TraceTooLongError", "UnsupportedError",
     # The Array API
     "__array_api_version__", "__array_namespace_info__", "abs", "acos", "acosh", "add", "all",
     "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan",

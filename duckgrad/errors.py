@@ -1,9 +1,12 @@
 """The errors and warnings that duckgrad raises, and where in the user's code they point."""
 
+import itertools
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache
 from types import FrameType
 
 import numpy as np
@@ -11,8 +14,27 @@ import numpy as np
 _LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
 
 
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+#: Inside a transform, the line of each `GradientLostError` that has been made and not dealt with.
+refusals: ContextVar[dict["GradientLostError", str] | None] = ContextVar("refusals", default=None)
+
+
 class GradientLostError(TypeError):
     """A conversion would have dropped a gradient."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if (pending := refusals.get()) is not None:
+            pending[self] = user_line()
+
+
+def dealt_with(error: BaseException | None) -> None:
+    """Note that duckgrad itself has caught `error`, and any refusal behind it, and lost nothing."""
+    while error is not None:
+        if isinstance(error, GradientLostError):
+            (refusals.get() or {}).pop(error, None)
+        error = error.__cause__ or error.__context__
 
 
 class UnsupportedError(TypeError):
@@ -51,6 +73,14 @@ class DegenerateWarning(RuntimeWarning):
     """A gradient flowed into the vectors of repeated eigenvalues or singular values."""
 
 
+class GradientLostWarning(RuntimeWarning):
+    """A value reached the result by a way that carries no gradient."""
+
+
+class RandomnessWarning(RuntimeWarning):
+    """Under `vmap`, one random number was drawn for all the members of a batch."""
+
+
 class JitWarning(RuntimeWarning):
     """`jit` gave up compiling a function and runs it eagerly."""
 
@@ -60,30 +90,67 @@ def missing_extra(job: str, package: str, extra: str) -> str:
     return f"{job} needs {package}: run `pip install '.[{extra}]'` in duckgrad's source folder."
 
 
-def _user_frame() -> tuple[FrameType, int]:
-    """Return the innermost frame outside duckgrad and NumPy, and its depth (our caller's is 1)."""
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
+@cache
+def is_installed(filename: str) -> bool:
+    """Whether a file is part of Python or of an installed package, and so not the user's own."""
+    in_packages = "site-packages" in filename or "dist-packages" in filename
+    return in_packages or filename.startswith(_STANDARD_LIBRARY)
+
+
+def _callers() -> Iterator[tuple[FrameType, int]]:
+    """Yield the frames that are running, from the innermost out, each with its line."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame, frame.f_lineno
+        frame = frame.f_back
+
+
+def _blamed(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
+    """Pick the user's innermost frame, then the innermost of a library that it called, if any."""
+    library: list[tuple[FrameType, int]] = []
+    for frame, line in frames:
+        if not (filename := frame.f_code.co_filename).startswith(_LIBRARY_FOLDERS):
+            if not is_installed(filename) and not (library and filename == "<string>"):
+                return [(frame, line), *library]
+            if not library and not filename.startswith(_STANDARD_LIBRARY):
+                library = [(frame, line)]
+    return library
+
+
+def _described(frames: Iterable[tuple[FrameType, int]]) -> str:
+    def name(frame: FrameType) -> str:
+        filename = frame.f_code.co_filename
+        inside = filename.rpartition("-packages" + os.sep)[2]
+        return os.path.basename(filename) if inside == filename else inside
+
+    return ", through ".join(f"{name(frame)}, line {line}" for frame, line in _blamed(frames))
+
+
+def user_line() -> str:
+    """Return the place in the user's code that is running, such as ``fit.py, line 12``.
+
+    If that code has called a library, the library's line follows.
+    """
+    return _described(_callers())
+
+
+def line_of(error: BaseException) -> str:
+    """Return `user_line` as it was when `error` was raised."""
+    frames, entry = list(_callers()), error.__traceback__
+    while entry is not None:
+        frames.insert(0, (entry.tb_frame, entry.tb_lineno))
+        entry = entry.tb_next
+    return _described(frames)
 
 
 def user_frames(limit: int = 3) -> Iterator[FrameType]:
     """Yield up to `limit` frames that are outside duckgrad and NumPy, from the innermost out."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and limit:
-        if not frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
-            yield frame
-            limit -= 1
-        frame = frame.f_back
-
-
-def user_line() -> str:
-    """Return the place in the user's code that is running, such as ``fit.py, line 12``."""
-    frame, _ = _user_frame()
-    return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
+    outside = (f for f, _ in _callers() if not f.f_code.co_filename.startswith(_LIBRARY_FOLDERS))
+    return itertools.islice(outside, limit)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's line."""
-    warnings.warn(message, category, stacklevel=_user_frame()[1])
+    frames = list(_callers())
+    blamed = _blamed(frames)
+    warnings.warn(message, category, stacklevel=frames.index(blamed[0]) + 1 if blamed else 2)

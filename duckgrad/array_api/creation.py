@@ -7,7 +7,7 @@ import numpy as np
 from duckgrad.array_api.forwarding import forward, tensors
 from duckgrad.array_api.interchange import asarray
 from duckgrad.core import devices
-from duckgrad.core.tensor import Tensor
+from duckgrad.core.tensor import Tensor, requested
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.functions.arguments import shape_of
@@ -77,7 +77,7 @@ def full(shape: Any, fill_value: Array, *, dtype: Any = None, device: Device = N
     >>> dg.full((2,), 1.5, dtype=dg.float32)
     Tensor([1.5, 1.5], dtype=float32)
     """
-    return filled(shape_of(shape), asarray(fill_value, dtype, device=device), None)
+    return requested(filled(shape_of(shape), asarray(fill_value, dtype, device=device), None))
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: Device = None) -> Tensor:

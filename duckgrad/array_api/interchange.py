@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from duckgrad import geometry
 from duckgrad.core import devices, views
 from duckgrad.core.modes import changed, current
-from duckgrad.core.tensor import SCALAR, Tensor
+from duckgrad.core.tensor import SCALAR, Tensor, requested
 from duckgrad.dispatch import libraries, operands
 from duckgrad.dtypes import is_inexact, supported
 from duckgrad.errors import GradientLostError, UnsupportedError, user_line
@@ -42,6 +42,7 @@ def asarray(
             obj = operands.as_tensor(
                 obj, dtype if first is None or first.device == device else None
             )
+        requested(obj)
     if copy is False:
         if device != obj.device or (dtype is not None and dtype != obj.dtype):
             raise ValueError(_NEEDS_COPY.format("the dtype or the device differs"))

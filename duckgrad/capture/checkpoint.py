@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from duckgrad.capture.guards.checks import Guards
+from duckgrad import twins
 from duckgrad.capture.signatures import Arguments
 from duckgrad.capture.staging import Staged
 from duckgrad.core.modes import current
-from duckgrad.errors import TraceTooLongError
+from duckgrad.errors import TraceTooLongError, dealt_with
 from duckgrad.levels.tracing import UntraceableError, is_transformed
+from duckgrad.state.snapshots import Snapshot
 from duckgrad.transforms.wrappers import Transformed
+from duckgrad.twins.sessions import running
 
 
 def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -18,28 +20,30 @@ def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     If a transform is following the call, `fun` is traced and applied as one `call` primitive, of
     which the tape keeps only the inputs. Otherwise, or if that fails, it runs as it is.
     """
-    mode = current()
+    mode, staged = current(), None
     try:
         arguments = Arguments(args, kwargs)
-    except UntraceableError:
-        return fun(*args, **kwargs)
-    guards = Guards([fun, *arguments.statics])
-    tensors = *arguments.inputs, *guards.tensors
-    is_taped = mode.trace is not None or any(is_transformed(t._cell.value) for t in tensors)
-    if is_taped and mode.observer is None and not guards.iterates:
-        try:
-            staged = Staged(fun, arguments, guards, "checkpoint")
-            if staged.leaked:
-                raise UntraceableError("it stores a tensor")
-            replay = staged.prepare(arguments, interpreted=mode.trace is None)
-            outputs = replay.compute()
-        except TraceTooLongError:
-            raise
-        except Exception:  # the plain call works, or raises where it should
-            guards.restore()
-        else:
-            return replay.commit(outputs)
-    return fun(*args, **kwargs)
+        if mode.observer is not None or not _is_followed(fun, arguments):
+            raise UntraceableError("no tape would keep anything")
+        staged = Staged(fun, arguments, "checkpoint")
+        replay = staged.prepare(arguments, interpreted=mode.trace is None)
+        outputs = replay.compute()
+    except TraceTooLongError:
+        raise
+    except Exception as error:  # the plain call works, or raises where it should
+        dealt_with(error)
+        if staged is not None:
+            staged.undo()
+    else:
+        return replay.commit(outputs)
+    return twins.call(fun, *args, **kwargs)
+
+
+def _is_followed(fun: Callable[..., Any], arguments: Arguments) -> bool:
+    """Whether a transform or a tape may be following what `fun` will compute."""
+    if running() is not None or any(is_transformed(t._cell.value) for t in arguments.inputs):
+        return True
+    return any(is_transformed(t._cell.value) for t in Snapshot([fun, *arguments.statics]).tensors)
 
 
 def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,19 +5,24 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from duckgrad import twins
 from duckgrad.caches import BoundedCache
-from duckgrad.capture.guards.checks import Guards
-from duckgrad.capture.signatures import Arguments
-from duckgrad.capture.staging import Staged
+from duckgrad.capture.signatures import Arguments, Integers
+from duckgrad.capture.staging import PostponedError, Staged
+from duckgrad.core import trees
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import changed, current
-from duckgrad.errors import JitWarning, TraceTooLongError, warn
+from duckgrad.core.tensor import Tensor
+from duckgrad.errors import JitWarning, TraceTooLongError, dealt_with, line_of, warn
 from duckgrad.levels.tracing import UntraceableError
+from duckgrad.transforms.differentiable import follow
 from duckgrad.transforms.wrappers import Wrapper
+from duckgrad.twins.sessions import ALERT, running
 
 #: The most signatures that one function remembers.
 MAX_SIGNATURES = 64
@@ -28,6 +33,13 @@ _PAID_OFF = 200
 #: How many variants are tried by their generated checks, before the signature is computed.
 _RECENT = 4
 
+#: What to do about a value that Python reads, by the kind of its dtype.
+_REMEDIES = {
+    "b": "Replace the branch with np.where",
+    "i": "Use the number only to index or compute with arrays, and not as a size or a list's index",
+    "f": "Keep it an array: return it or pass it to print, and format it outside the function",
+}
+
 
 @dataclass
 class _Variants:
@@ -37,6 +49,31 @@ class _Variants:
     variants: tuple[Staged, ...] = ()
     traces: int = 0
     eager: bool = False
+    postponed: str | None = None  # why the last trace was put off
+    changes: Counter[Hashable] = field(default_factory=Counter)  # of each place, between calls
+    live: set[Hashable] | None = field(default_factory=set)  # None if no place may be an input
+
+    def note_changes(self) -> None:
+        """Make an input of each number or array that has changed since the newest trace.
+
+        An integer must change twice, since it is often a size or a setting.
+        """
+        for place, _ in self.variants[0].guards.failures() if self.variants else ():
+            self.changes[place.identity] += 1
+            if self.live is not None and self.changes[place.identity] > (type(place.value) is int):
+                self.live.add(place.identity)
+
+    def unsteady(self) -> str:
+        """Say what has kept changing, so that the function was traced too often."""
+        start = f"it was traced {MAX_TRACES} times for one signature"
+        for place, line in self.variants[0].guards.failures() if self.variants else ():
+            return f"{start}: {place} keeps changing ({line}). Pass it as an argument"
+        reads = [variant.reads for variant in self.variants]
+        newest, older, *_ = *reads, [], []
+        for line, kind, _ in [one for one, other in zip(newest, older) if one != other] or newest:
+            remedy = _REMEDIES.get(kind, _REMEDIES["i" if kind == "u" else "f"])
+            return f"{start}: Python reads a value that keeps changing ({line}). {remedy}"
+        return f"{start}: the shape of a result depends on the data. Use np.where to keep it fixed"
 
 
 class _Eager(Exception):
@@ -53,6 +90,7 @@ class Compiled(Wrapper):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._entries: BoundedCache[Hashable, _Variants] = BoundedCache(MAX_SIGNATURES)
+        self._integers: BoundedCache[Hashable, Integers] = BoundedCache(MAX_SIGNATURES)
         self._recent: tuple[tuple[Callable[..., Any], Staged], ...] = ()
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
         self._warned = False
@@ -61,7 +99,7 @@ class Compiled(Wrapper):
         """Try the recent variants, then the general path, and last the plain function."""
         mode = current()
         failed: tuple[Staged, ...] = ()
-        for matches, variant in self._recent:
+        for matches, variant in () if ALERT and running() else self._recent:
             try:
                 if (inputs := matches(mode, args, kwargs)) is None:
                     continue
@@ -76,10 +114,10 @@ class Compiled(Wrapper):
         reason: tuple[Any, ...] = ()
         if mode.trace is None and mode.observer is None:
             try:
-                return self._replayed(Arguments(args, kwargs), failed)
+                return self._replayed(self._arguments(args, kwargs), failed)
             except (_Eager, UntraceableError) as refusal:
                 reason = refusal.args
-        result = self.__wrapped__(*args, **kwargs)  # an error of its own needs no warning
+        result = self._plain(args, kwargs)  # an error of its own needs no warning
         if len(reason) > 1:  # only the trace raised, and it would again
             reason[1].eager = True
         if reason and not self._warned:
@@ -88,6 +126,27 @@ class Compiled(Wrapper):
             warn(f"jit runs {name} eagerly, because {reason[0]}.", JitWarning)
         return result
 
+    def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call the function eagerly: as its twin, if a transform or a leaf needs that."""
+        if running() is not None:
+            return twins.call(self.__wrapped__, *args, **kwargs)
+        given = (*args, *kwargs.values())
+        if any(type(each) is Tensor and each.requires_grad for each in _shallow(given)):
+            return follow(self.__wrapped__, *args, **kwargs)
+        return self.__wrapped__(*args, **kwargs)
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """Take the arguments apart, with an input for each integer that keeps changing."""
+        arguments = Arguments(args, kwargs)
+        if not arguments.integers:
+            return arguments
+        known, family = self._integers, arguments.family
+        history = known.get(family) or known.put(family, Integers())
+        if free := history.free_after(arguments):
+            arguments = Arguments(args, kwargs, free)
+        arguments.history = history
+        return arguments
+
     def _replayed(self, arguments: Arguments, failed: tuple[Staged, ...]) -> Any:
         """Run the first variant whose guards hold, tracing a new one if need be.
 
@@ -95,25 +154,24 @@ class Compiled(Wrapper):
         `_Eager` or `UntraceableError` if the plain function must run.
         """
         while True:
-            variant, is_new = self._variant(arguments, failed)
             try:
-                replay = variant.prepare(arguments)
-                try:
-                    outputs = replay.compute()
-                except GuardError:
-                    if is_new:  # compiled code rounded a guarded value differently
-                        raise _Eager from None
-                    failed += (variant,)
-                    continue
-                except Exception as error:
-                    raise _Eager(f"its compiled form raised {error!r}") from None
+                variant, is_new = self._variant(arguments, failed)
             except (_Eager, UntraceableError):
-                if is_new:
-                    variant.guards.restore()
-                raise
-            finally:
-                if is_new:
-                    variant.guards.forget()
+                if not arguments.free or arguments.history is None:
+                    raise
+                arguments.history.pin()  # the function needs its integers to be Python's
+                arguments = self._arguments(*arguments.given)
+                continue
+            replay = variant.prepare(arguments)
+            try:
+                outputs = replay.compute()
+            except GuardError:
+                if is_new:  # compiled code rounded a guarded value differently
+                    raise _Eager from None
+                failed += (variant,)
+                continue
+            except Exception as error:
+                raise _Eager(f"its compiled form raised {error!r}") from None
             variant.hits += 1
             self._remember(variant, arguments)
             return replay.commit(outputs)
@@ -136,11 +194,8 @@ class Compiled(Wrapper):
                 entry.traces, entry.variants[0].hits = entry.traces - 1, 0
             try:
                 if entry.traces >= MAX_TRACES:
-                    raise UntraceableError(
-                        f"it was traced {MAX_TRACES} times for one signature. Python reads values "
-                        "that keep changing: replace branches with np.where, and pass state that "
-                        "changes as arguments"
-                    )
+                    raise UntraceableError(entry.unsteady())
+                entry.note_changes()
                 variant = self._traced(arguments, entry)
             except UntraceableError:
                 self._recent = tuple(p for p in self._recent if p[1] not in entry.variants)
@@ -155,25 +210,27 @@ class Compiled(Wrapper):
         return entries.get(signature) or entries.put(signature, _Variants(arguments.statics))
 
     def _traced(self, arguments: Arguments, entry: _Variants) -> Staged:
-        """Trace the function into a new variant. If that fails, undo its effects and raise."""
-        guards = Guards([self.__wrapped__, *arguments.statics])
-        if guards.iterates:
-            raise UntraceableError("it takes items from an iterator outside it")
+        """Trace the function into a new variant, or raise the reason to run it eagerly."""
         try:
-            variant = Staged(self.__wrapped__, arguments, guards, "jit")
-            if guards.drew():
-                raise UntraceableError("it draws random numbers. Pass them as an argument")
-        except (TraceTooLongError, UntraceableError):
-            guards.restore()
+            variant = Staged(self.__wrapped__, arguments, "jit", entry.live or ())
+        except TraceTooLongError:
             raise
+        except PostponedError as error:
+            is_lasting, entry.postponed = entry.postponed == str(error), str(error)
+            entry.traces += 1
+            raise UntraceableError(*error.args) if is_lasting else _Eager() from None
         except Exception as error:
-            guards.restore()
-            raise _Eager(f"tracing it raised {error!r}", entry) from None
-        entry.traces += 1
-        if guards.changed():  # the trace is already stale, and has left its tensors in that state
-            guards.restore()
+            dealt_with(error)
+            if entry.live:  # it may need those values to be plain
+                entry.live = None
+                return self._traced(arguments, entry)
+            if isinstance(error, UntraceableError):
+                raise
+            raise _Eager(f"tracing it raised {error!r} ({line_of(error)})", entry) from None
+        if arguments.history is not None and not arguments.history.admits(arguments, variant.reads):
             raise _Eager
-        guards.settle()
+        entry.traces += 1
+        entry.postponed = None
         return variant
 
     def _remember(self, variant: Staged, arguments: Arguments) -> None:
@@ -183,21 +240,20 @@ class Compiled(Wrapper):
         check that leads straight to it.
         """
         variant.detours += 1
-        if variant.written or not variant.results.detached or variant.detours.bit_count() > 1:
+        if not variant.only_computes or variant.detours.bit_count() > 1:
             return
         if (matches := arguments.matcher(variant.captured, variant.guards.emit)) is not None:
             self._recent = ((matches, variant), *self._recent[: _RECENT - 1])
 
     def explain(self, /, *args: Any, **kwargs: Any) -> None:
         """Print the kernels that a call with these arguments runs, or why it is not compiled."""
-        with changed(trace=None, observer=None):
+        entry = _Variants([])
+        with changed(trace=None, observer=None), twins.suspended():
             try:
-                variant = self._traced(Arguments(args, kwargs), _Variants([]))
+                variant = self._traced(Arguments(args, kwargs), entry)
             except (_Eager, UntraceableError) as refusal:
-                reason = refusal.args[0] if refusal.args else "it changes state that it also reads"
-                print(f"Runs eagerly, because {reason}.")
+                print(f"Runs eagerly, because {[*refusal.args, None][0] or entry.postponed}.")
             else:
-                variant.guards.restore()
                 print(variant.program.explain())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -205,6 +261,14 @@ class Compiled(Wrapper):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Compiled, (self.__wrapped__,)
+
+
+def _shallow(given: tuple[object, ...]) -> list[object]:
+    """Return the leaves of the arguments, or the arguments if one contains itself."""
+    try:
+        return trees.flatten(given)[0]
+    except RecursionError:
+        return list(given)
 
 
 class _Method(functools.partial[Any]):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from duckgrad.capture.source import Source
 from duckgrad.core.trees import Structure
+from duckgrad.state.source import Source
 
 
 def unpacked(source: Source, structure: Structure, tree: str) -> list[str]:
@@ -33,7 +33,9 @@ def packed(source: Source, structure: Structure, leaves: Iterator[str]) -> str:
     kind, container, keys, children, setting = structure
     if container is None:
         return next(leaves)
-    items = [f"{packed(source, child, leaves)}, " for child in children]
+    items = []
+    for child in children:  # a comprehension would double the depth of the stack
+        items.append(f"{packed(source, child, leaves)}, ")
     if kind is dict:
         by_key = dict(zip(keys or (), items))
         return source.local(f"{{{''.join(f'{source.name(k)}: {by_key[k]}' for k in setting[0])}}}")

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckgrad.capture import packing
-from duckgrad.capture.guards.checks import Guards
 from duckgrad.capture.signatures import Arguments, dense_span
-from duckgrad.capture.source import Source
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.storage import OWNED, SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
@@ -22,11 +20,18 @@ from duckgrad.core.values import Box, Value
 from duckgrad.core.views import copied
 from duckgrad.geometry import Geometry
 from duckgrad.levels.tracing import UntraceableError
+from duckgrad.state.journal import Journal
+from duckgrad.state.source import Source
 
 _IMMUTABLE = (
     *(numbers.Number, str, bytes, range, type(None), type(...), type, enum.Enum),
     *(np.generic, np.dtype, np.ufunc),
 )
+
+
+def is_constant(leaf: object, journal: Journal) -> bool:
+    """Whether a replay can give the very object that the trace did."""
+    return isinstance(leaf, _IMMUTABLE) or journal.is_outside(leaf)
 
 
 class _Output(NamedTuple):
@@ -72,16 +77,18 @@ class Results:
         arguments: Arguments,
         inner: Sequence[Tree],
         roots: Sequence[Cell],
-        guards: Guards,
+        journal: Journal,
     ) -> None:
-        leaves, self._structure = trees.flatten(returned, every_attribute=True)
+        leaves, self._structure = trees.flatten(returned, True, journal.is_outside)
         self.outputs: list[Value] = []
         self._plans: list[_Output | _Alias | _Argument | _Constant] = []
         given = [arguments.leaves[position] for position in arguments.positions]
         kinds = [leaf._kind for leaf in given if type(leaf) is Tensor]
-        self._as_tensors = bool(kinds) or (not given and bool(roots))
+        captured = enumerate(journal.trace.shadows)
+        plain = {k for k, cell in captured if journal.stands_for_plain(cell)}
+        self._as_tensors = bool(kinds) or (not given and len(roots) > len(plain))
         self._weak_tensors = tensor.WEAK in kinds
-        self._arrays = {k for k, leaf in enumerate(given) if type(leaf) is not Tensor}
+        self._arrays = plain | {k for k, leaf in enumerate(given) if type(leaf) is not Tensor}
 
         positions = {id(leaf): position for position, leaf in enumerate(inner)}
         numbered = {cell: k for k, cell in enumerate(roots)}
@@ -90,13 +97,14 @@ class Results:
         for leaf in leaves:
             if id(leaf) in positions and not isinstance(leaf, _IMMUTABLE):
                 self._plans.append(_Argument(positions[id(leaf)]))
-            elif isinstance(leaf, _IMMUTABLE) or guards.reaches(leaf):
+            elif is_constant(leaf, journal):
                 self._plans.append(_Constant(leaf))
             elif type(leaf) is np.ndarray and not leaf.dtype.hasobject:
                 self._plans.append(_Constant(leaf.copy("K"), copied=True))
             elif type(leaf) is not Tensor:
                 raise UntraceableError(
-                    f"it returns a new {type(leaf).__name__}, which a replay cannot rebuild"
+                    f"it returns a new {type(leaf).__name__}, which a replay cannot rebuild. "
+                    "Return its arrays, or make it a dataclass"
                 )
             elif (cell := views.cell_of(leaf)) in numbered:
                 self._plans.append(_Alias(numbered[cell], views.geometry_of(leaf), leaf._kind))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from duckgrad.capture.guards.checks import Guards
+from duckgrad import twins
 from duckgrad.control import loops
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.graph import Graph, GuardError
@@ -19,10 +18,12 @@ from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value, boxes, detached, example
 from duckgrad.dispatch import operands
-from duckgrad.errors import TraceTooLongError
+from duckgrad.errors import TraceTooLongError, dealt_with
 from duckgrad.levels.tape import Taped
-from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, has_survived, is_recording
+from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, is_recording
+from duckgrad.state.journal import Journal
 from duckgrad.transforms import boundary
+from duckgrad.twins import exposure, sessions
 
 StepFunction: TypeAlias = Callable[[Tree, Tree], Tree]
 
@@ -67,7 +68,7 @@ def _own(leaf: object) -> object:
 
     A Python integer or boolean becomes NumPy's, as it does when the loop is staged.
     """
-    if type(leaf) is Tensor:
+    if type(leaf := exposure.exposed(leaf)) is Tensor:
         return boundary.in_place_of(leaf, views.keep(leaf))
     if isinstance(leaf, np.ndarray):
         return leaf.copy()
@@ -114,7 +115,7 @@ class _ScanCall(NamedTuple):
         carry = trees.map_leaves(_own, carry)
         for k in range(self.length)[:: -1 if self.reverse else 1]:
             x = trees.unflatten(self.structure, [column[k] for column in self.columns])
-            carry, y = trees.map_leaves(_own, _pair(self.step(carry, x)))
+            carry, y = trees.map_leaves(_own, _pair(twins.call(self.step, carry, x)))
             ys.append(y)
         return carry, _joined(np.stack, ys[::-1] if self.reverse else ys)
 
@@ -137,14 +138,13 @@ class _ScanCall(NamedTuple):
         `may_peel`, a first step that changes the carry's form in another way runs by itself.
         """
         leaves, structure = trees.flatten(carry)
-        guards = Guards([self.step])
-        if guards.iterates or not all(map(boundary.is_numeric, (*leaves, *self.columns))):
+        if not all(map(boundary.is_numeric, (*leaves, *self.columns))):
             return self.unrolled(carry)
         start = [boundary.in_place_of(leaf, operands.kept(leaf)) for leaf in leaves]
         xs = [operands.as_tensor(column) for column in self.columns]
         # A carry that starts as a constant may come to depend on anything that records.
-        recording = any(is_recording(t._cell.value) for t in (*start, *xs, *guards.tensors))
-        while (body := self._body(start, structure, xs, guards, recording)) is not None:
+        recording = any(is_recording(t._cell.value) for t in (*start, *xs))
+        while (body := self._body(start, structure, xs, recording)) is not None:
             pairs = list(zip(start, body.graph.outputs, body.kinds))
             alike = trees.alike(body.carry, structure) and all(
                 t.shape == var.shape for t, var, _ in pairs
@@ -182,45 +182,40 @@ class _ScanCall(NamedTuple):
         start: Sequence[Tensor],
         structure: trees.Structure,
         xs: Sequence[Tensor],
-        guards: Guards,
         recording: bool,
     ) -> _TracedStep | None:
         """Trace one step, or return None if the steps may differ in more than their numbers."""
-        trace = Trace("scan")
+        journal = Journal(Trace("scan"), sessions.watching())
         try:
-            body = self._traced(trace, start, structure, xs, recording)
+            return self._traced(journal, start, structure, xs, recording)
         except TraceTooLongError:
             raise
-        except Exception:  # the unrolled loop works, or raises where it should
-            body = None
-        trace.release()
-        reference = weakref.ref(trace)
-        del trace
-        if body is None or has_survived(reference) or guards.drew() or guards.changed():
-            guards.restore()
+        except Exception as error:  # the unrolled loop works, or raises where it should
+            dealt_with(error)
             return None
-        return body
 
     def _traced(
         self,
-        trace: Trace,
+        journal: Journal,
         start: Sequence[Tensor],
         structure: trees.Structure,
         xs: Sequence[Tensor],
         recording: bool,
     ) -> _TracedStep:
-        """Record the first step in `trace`. Raise if one graph cannot serve for every step."""
+        """Record the first step in a trace. Raise if one graph cannot serve for every step."""
         given = [*start, *(x[-1 if self.reverse else 0] for x in xs)]
         examples = list(map(views.read, given))
-        with trace:
+        with twins.Scope(trace := journal.trace, journal) as scope:
+            journal.mark(self.step)
             tracers = [trace.input(v, recording and k < len(start)) for k, v in enumerate(examples)]
             inner = list(map(boundary.in_place_of, given, tracers))
             carry = trees.unflatten(structure, inner[: len(start)])
-            result = self.step(carry, trees.unflatten(self.structure, inner[len(start) :]))
+            x = trees.unflatten(self.structure, inner[len(start) :])
+            result = exposure.exposed(scope.result(twins.call(self.step, carry, x)))
             (carry, carry_structure), (y, y_structure) = map(trees.flatten, _pair(result))
             outputs = list(map(operands.kept, (*carry, *y)))
         outside = [*trace.shadows.values(), *(x._cell for x in inner[len(start) :])]
-        if trace.guards or any(cell in trace.writes for cell in outside):
+        if trace.reads or any(cell in trace.writes for cell in outside):
             raise UntraceableError("it branches on values, or writes to more than its carry")
         kinds = list(map(boundary.kind_of, carry))
         finished = trace.finish(outputs)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from duckgrad.capture import packing
-from duckgrad.capture.source import Source
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.modes import current
 from duckgrad.core.storage import Cell
@@ -16,11 +15,13 @@ from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Box, Value, device_of
 from duckgrad.dispatch import operands
+from duckgrad.dispatch.numbers import LARGEST
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.geometry import Geometry
 from duckgrad.levels.tracing import UntraceableError, is_recording, is_transformed
+from duckgrad.state.source import Source
 
-_WEAK = {float: np.float64, complex: np.complex128}
+_WEAK = {float: np.float64, complex: np.complex128, int: np.int64}
 _ARRAY_MARKS = ("__array__", "__array_namespace__", "toarray")
 
 
@@ -49,14 +50,15 @@ def state_of(cell: Cell) -> tuple[bool, bool]:
     return is_recording(cell.value), cell.leaf is not None
 
 
-def _as_input(leaf: Tree) -> Tensor | None:
+def _as_input(leaf: Tree, is_free: bool) -> Tensor | None:
     """Return a tensor that acts as `leaf` does and shares its memory, or None if it is static.
 
-    It raises `UntraceableError` for an array that a tensor cannot stand in for.
+    An integer is static unless it `is_free`. It raises `UntraceableError` for an array that a tensor cannot stand in for.
     """
     if type(leaf) is Tensor:
         return leaf
-    if type(leaf) in _WEAK or (isinstance(leaf, np.inexact) and leaf.dtype in SUPPORTED):
+    is_float = isinstance(leaf, np.inexact) and leaf.dtype in SUPPORTED
+    if is_free or is_float or type(leaf) in (float, complex):
         t = operands.as_tensor(leaf)
         t._kind = tensor.WEAK if type(leaf) in _WEAK else tensor.SCALAR
         return t
@@ -92,10 +94,16 @@ def _static(leaf: object) -> Hashable:
 class Arguments:
     """The arguments of one call, taken apart into the inputs of a graph and static leaves.
 
-    Calls that have equal `signature`s can share a trace.
+    Calls that have equal `signature`s can share a trace. The integers at the positions in `free`
+    are inputs. Calls that differ only in their static `integers` have one `family`.
     """
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], free: Collection[int] = ()
+    ) -> None:
+        self.given, self.free = (args, kwargs), free
+        self.history: Integers | None = None
+        self.integers: dict[int, int] = {}  # by position among the leaves
         try:
             self.leaves, self.structure = trees.flatten((args, kwargs), every_attribute=True)
         except RecursionError:
@@ -109,8 +117,10 @@ class Arguments:
         for position, leaf in enumerate(self.leaves):
             if (slot := seen.get(id(leaf))) is not None:
                 key.append(("again", slot))
-            elif (t := _as_input(leaf)) is None:
+            elif (t := _as_input(leaf, position in free)) is None:
                 key.append(_static(leaf))
+                if type(leaf) in (int, np.int64) and -LARGEST < leaf < LARGEST:
+                    self.integers[position] = leaf
             else:
                 slot = len(self.inputs)
                 if t._kind < tensor.SCALAR:
@@ -126,6 +136,13 @@ class Arguments:
             hash(self.structure)
         except TypeError:
             raise UntraceableError("a class among its arguments has unhashable metadata") from None
+
+    @property
+    def family(self) -> Hashable:
+        """The signature, without the values of its integers."""
+        start = len(self.signature) - len(self.leaves)
+        parts = enumerate(self.signature, -start)
+        return tuple([type(self.leaves[k]) if k in self.integers else part for k, part in parts])
 
     @property
     def statics(self) -> list[Tree]:
@@ -180,6 +197,36 @@ class Arguments:
         return source.function("mode, args, kwargs", f"[{', '.join(values)}]")
 
 
+class Integers:
+    """The values that the integer arguments of one family of calls have had.
+
+    An integer becomes an input at its third value, unless Python then needs to know it.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[int, set[int]] | None = {}  # None once they are static for good
+        self._reads = 0  # the most values that a trace with static integers has read
+
+    def free_after(self, arguments: Arguments) -> list[int]:
+        """Note the integers of a call, and return the positions of those that are to be inputs."""
+        if (values := self._values) is None:
+            return []
+        for position, value in arguments.integers.items():
+            if len(seen := values.setdefault(position, set())) < 3:
+                seen.add(value)
+        return [position for position, seen in values.items() if len(seen) >= 3]
+
+    def admits(self, arguments: Arguments, reads: Sized) -> bool:
+        """Whether a new trace, in which Python made these `reads`, is worth keeping."""
+        if not arguments.free:
+            self._reads = max(self._reads, len(reads))
+        return len(reads) <= self._reads
+
+    def pin(self) -> None:
+        """Keep the integers static from now on."""
+        self._values = None
+
+
 def _payload(source: Source, name: str, leaf: Tree) -> str | None:
     """Emit the check that the variable `name` is like `leaf`, and return code for its payload.
 
@@ -187,6 +234,8 @@ def _payload(source: Source, name: str, leaf: Tree) -> str | None:
     """
     source.require(f"type({name}) is {source.name(type(leaf))}")
     if type(leaf) in _WEAK:
+        if type(leaf) is int:
+            source.require(f"-{LARGEST} < {name} < {LARGEST}")
         return f"{source.name(_WEAK[type(leaf)])}({name})"
     if isinstance(leaf, np.generic):
         return name

@@ -2,65 +2,96 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.capture.guards.checks import Guards
-from duckgrad.capture.results import Results
+from duckgrad import twins
+from duckgrad.capture.guards import Guards
+from duckgrad.capture.results import Results, is_constant
 from duckgrad.capture.signatures import Arguments, dense_span, state_of
 from duckgrad.control import calls
 from duckgrad.core import devices, regions, tensor, trees, views, writes
-from duckgrad.core.modes import current, no_grad
+from duckgrad.core.modes import changed, current, no_grad
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Box, Value, bind_multiple, detached, payload, records
 from duckgrad.core.views import copied
-from duckgrad.levels.tracing import Trace, UntraceableError, has_survived, is_transformed
+from duckgrad.levels.tracing import Trace, UntraceableError, is_transformed
+from duckgrad.state.feeds import Draw
+from duckgrad.state.journal import Journal
+from duckgrad.state.places import Place
+from duckgrad.state.snapshots import Stream
 from duckgrad.traversal import walk
+from duckgrad.twins import sessions
+
+
+class PostponedError(UntraceableError):
+    """The function did something that it may not do again, such as filling a cache."""
 
 
 class Staged:
     """Traces ``function(*arguments)`` into a graph, and changes no array or tensor in doing so.
 
-    The graph's inputs are the *roots*: the array arguments, then the captured tensors. Its outputs
-    are the results, then the new value of each root that was written.
+    The graph's inputs are the *roots*: the array arguments, then the captured tensors and the
+    feeds. Its outputs are the results and what the effects need, then the new value of each root
+    that was written. `name` is "jit" or "checkpoint", and `live` is for the `Journal`.
     """
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Arguments, guards: Guards, name: str
+        self,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        name: str,
+        live: Collection[Hashable] = (),
     ) -> None:
-        self.guards = guards
         self.hits = 0  # replays
         self.detours = 0  # those that no generated check found
         trace = Trace(name)
+        journal = Journal(trace, sessions.watching(), live)
         try:
-            self._record(trace, function, arguments)
+            self._record(journal, function, arguments)
+        except BaseException as error:
+            journal.undo()
+            if journal.may_pass and isinstance(error, Exception):
+                raise PostponedError(trace.failure) from None
+            if trace.failure is not None and isinstance(error, Exception):
+                raise UntraceableError(trace.failure) from None
+            raise
         finally:
             trace.release()
-        reference = weakref.ref(trace)
-        del trace
-        #: Whether the function stored one of the trace's tensors somewhere.
-        self.leaked = has_survived(reference)
+        if journal.is_replayed:
+            journal.undo()
+        #: Takes back what the function did to Python's state, which only `checkpoint` leaves done.
+        self.undo = (lambda: None) if journal.is_replayed else journal.undo
+        self.guards, self.reads, self._feeds = Guards(journal), trace.reads, journal.feeds
+        #: Whether a replay needs nothing but its program and `build`.
+        self.only_computes = self.results.detached and not (
+            self.written or self._effects or self._feeds
+        )
 
-    def _record(self, trace: Trace, function: Callable[..., Any], arguments: Arguments) -> None:
-        """Run `function` under `trace` on proxies of its arguments, and keep the graph."""
-        proxies = list(map(_proxy, arguments.inputs))
-        inner = [
-            leaf if slot is None else proxies[slot]
-            for leaf, slot in zip(arguments.leaves, arguments.slots)
-        ]
-        args, kwargs = trees.unflatten(arguments.structure, inner)
-        layouts = [t._view for t in proxies]
-        with trace:
+    def _record(self, journal: Journal, function: Callable[..., Any], arguments: Arguments) -> None:
+        """Run `function` under a trace on proxies of its arguments, and keep the graph."""
+        trace = journal.trace
+        with twins.Scope(trace, journal) as scope:
+            with changed(trace=trace.outer):
+                given = [arguments.leaves[position] for position in arguments.positions]
+                proxies = list(map(_proxy, arguments.inputs, given))
+            inner = [
+                leaf if slot is None else proxies[slot]
+                for leaf, slot in zip(arguments.leaves, arguments.slots)
+            ]
+            args, kwargs = trees.unflatten(arguments.structure, inner)
+            layouts = [t._view for t in proxies]
             for t in proxies:
                 trace.shadow(t._cell)
-            returned = function(*args, **kwargs)
+            for thing in (function, *arguments.statics):
+                journal.mark(thing)
+            returned = twins.call(function, *args, **kwargs)
             after, structure = trees.flatten((args, kwargs), every_attribute=True)
             if structure != arguments.structure or any(
                 now is not then for now, then in zip(after, inner)
@@ -68,14 +99,20 @@ class Staged:
                 trace.give_up("it changes a list, dict or dataclass among its arguments")
             if layouts != [t._view for t in proxies]:
                 trace.give_up("it sets the shape of an argument")
-            for leaf in trees.flatten(returned, every_attribute=True)[0]:
+            self._effects, values = _effects(journal, scope)
+            returned = (scope.result(returned), values) if values else scope.result(returned)
+            for leaf in trees.flatten(returned, True, journal.is_outside)[0]:
                 if type(leaf) is Tensor:  # a captured tensor may be used here first
                     views.cell_of(leaf)
             roots = list(trace.shadows.values())
-            self.results = Results(returned, arguments, inner, roots, self.guards)
+            self.results = Results(returned, arguments, inner, roots, journal)
         self.captured = list(trace.shadows)[len(proxies) :]
         self._states = list(map(state_of, self.captured))
         self.written = [k for k, cell in enumerate(roots) if cell in trace.writes]
+        self._writes_ndarray = any(
+            journal.stands_for_plain(cell) and shadow in trace.writes
+            for cell, shadow in trace.shadows.items()
+        )
         outputs = [*self.results.outputs, *(roots[k].value for k in self.written)]
         self.results.outputs = []
         self._recording = list(map(records, outputs))
@@ -115,13 +152,28 @@ class Staged:
 
     def prepare(self, arguments: Arguments, interpreted: bool = False) -> Replay:
         """Return the replay for `arguments`, compiled if it needs to be, and not yet run."""
-        roots = [*arguments.inputs, *map(of_cell, self.captured)]
+        draws = {id(f.generator): f.generator for f in self._feeds.values() if isinstance(f, Draw)}
+        streams = list(map(Stream, draws.values()))
+        fed = {cell: feed.fetch() for cell, feed in self._feeds.items()}
+        roots = [*arguments.inputs, *(fed[c] if c in fed else of_cell(c) for c in self.captured)]
         boxed = interpreted or current().trace is not None
         boxed = boxed or any(is_transformed(root._cell.value) for root in roots)
-        for k in self.written:
-            self._check_write(k, roots, arguments, boxed)
-        build = self._build_boxed if boxed else self.build
-        return Replay(self, arguments, roots, build, interpreted if boxed else None)
+        with _rewinding(streams):
+            for k in self.written:
+                self._check_write(k, roots, arguments, boxed)
+            build = self._build_boxed if boxed else self.build
+        return Replay(self, arguments, roots, build, interpreted if boxed else None, streams)
+
+    def finish(self, built: Any) -> Any:
+        """Make the effects of the function, and return its result, from what `build` gave."""
+        if not self._effects:
+            return built
+        sessions.note_conversion()
+        for effect, value in zip(self._effects, built[1]):
+            effect(value)
+            owner = getattr(effect, "__self__", None)
+            sessions.note_holder(owner.holder if isinstance(owner, Place) else owner)
+        return built[0]
 
     def _check_write(
         self, k: int, roots: Sequence[Tensor], arguments: Arguments, boxed: bool
@@ -133,7 +185,7 @@ class Staged:
         if any(_overlap(memory, other) for other in (*others, *self.guards.arrays)):
             raise UntraceableError("it writes to an array that it also reaches under another name")
         given = arguments.leaves[arguments.positions[k]] if k < len(arguments.inputs) else roots[k]
-        if boxed and type(given) is not Tensor:
+        if boxed and (type(given) is not Tensor or self._writes_ndarray):
             raise UntraceableError("it writes to an ndarray while a transform is under way")
         if current().floor >= 0 and cell.leaf is None and records(cell.value):
             raise UntraceableError("it writes to a recording tensor under no_grad")
@@ -166,12 +218,17 @@ class Replay:
         roots: Sequence[Tensor],
         build: Callable[..., Any],
         interpreted: bool | None,  # None if the program can take the inputs as they are
+        streams: Sequence[Stream],  # the generators that were drawn from, as they were before
     ) -> None:
         self._staged, self._arguments, self._roots = staged, arguments, roots
-        self._build, self._interpreted = build, interpreted
+        self._build, self._interpreted, self._streams = build, interpreted, streams
 
     def compute(self) -> Sequence[Value]:
         """Run the graph and return its outputs. It raises `GuardError` if a guard fails."""
+        with _rewinding(self._streams):
+            return self._outputs()
+
+    def _outputs(self) -> Sequence[Value]:
         staged, stretches = self._staged, [dense_span(root)[0] for root in self._roots]
         if self._interpreted is not None:
             params = {"graph": staged.graph, "interpreted": self._interpreted}
@@ -192,17 +249,61 @@ class Replay:
             new = Cell(detached(value) if is_leaf else value, SHARED)
             with no_grad() if is_leaf else nullcontext():
                 writes.write(root, tensor.make(new, dense_span(root)[1], tensor.ARRAY))
-        return self._build(outputs, self._arguments.leaves, self._roots)
+        return self._staged.finish(self._build(outputs, self._arguments.leaves, self._roots))
 
 
-def _proxy(t: Tensor) -> Tensor:
-    """Return a tensor like `t` with a cell of its own.
+@contextmanager
+def _rewinding(streams: Sequence[Stream]) -> Iterator[None]:
+    """If the block raises, put the generators back, so that what runs next draws the same."""
+    try:
+        yield
+    except BaseException:
+        for stream in streams:
+            stream.restore()
+        raise
+
+
+def _effects(
+    journal: Journal, scope: twins.Scope[Trace]
+) -> tuple[list[Callable[..., object]], list[object]]:
+    """Return the functions that repeat the effects of a trace, and the argument of each."""
+    functions, values, containers = [], [], []
+    for function, value, line in journal.effects():
+        value = scope.result(value)
+        leaves = trees.flatten(
+            value, True, lambda x: journal.is_outside(x) or containers.append(x)
+        )[0]
+        for leaf in leaves:
+            is_array = type(leaf) is np.ndarray or (type(leaf) is Tensor and journal.is_replayed)
+            if not is_array and not is_constant(leaf, journal):
+                journal.may_pass = True
+                journal.trace.failure = (
+                    f"it stores a new {type(leaf).__name__} outside itself ({line}). Store that "
+                    "once, before the compiled call"
+                )
+                raise UntraceableError(journal.trace.failure)
+        if journal.is_replayed:
+            functions.append(function)
+            values.append(value)
+    mutable = [id(each) for each in containers if isinstance(each, list | dict)]
+    if len(set(mutable)) < len(mutable):
+        journal.postpone("it stores one new list or dict in two places")
+    for function, value in journal.deferred if journal.top is journal else ():
+        functions.append(function)
+        values.append(scope.result(value))
+    return functions, values
+
+
+def _proxy(t: Tensor, given: object) -> Tensor:
+    """Return a tensor like `t`, which stands for the argument `given`, with a cell of its own.
 
     That lets a trace tell the argument from any tensor that it captures.
     """
     stretch, layout = dense_span(t)
     cell = Cell(views.read(stretch), SHARED)
     cell.leaf = t._cell.leaf
+    if type(given) is Tensor:
+        cell.born = given._cell.born
     return tensor.make(cell, layout, t._kind)
 
 

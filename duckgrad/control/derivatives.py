@@ -129,14 +129,14 @@ def _traced(run: GraphFunction, examples: Sequence[Value]) -> Graph | None:
     try:
         with changed(trace=None, observer=None, floor=-1), trace:
             outputs = run([trace.input(example, recording=True) for example in examples])
-        found = None if trace.guards or trace.shadows else trace.finish(outputs)
+        found = None if trace.reads or trace.shadows else trace.finish(outputs)
     except TraceTooLongError:
         raise
     except Exception:  # a replay on the values themselves works, or raises where it should
         found = None
     captured = [payload(cell.value) for cell in trace.shadows]
     trace.release()
-    if any(type(value) is Tracer and value.level.released for value in captured):
+    if any(type(value) is Tracer and value.level.has_ended for value in captured):
         raise UnsupportedError(
             "A custom derivative rule closes over a tensor that was computed inside jit, scan or "
             "checkpoint. Pass that tensor to the custom function as an argument."

@@ -54,7 +54,7 @@ class Primitive:
     keeps: bool = True  # the rules read elements of the arguments, not only their specs
     keeps_result: bool = True  # the rules read `out`
     multiple: bool = False  # it has several results
-    effect: bool = False  # it runs for its side effect, so a compiler must not drop it
+    effect: bool = False  # it may warn or raise, so a compiler must not drop it
     aliases: bool = False  # the result may share the memory of the first argument
     writes: bool = False  # the result is the first argument with a part changed; see `in_place`
     graphs: tuple[str, ...] = ()  # the parameters that hold a graph

@@ -20,6 +20,12 @@ SHARED = 1
 FOREIGN = 2
 
 
+#: Counts the outermost calls of transforms. A cell that was `born` before one began is the user's.
+era = 0
+#: The `born` of a cell that the user asked for by name, as with `duckgrad.tensor`.
+BY_REQUEST = -1
+
+
 @dataclass(eq=False)
 class Leaf:
     """Where `backward` adds up the gradient of a tensor that requires one."""
@@ -36,11 +42,12 @@ class Cell:
     more than a few times the operation that caused it, so a recurrence stays O(n).
     """
 
-    __slots__ = ("__weakref__", "leaf", "square", "state", "value")
+    __slots__ = ("__weakref__", "born", "leaf", "square", "state", "value")
 
     def __init__(self, value: Value, state: int) -> None:
         self.value = value
         self.state = state
+        self.born = era
         self.leaf: Leaf | None = None
         #: If the value is a root, such as `sqrt(x)`: the primitive that squares it, and `x`.
         self.square: tuple[Primitive, Sequence[Value]] | None = None

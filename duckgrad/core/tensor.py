@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from duckgrad.core.storage import SHARED, Cell
+from duckgrad.core.storage import BY_REQUEST, SHARED, Cell
 from duckgrad.core.values import Array, Box, Value, device_of
 from duckgrad.dtypes import DType, Shape
 from duckgrad.geometry import Geometry
@@ -20,7 +20,7 @@ else:
 ARRAY = 0
 READ_ONLY = 1  # an ndarray that is not writeable
 SCALAR = 2  # a NumPy scalar: `+=` rebinds the name
-WEAK = 3  # a Python float or complex, which also adapts its precision to other operands
+WEAK = 3  # a Python number, which also adapts its precision to other operands
 
 
 class Tensor(Members):
@@ -85,6 +85,12 @@ def of_cell(cell: Cell) -> Tensor:
 def wrap(value: Value, state: int = SHARED) -> Tensor:
     """Put `value` in a new tensor. If it is 0-d, the tensor acts as NumPy's scalars do."""
     return make(Cell(value, state), None, ARRAY if value.shape else SCALAR)
+
+
+def requested(t: Tensor) -> Tensor:
+    """Note that the user asked for `t` as a tensor, so it stands for no ndarray. Return it."""
+    t._cell.born = BY_REQUEST
+    return t
 
 
 def expose(value: Value) -> Array:

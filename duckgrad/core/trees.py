@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -64,7 +65,25 @@ def _join_dict(kind: type, keys: Keys, children: Sequence[Tree], setting: Any) -
 
 def _split_fields(item: Tree) -> Parts:
     names = tuple([field.name for field in dataclasses.fields(item)])
-    return names, [getattr(item, name) for name in names], None
+    others = _Others(
+        (name, value)
+        for name, value in getattr(item, "__dict__", {}).items()
+        if name not in names and not isinstance(getattr(type(item), name, None), cached_property)
+    )
+    return names, [getattr(item, name) for name in names], others
+
+
+class _Others(dict[str, Any]):
+    """The attributes of a dataclass that are not fields. They make no two trees unlike."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Others)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
 
 
 def _split_attributes(item: Tree) -> Parts:
@@ -75,9 +94,9 @@ def _split_attributes(item: Tree) -> Parts:
     return tuple(attributes), list(attributes.values()), None
 
 
-def _join_attributes(kind: type, names: Keys, children: Sequence[Tree], _: None) -> Tree:
+def _join_attributes(kind: type, names: Keys, children: Sequence[Tree], others: Any) -> Tree:
     item: object = object.__new__(kind)  # __post_init__ has run once, and may not suit a gradient
-    for name, child in zip(names or (), children):
+    for name, child in (*zip(names or (), children), *(others or {}).items()):
         object.__setattr__(item, name, child)
     return item
 
@@ -139,24 +158,31 @@ def _container_of(kind: type, every_attribute: bool) -> Container | None:
     return None
 
 
-def flatten(tree: Tree, every_attribute: bool = False) -> tuple[list[Tree], Structure]:
+def flatten(
+    tree: Tree, every_attribute: bool = False, whole: Callable[[Tree], bool] | None = None
+) -> tuple[list[Tree], Structure]:
     """Return the leaves of `tree` in order, and the structure that `unflatten` puts them back in.
 
-    The children of a dataclass are its fields, or with `every_attribute` all that it holds.
+    The children of a dataclass are its fields, or with `every_attribute` all that it holds. A
+    container of which `whole` is true counts as a leaf.
     """
     leaves: list[Tree] = []
-    return leaves, _flatten(tree, leaves, every_attribute)
+    return leaves, _flatten(tree, leaves, every_attribute, whole)
 
 
-def _flatten(tree: Tree, leaves: list[Tree], every_attribute: bool) -> Structure:
+def _flatten(
+    tree: Tree, leaves: list[Tree], every_attribute: bool, whole: Callable[[Tree], bool] | None
+) -> Structure:
     kind = type(tree)
     container = _CONTAINERS[kind] if kind in _CONTAINERS else _container_of(kind, every_attribute)
-    if container is None:
+    if container is None or (whole is not None and whole(tree)):
         leaves.append(tree)
         return LEAF
     keys, children, setting = container.split(tree)
-    inner = tuple([_flatten(child, leaves, every_attribute) for child in children])
-    return tuple.__new__(Structure, (kind, container, keys, inner, setting))
+    inner = []
+    for child in children:  # a comprehension would double the depth of the stack
+        inner.append(_flatten(child, leaves, every_attribute, whole))
+    return tuple.__new__(Structure, (kind, container, keys, tuple(inner), setting))
 
 
 def unflatten(structure: Structure, leaves: Sequence[Tree]) -> Tree:

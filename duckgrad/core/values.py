@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from duckgrad.core.modes import clock, current
 from duckgrad.dtypes import DType, Shape
-from duckgrad.errors import EscapedTensorError, user_line
+from duckgrad.errors import EscapedTensorError, GradientLostError, user_line
 
 if TYPE_CHECKING:
     from duckgrad.core.primitive import Primitive
@@ -70,6 +70,10 @@ class TransformBox(Box):
     def peek(self) -> Value:
         return self.inner
 
+    def remains(self) -> Value:
+        """Return what the plain call would have left in place of this box."""
+        return self.inner
+
 
 class PayloadBox(Box):
     """A box with no value inside: a tracer, or an array in the memory of a GPU."""
@@ -83,6 +87,8 @@ class Level:
 
     name = "transform"
     differentiates = False
+    forgives = False  # once it has ended, its boxes act as their `remains` and do not raise
+    refusals: dict[GradientLostError, str] | None = None  # see `errors.refusals`
 
     def __init__(self) -> None:
         self.order = next(clock)
@@ -126,7 +132,9 @@ def bind_any(primitive: Primitive, args: Sequence[Value], params: Params) -> Res
             top = arg.level
     if top is not None:
         if not top.alive:
-            raise top.escaped()
+            if not top.forgives:
+                raise top.escaped()
+            return bind_any(primitive, list(map(outlived, args)), primitive.in_place(params, False))
         return top.process(primitive, args, params)
     if (observer := current().observer) is not None:
         return observer.evaluate(primitive, args, params)
@@ -147,6 +155,13 @@ def boxes(value: Value) -> Iterator[Box]:
         value = value.inner
     if isinstance(value, Box):
         yield value
+
+
+def outlived(value: Value) -> Value:
+    """Return `value` without the outer boxes of levels that have ended and that forgive."""
+    while isinstance(value, TransformBox) and not value.level.alive and value.level.forgives:
+        value = value.remains()
+    return value
 
 
 def records(value: Value) -> bool:

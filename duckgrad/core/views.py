@@ -13,7 +13,7 @@ from duckgrad.core import regions, tensor
 from duckgrad.core.modes import current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import Array, Value, bind, detached
+from duckgrad.core.values import Array, Value, bind, detached, outlived
 from duckgrad.dtypes import Shape
 from duckgrad.geometry import Geometry, contiguous
 
@@ -25,6 +25,15 @@ def cell_of(t: Tensor) -> Cell:
     """Return the cell of `t`, or under a trace the cell that stands in for it."""
     trace = current().trace
     return t._cell if trace is None else trace.shadow(t._cell)
+
+
+def present_value(t: Tensor) -> Value:
+    """Return the value of the whole cell of `t`, after dropping from it what has `outlived`."""
+    cell = cell_of(t)
+    if (value := outlived(cell.value)) is not cell.value:
+        cell.replace(value)
+        cell.state = SHARED
+    return value
 
 
 def geometry_of(t: Tensor) -> Geometry:

@@ -15,7 +15,7 @@ from duckgrad.core.storage import OWNED, SHARED
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, Params, Value, bind, bind_any, detached, records
 from duckgrad.dispatch import operands, placement
-from duckgrad.dtypes import DType
+from duckgrad.dtypes import INT64, DType
 from duckgrad.geometry import contiguous, layout, memory_order
 
 
@@ -69,7 +69,10 @@ def elementwise(
         for arg in args
     ]
     if dtypes is None:
-        dtypes = primitive.resolve(tuple([operands.promotion_type(arg) for arg in args]))
+        kinds = [operands.promotion_type(arg) for arg in args]
+        if kinds[0] is int and kinds[-1] is int:  # NumPy would compare them as Python's objects
+            kinds[0] = INT64
+        dtypes = primitive.resolve(tuple(kinds))
     if devices.gpus:
         args, dtypes = placement.together_with_dtypes(args, dtypes)
     order = _order(args)
@@ -85,7 +88,9 @@ def elementwise(
 def _converted(arg: Any, dtype: DType) -> Array:
     """Cast an operand to `dtype`. A Python number or a 0-d ndarray becomes a NumPy scalar."""
     if type(arg) is Tensor:
-        return arg if arg.dtype == dtype else cast(arg, dtype=dtype)
+        if arg.dtype == dtype:
+            return arg
+        return operands.astype(arg, dtype) if dtype.kind in "iu" else cast(arg, dtype=dtype)
     if type(arg) is np.ndarray:
         return arg.astype(dtype, copy=False) if arg.ndim else dtype.type(arg)
     return dtype.type(arg)

@@ -13,7 +13,7 @@ from duckgrad.core.storage import FOREIGN, OWNED
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box, TransformBox, bind, boxes, concrete, payload, records
 from duckgrad.dispatch import libraries
-from duckgrad.errors import GradientLostError, user_line
+from duckgrad.errors import GradientLostError, refusals, user_line
 
 _REMEDY = "Use np.* functions, `a @ t` for `a.dot(t)`, and `import duckgrad.numpy as np` to keep it"
 #: Libraries that convert an operand whatever its type, and the way round each.
@@ -26,7 +26,7 @@ _REMEDIES = {
 
 def elements(t: Tensor) -> NDArray[Any]:
     """Return the elements of `t` on the host. Use them before the next write; never write them."""
-    value = views.cell_of(t).value
+    value = views.present_value(t)
     while isinstance(value, TransformBox) and value.level.differentiates:
         value = value.inner
     if t._view is not None:
@@ -39,15 +39,18 @@ def check_droppable(t: Tensor, action: str) -> None:
 
     `action` names the conversion in the error.
     """
-    value = views.cell_of(t).value
+    value = views.present_value(t)
     if isinstance(value, Box) and not value.level.alive:
         raise value.level.escaped()
     if records(value):
         remedy = _REMEDIES.get(libraries.caller_among(_REMEDIES) or "", _REMEDY)
-        raise GradientLostError(
+        error = GradientLostError(
             f"{action} would drop the gradient of a tensor ({user_line()}).\n"
             f"{remedy}, or call .detach() to drop it on purpose."
         )
+        if refusals.get() is None and isinstance(value, Box) and value.level.refusals is not None:
+            value.level.refusals[error] = user_line()  # this thread is not the transform's
+        raise error
 
 
 def implicit(t: Tensor, action: str) -> NDArray[Any]:
@@ -65,6 +68,7 @@ def export(t: Tensor) -> NDArray[Any]:
     Where that cannot be, as under a transform, the ndarray is read-only. A scalar, or a tensor on a
     GPU, gives a copy, which is read-only if the tensor records.
     """
+    views.present_value(t)
     cell = views.cell_of(t)
     if t._kind >= tensor.SCALAR:
         array = np.array(elements(t))
@@ -113,7 +117,7 @@ def capsule(
 
 def describe(t: Tensor) -> str:
     """Return the `repr` of a tensor."""
-    for box in boxes(views.cell_of(t).value):
+    for box in boxes(views.present_value(t)):
         if not box.readable or not box.level.alive:
             return f"Tensor(<of {box.level.name}>, shape={t.shape}, dtype={t.dtype})"
     array = elements(t)

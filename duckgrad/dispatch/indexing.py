@@ -64,7 +64,7 @@ def _is_constant(box: Box) -> bool:
 
 def _is_scalar_index(item: object) -> bool:
     """Whether `item` is a tensor that stands in for a NumPy integer."""
-    return type(item) is Tensor and item._kind == tensor.SCALAR and item.dtype.kind != "b"
+    return type(item) is Tensor and item._kind >= tensor.SCALAR and item.dtype.kind != "b"
 
 
 def _is_array(item: object) -> bool:

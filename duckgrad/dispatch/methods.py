@@ -14,7 +14,7 @@ from duckgrad.core import tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box
-from duckgrad.dispatch import conversions, flatiter, operands, overrides, shortcuts
+from duckgrad.dispatch import conversions, flatiter, numbers, operands, overrides, shortcuts
 from duckgrad.errors import UnsupportedError
 
 
@@ -219,12 +219,7 @@ class Methods:
             return conversions.elements(self).tolist()
         if self.ndim:
             return [row.tolist() for row in self]
-        number = self[()]
-        if number.dtype.kind in "fc":
-            if number.device == "cpu":  # Python's numbers have double precision
-                number = operands.astype(number, np.promote_types(number.dtype, float))
-            number._kind = tensor.WEAK
-        return number
+        return numbers.as_number(self[()])
 
     @property
     def base(self: Tensor) -> Any:

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from duckgrad.core import devices, elementwise, tensor, transfers, views
+from duckgrad.core import devices, elementwise, host, tensor, transfers, views
 from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Value
 from duckgrad.dispatch import libraries, placement
-from duckgrad.dtypes import SUPPORTED, DType, is_inexact, supported
+from duckgrad.dtypes import SUPPORTED, DType, bounds, is_inexact, supported
 from duckgrad.errors import UnsupportedError, warn
 from duckgrad.geometry import is_aligned, layout, spanned
 
 PYTHON_SCALARS = (int, float, complex)
+_WEAK_TYPES = {"i": int, "f": float, "c": complex}
 
 
 def tensors_in(nested: object) -> Iterator[Tensor]:
@@ -110,6 +111,11 @@ def astype(t: Tensor, dtype: DType) -> Tensor:
             "Casting complex values to real discards the imaginary part",
             np.exceptions.ComplexWarning,
         )
+    if t._kind == tensor.WEAK and t.dtype.kind == "i" and dtype.kind in "iu":
+        low, high = bounds(dtype)
+        wide = tensor.make(t._cell, t._view, tensor.SCALAR)
+        message = f"Python integer out of bounds for {dtype}"
+        host.alert((wide < low) | (wide > high), message=message, category=OverflowError)
     converted: Tensor = elementwise.cast(t, dtype=dtype)
     converted._kind = tensor.SCALAR if t._kind >= tensor.SCALAR else tensor.ARRAY
     return converted
@@ -126,7 +132,7 @@ def promotion_type(data: object) -> Any:
     if type(data) in PYTHON_SCALARS:
         return type(data)
     if isinstance(data, Tensor) and data._kind == tensor.WEAK:
-        return complex if data.dtype.kind == "c" else float
+        return _WEAK_TYPES.get(data.dtype.kind, data.dtype)
     return as_tensor(data).dtype if not isinstance(data, np.ndarray) else data.dtype
 
 

@@ -9,23 +9,21 @@ import numpy as np
 
 from duckgrad.core import tensor
 from duckgrad.core.tensor import Tensor
-from duckgrad.dispatch import libraries, operands, shortcuts, ufuncs
+from duckgrad.dispatch import libraries, numbers, shortcuts, ufuncs
 
 Binary: TypeAlias = Callable[[Any, Any], Tensor]
 
 
-def _apply(ufunc: np.ufunc, *args: object) -> Any:
-    """Call `ufunc` for an operator.
-
-    If every operand acts as a Python number, a float or complex result acts as one too.
-    """
-    result = ufuncs.plain(ufunc, args)
-    for arg in args:
-        if type(arg) not in operands.PYTHON_SCALARS and getattr(arg, "_kind", 0) != tensor.WEAK:
-            return result
-    if ufunc.nout == 1 and result.dtype.kind in "fc":  # Python numbers give a Python number
-        result._kind = tensor.WEAK
-    return result
+def _apply(ufunc: np.ufunc, *args: Any) -> Any:
+    """Call `ufunc` for an operator, or do as Python does where NumPy would leave it to Python."""
+    if all(map(numbers.is_number, args)):
+        return numbers.apply(ufunc, args)
+    if ufunc is np.multiply:
+        for sequence, count in (args, args[::-1]):
+            is_scalar = isinstance(sequence, list | tuple | str) and count._kind >= tensor.SCALAR
+            if is_scalar and count.dtype.kind in "iu":
+                return sequence * int(count)
+    return ufuncs.plain(ufunc, args)
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:

@@ -118,6 +118,12 @@ def _parameters(implementation: Callable[..., Any]) -> tuple[frozenset[str] | No
     return None if open_ended else frozenset(parameters), position
 
 
+def position_of_out(function: Any) -> int | None:
+    """Return the position of the parameter `out` of a function that has an implementation."""
+    override = FUNCTIONS.get(function)
+    return None if override is None else _parameters(override.implementation)[1]
+
+
 def store(out: Array, result: Tensor, casting: Any = "same_kind") -> Array:
     """Put `result` in the tensor or ndarray that the caller passed as ``out=``."""
     if isinstance(out, tuple) and len(out) == 1:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from duckgrad.core import devices, regions, views
+from duckgrad.core import devices, regions, tensor, views
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.core.values import Array, records
 from duckgrad.dispatch import (
@@ -67,7 +67,7 @@ class Members(Operators, Methods):
     @property
     def requires_grad(self: Tensor) -> bool:
         """Whether a derivative is being recorded. Set it to make the tensor a leaf."""
-        return records(views.cell_of(self).value)
+        return records(views.present_value(self))
 
     @requires_grad.setter
     def requires_grad(self: Tensor, wanted: bool) -> None:
@@ -92,7 +92,7 @@ class Members(Operators, Methods):
 
     def detach(self: Tensor) -> Tensor:
         """Return the present elements with no derivative. Later writes to either stay apart."""
-        return views.detach(self)
+        return tensor.requested(views.detach(self))
 
     def contiguous(self: Tensor) -> Tensor:
         """Return this tensor if it is in C order, or else a copy that is."""
@@ -144,6 +144,8 @@ class Members(Operators, Methods):
     def __hash__(self: Tensor) -> int:
         if self._kind < SCALAR:
             raise TypeError("unhashable type: 'duckgrad.Tensor'")
+        if records(value := views.present_value(self)):  # so that no cache answers for it
+            return id(value) >> 4
         return hash(self.item())
 
     def __repr__(self: Tensor) -> str:

@@ -50,6 +50,8 @@ def array(
     ndmin: int = 0,
     ndmax: int = 0,
 ) -> Tensor:
+    if copy is np._CopyMode.IF_NEEDED:  # type: ignore[comparison-overlap]
+        copy = None
     source = made = as_tensor(object, dtype)
     if ndmax and made.ndim > ndmax:
         raise ValueError(f"The data has {made.ndim} dimensions, which is more than ndmax={ndmax}.")

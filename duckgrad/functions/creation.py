@@ -7,7 +7,7 @@ import numpy as np
 
 from duckgrad.core import devices, regions, views
 from duckgrad.core.modes import changed, current
-from duckgrad.core.tensor import Tensor, wrap
+from duckgrad.core.tensor import Tensor, requested, wrap
 from duckgrad.core.values import Array, Box
 from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.dispatch.overrides import composite
@@ -35,7 +35,7 @@ def tensor(
         made = made.to_device(device)
     if requires_grad:
         made.requires_grad = True
-    return made
+    return requested(made)
 
 
 @composite(np.full_like, direct=False)

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from duckgrad.core import tensor, views
+from duckgrad.core import regions, tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive
-from duckgrad.core.values import Level, Params, Result, TransformBox, Value, detached, example
+from duckgrad.core.values import Level, Params, Result, TransformBox, Value, bind, detached, example
 from duckgrad.errors import UnsupportedError, user_line
+from duckgrad.geometry import contiguous
 
 
 class Batched(TransformBox):
@@ -32,9 +33,16 @@ class Batched(TransformBox):
     def read(self) -> Value:
         raise UnsupportedError(
             f"Python read the value of a tensor under vmap ({user_line()}), where it has one "
-            "for each member of the batch. Use np.where in place of a branch, and "
-            "`import duckgrad.numpy as np` to build arrays."
+            "for each member of the batch. Use np.where in place of a branch, or of a mask, and "
+            "index an array, not a list, with a number that differs across the batch."
         )
+
+    def remains(self) -> Value:
+        """Return the last member, as a Python loop over the batch would leave."""
+        if not self.inner.shape[0]:
+            return np.zeros(self.shape, self.dtype)
+        last = contiguous(self.inner.shape).select((-1,))
+        return bind(regions.pick, (self.inner,), {"region": last})
 
     def detached(self) -> Value:
         return Batched(self.level, detached(self.inner))

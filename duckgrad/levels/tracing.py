@@ -6,10 +6,9 @@ the graph is then guarded on the answer.
 
 from __future__ import annotations
 
-import gc
-import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from threading import get_ident as running_thread
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -36,7 +35,7 @@ from duckgrad.core.values import (
     payload,
 )
 from duckgrad.dtypes import BOOL, is_inexact
-from duckgrad.errors import TraceTooLongError
+from duckgrad.errors import TraceTooLongError, user_line
 from duckgrad.traversal import walk
 
 #: The most operations that one trace may record.
@@ -93,8 +92,8 @@ class Trace(Level):
         self.steps: list[Call] = []
         self.shadows: dict[Cell, Cell] = {}  # by the cell outside
         self.writes: set[Cell] = set()
-        self.guards = 0
-        self.released = False
+        self.reads: list[tuple[str, str, bytes]] = []  # by Python: line, kind of dtype, and value
+        self.has_ended = False
         self.failure: str | None = None
         self._sources: dict[Var, Value] = {}
         self._elements: dict[Var, Result] = {}
@@ -103,12 +102,13 @@ class Trace(Level):
         self._snapshots: dict[Hashable, tuple[NDArray[Any], Tracer]] = {}
 
     def __enter__(self) -> Trace:
-        self.outer = running()
+        self.outer, self._thread = running(), running_thread()
         self._token = MODE.set(current()._replace(trace=self))
         return self
 
     def __exit__(self, *_: object) -> None:
         MODE.reset(self._token)
+        self.has_ended = True
         del self._token
 
     def input(self, value: Value, recording: bool = False) -> Tracer:
@@ -175,7 +175,9 @@ class Trace(Level):
         self.writes.add(cell)
 
     def give_up(self, reason: str) -> NoReturn:
-        self.failure = reason  # the user's code may catch the exception
+        cause, stop, remedy = reason.partition(". ")
+        reason = f"{cause} ({user_line()}){stop}{remedy}"
+        self.failure = self.failure or reason  # the user's code may catch the exception
         raise UntraceableError(reason)
 
     def process(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
@@ -248,15 +250,18 @@ class Trace(Level):
         return self.lift(value)
 
     def _process_late(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
-        """Apply a primitive to tracers that outlived the trace, using their example elements."""
+        """Apply a primitive to tracers where the trace is not running, using their example elements."""
+        if not self.has_ended and current().trace is None and running_thread() != self._thread:
+            self.failure = "another thread computes with its arguments"
         if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
             raise self.escaped()
         args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
         return bind_any(primitive, args, primitive.in_place(params, False))
 
     def _readable(self) -> bool:
-        """Whether the examples are the inputs' only elements, which is not so under `vmap`."""
-        return all(box.readable for value in self._sources.values() for box in boxes(value))
+        """Whether the examples are the inputs' elements: not so after the trace, or under `vmap`."""
+        sources = self._sources.values()
+        return not self.has_ended and all(b.readable for value in sources for b in boxes(value))
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -291,8 +296,8 @@ class Trace(Level):
             raise self.escaped()
         value = self.elements(var)
         if current().trace is self:
-            self.guards += 1
             expected = np.asarray(example(value)).tobytes()
+            self.reads.append((user_line(), var.dtype.kind, expected))
             self._append(Call((), BOOL, var.device, guard, (var,), {"expected": expected}))
         return value
 
@@ -307,18 +312,10 @@ class Trace(Level):
         return Graph.pruned(self.inputs, self.steps, variables)
 
     def release(self) -> None:
-        """Drop what refers back to the trace, so that only a stored tensor keeps it alive."""
-        self.released = True
-        self.steps = []
-        self.shadows, self._snapshots = {}, {}
+        """Let go of the examples and of all that was recorded, which refer back to the trace."""
+        self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
-
-    def freeze(self) -> None:
-        """Copy the examples, since stored tensors may be computed from them at any later time."""
-        for var, value in self._sources.items():
-            if type(bottom := payload(value)) is np.ndarray and bottom.shape == var.shape:
-                self._elements[var] = bottom.copy()
-        self._elements = {var: self._elements[var] for var in self.inputs if var in self._elements}
+        self._sources, self._elements = {}, {}
 
 
 def running() -> Trace | None:
@@ -345,18 +342,6 @@ def _example(value: Value) -> Value:
     while isinstance(value, TransformBox | Tracer):
         value = value.peek()
     return value
-
-
-def has_survived(reference: weakref.ref[Trace]) -> bool:
-    """Whether a released trace lives on, in a tensor that its function stored somewhere.
-
-    If it does, its examples are frozen, so that the stored tensor keeps its elements.
-    """
-    if reference() is not None:
-        gc.collect(1)
-    if (trace := reference()) is not None:
-        trace.freeze()
-    return trace is not None
 
 
 def _identical(one: NDArray[Any], other: NDArray[Any]) -> bool:

@@ -31,7 +31,13 @@ def _cholesky_vjp(g: Array, wanted: Selection, factor: Array, a: Spec) -> Any:
 
 #: The lower factor. The rules hold for changes that keep the matrix Hermitian.
 cholesky = stackwise(
-    "cholesky", np.linalg.cholesky, same_spec, _cholesky_jvp, _cholesky_vjp, keeps=False
+    "cholesky",
+    np.linalg.cholesky,
+    same_spec,
+    _cholesky_jvp,
+    _cholesky_vjp,
+    keeps=False,
+    raises=True,
 )
 
 

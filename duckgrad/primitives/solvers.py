@@ -45,6 +45,7 @@ inverse = stackwise(
     lambda tangents, out, a, **_: -chain_matmul(out, tangents[0], out),
     lambda g, wanted, out, a, **_: (-chain_matmul(adjoint(out), g, adjoint(out)),),
     keeps=False,
+    raises=True,
 )
 
 
@@ -111,7 +112,7 @@ def _solve_vjp(g: Array, wanted: Selection, x: Array, a: Array, b: Array, **para
 
 #: ``solve(a, b, triangle=, strict=, zero_wins=)`` of stacks with one dtype. `triangle` promises
 #: that the rest of `a` is zero.
-solve = stackwise("solve", _solve, broadcast_spec, _solve_jvp, _solve_vjp)
+solve = stackwise("solve", _solve, broadcast_spec, _solve_jvp, _solve_vjp, raises=True)
 
 
 def _pseudoinverse_change(e: Array, a: Array, p: Array) -> Array:

@@ -164,6 +164,7 @@ eigh = stackwise(
     _eigh_vjp,
     keeps=False,
     multiple=True,
+    raises=True,
 )
 
 
@@ -208,6 +209,7 @@ eig = stackwise(
     _eig_vjp,
     keeps=False,
     multiple=True,
+    raises=True,
 )
 
 
@@ -318,4 +320,6 @@ def _through_vectors(gu: Array, g_values: Array, gv: Array, u: Array, s: Array, 
 
 
 #: ``svd(a, full=)``: the reduced U, s and Vᴴ and then, if `full`, the larger of the square factors.
-svd = stackwise("svd", _svd, _svd_infer, _svd_jvp, _svd_vjp, keeps=False, multiple=True)
+svd = stackwise(
+    "svd", _svd, _svd_infer, _svd_jvp, _svd_vjp, keeps=False, multiple=True, raises=True
+)

@@ -18,8 +18,12 @@ def stackwise(
     keeps: bool = True,
     keeps_result: bool = True,
     multiple: bool = False,
+    raises: bool = False,
 ) -> Primitive:
-    """Declare a primitive that broadcasts over all but the last two axes of its arguments."""
+    """Declare a primitive that broadcasts over all but the last two axes of its arguments.
+
+    One that `raises` for some matrices is kept in a graph even if nothing uses its result.
+    """
 
     def batch(batched: Selection, *args: Array, **params: Any) -> Array:
         return primitive(*aligned(batched, args), **params)
@@ -34,6 +38,7 @@ def stackwise(
         keeps=keeps,
         keeps_result=keeps_result,
         multiple=multiple,
+        effect=raises,
     )
     return primitive
 

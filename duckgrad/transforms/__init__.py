@@ -3,6 +3,7 @@
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.custom import custom_jvp, custom_vjp
 from duckgrad.transforms.differences import check_grad
+from duckgrad.transforms.differentiable import differentiable
 from duckgrad.transforms.forward import jvp
 from duckgrad.transforms.jacobians import hessian, hvp, jacobian
 from duckgrad.transforms.nans import find_nans
@@ -12,6 +13,7 @@ __all__ = [
     "check_grad",
     "custom_jvp",
     "custom_vjp",
+    "differentiable",
     "find_nans",
     "grad",
     "hessian",

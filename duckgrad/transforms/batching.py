@@ -1,10 +1,13 @@
 """`vmap`: one call of a function for a whole batch."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from duckgrad import twins
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
@@ -53,13 +56,14 @@ def _vmap(
             "Give None in in_axes for an argument that is the same for the whole batch."
         )
     (size,), deliver = sizes, boundary.deliverer(given)
-    with Batch() as level:
+    is_ours = inspect.isfunction(fun) and fun.__module__.startswith("duckgrad.")  # as in jacobian
+    with twins.Scope(level := Batch()) as scope, nullcontext() if is_ours else twins.batch():
         members = [
             tensor.wrap(Batched(level, moved[k])) if k in moved else leaf
             for k, leaf in enumerate(given)
         ]
         args, kwargs = trees.unflatten(structure, members)
-        result = fun(*args, **kwargs)
+        result = scope.result(twins.call(fun, *args, **kwargs))
         returned, out_structure = trees.flatten(result)
         outputs = [operands.kept(leaf) for leaf in returned]
     results = []

@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from duckgrad import twins
 from duckgrad.core import regions, tensor, views
 from duckgrad.core.elementwise import chain
 from duckgrad.core.modes import changed, current
@@ -21,7 +22,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, concrete, records
 from duckgrad.dispatch import operands
 from duckgrad.dtypes import is_inexact
-from duckgrad.errors import GradientLostError, UnsupportedError
+from duckgrad.errors import GradientLostError, UnsupportedError, dealt_with
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import push
 from duckgrad.transforms.reverse import Recording
@@ -38,6 +39,7 @@ def is_refusal(error: BaseException | None) -> bool:
 
     The causes of `error` count too, since NumPy wraps some such errors.
     """
+    dealt_with(error)
     while error is not None and not isinstance(error, GradientLostError | UnsupportedError):
         error = error.__cause__
     return error is not None
@@ -148,7 +150,7 @@ def _plain(result: Array, name: str) -> Array:
 
 
 def _value(*arrays: Array, callback: Callback) -> tuple[Array, ...]:
-    with changed(trace=None, observer=None, device="cpu", ieee=callback.ieee):
+    with changed(trace=None, observer=None, device="cpu", ieee=callback.ieee), twins.suspended():
         results = callback.function([np.array(array) for array in arrays])  # it may write to them
         return tuple(_plain(result, callback.name) for result in results)
 
@@ -185,7 +187,8 @@ def _each(function: Callable[..., Arrays], *stacks: Arrays) -> Arrays:
     """
     try:
         found = vmap(lambda *members: list(function(*members)))(*map(list, stacks))
-    except Exception:  # if the batch is not at fault, the loop meets the same error
+    except Exception as error:  # if the batch is not at fault, the loop meets the same error
+        dealt_with(error)
         if size := len(stacks[0][0]):
             members = [function(*([a[k, ...] for a in s] for s in stacks)) for k in range(size)]
             return [np.stack(parts) for parts in zip(*members)]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import gc
 import inspect
 import types
+import weakref
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
+from duckgrad import twins
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.elementwise import fitted
 from duckgrad.core.modes import current
@@ -20,6 +22,7 @@ from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, concrete, records
 from duckgrad.dispatch import operands
 from duckgrad.errors import GradientLostError
+from duckgrad.state.snapshots import Snapshot
 from duckgrad.transforms import boundary
 from duckgrad.transforms.callbacks import (
     Arrays,
@@ -32,8 +35,12 @@ from duckgrad.transforms.callbacks import (
     transposed,
 )
 from duckgrad.transforms.wrappers import Wrapper
+from duckgrad.twins import exposure, sessions
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+#: The last snapshot of each custom function, while a tape or a graph keeps it.
+_STATES: weakref.WeakKeyDictionary[Wrapper, weakref.ref[Snapshot]] = weakref.WeakKeyDictionary()
 
 
 def _is_operand(leaf: object) -> bool:
@@ -128,9 +135,12 @@ class _CustomCall:
         self.trees = [([None] * len(found), structure) for found, structure in self.trees]
         if (trace := current().trace) is not None and _holds_tensor([self.custom, self.leaves]):
             trace.give_up(f"{self.name} closes over a tensor, which should be its argument")
-        results = run_callback(
-            *given, callback=Callback(self.name, self.value, self.forward, self.backward)
-        )
+        state = self.custom._state()
+        exposure.check_unreached((self.custom, self.leaves), self.name)
+        if (journal := sessions.watching()) is not None:
+            exposure.watch_reachable(journal, self.custom, self.leaves)
+        parts = (state.applied_to(part) for part in (self.value, self.forward, self.backward))
+        results = run_callback(*given, callback=Callback(self.name, *parts))
         return trees.unflatten(self.structure, results)
 
     def nested(self, leaves: Sequence[object]) -> list[Tree]:
@@ -308,9 +318,18 @@ class _Custom(Wrapper):
         super().__init__(fun)
         self.nondiff_argnums = tuple(nondiff_argnums)
 
+    def _state(self) -> Snapshot:
+        """Return what the function and its rules can reach now. They will run with that."""
+        known = _STATES.get(self)
+        state = None if known is None else known()
+        if state is None or not state.holds():
+            state = Snapshot([self])
+            _STATES[self] = weakref.ref(state)
+        return state
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not any(type(leaf) is Tensor for leaf in trees.flatten((args, kwargs))[0]):
-            return self.__wrapped__(*args, **kwargs)
+            return twins.call(self.__wrapped__, *args, **kwargs)
         if inspect.isfunction(self.__wrapped__):  # the rules get keywords and defaults by position
             bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
             bound.apply_defaults()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from duckgrad import twins
 from duckgrad.core import regions, tensor, trees, views
 from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves
@@ -26,13 +27,14 @@ def push(
     has_aux: bool = False,
 ) -> Pushed:
     """Call `function` in forward mode on the arrays `primals`, each carrying its tangent."""
-    with Forward() as level:
+    with twins.Scope(level := Forward()) as scope:
         args = []
         for leaf, direction in zip(primals, tangents, strict=True):
             value = boundary.differentiable(leaf, "jvp")
             tangent = views.value_of(leaves.seed(direction, tensor.wrap(value), "tangent"))
             args.append(boundary.in_place_of(leaf, Dual(level, value, tangent)))
-        outputs, structure, aux = boundary.results(function(*args), has_aux, level)
+        result = scope.result(function(*args))
+        outputs, structure, aux = boundary.results(result, has_aux, level)
         pairs = [split(out, level) for out in outputs]
     return Pushed([pair[0] for pair in pairs], [pair[1] for pair in pairs], structure, aux)
 
@@ -60,7 +62,11 @@ def jvp(
     given, structure = trees.flatten(tuple(primals))
     directions = trees.leaves_like(structure, tuple(tangents), "The tangents", "the primals")
     deliver = boundary.deliverer([*given, *directions])
-    pushed = push(lambda *args: fun(*trees.unflatten(structure, args)), given, directions, has_aux)
+
+    def flat(*args: Array) -> Any:
+        return twins.call(fun, *trees.unflatten(structure, args))
+
+    pushed = push(flat, given, directions, has_aux)
     for value in pushed.values:
         leaves.warn_if_not_finite(value)
     slopes = [leaves.report_if_not_finite(tangent, "tangent") for tangent in pushed.tangents]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad import twins
 from duckgrad.core import devices, nodes, regions, tensor, trees, views
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.trees import Tree
@@ -27,12 +28,12 @@ class Recording:
         self, function: Callable[..., Any], primals: Sequence[Tree], has_aux: bool, name: str
     ) -> None:
         self.given, self.in_structure = trees.flatten(tuple(primals))
-        with tape.Tape() as level:
+        with twins.Scope(level := tape.Tape()) as scope:
             level.name = name
             self.inputs = [boundary.differentiable(leaf, name) for leaf in self.given]
             boxes = list(map(level.input, self.inputs))
             args = list(map(boundary.in_place_of, self.given, boxes))
-            result = function(*trees.unflatten(self.in_structure, args))
+            result = scope.result(twins.call(function, *trees.unflatten(self.in_structure, args)))
             outputs, self.out_structure, self.aux = boundary.results(result, has_aux, level)
         self.sources = [box.node for box in boxes]
         self.values = [boundary.unboxed(out, level) for out in outputs]
@@ -107,7 +108,7 @@ def chosen(
         full = list(args)
         for k, replacement in zip(numbers, replacements):
             full[k] = replacement
-        return fun(*full, **kwargs)
+        return twins.call(fun, *full, **kwargs)
 
     return partial, [args[k] for k in numbers]
 

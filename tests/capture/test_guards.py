@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import contextlib
 import random
 import sys
 import types
@@ -264,7 +265,7 @@ def test_state_that_is_never_named_or_is_equal_does_not():
     assert f.traces == 1
 
 
-def test_counters_and_logs_do_not():
+def test_counters_and_logs_advance_in_each_call():
     log, count = [], 0
 
     @dg.jit
@@ -276,7 +277,7 @@ def test_counters_and_logs_do_not():
 
     for _ in range(8):
         f(ramp(2))
-    assert (log, count) == (["traced"], 1)
+    assert (log, count) == (["traced"] * 8, 8)
 
 
 class Stateful:
@@ -303,7 +304,7 @@ class Stateful:
 def test_a_function_that_advances_its_own_state_runs_once_for_each_call(name):
     ours, theirs = Stateful(), Stateful()
     compiled = dg.jit(getattr(ours, name))
-    with goes_eager("keep changing"):
+    with goes_eager("keeps changing") if name == "pop" else contextlib.nullcontext():
         for _ in range(8):
             assert_alike(compiled(ramp(2)), getattr(theirs, name)(ramp(2)))
     assert_alike(vars(ours), vars(theirs))
@@ -320,7 +321,7 @@ def test_a_cache_that_fills_once_stays_compiled():
     f = Tracked(f)
     for _ in range(4):
         assert_alike(f(ramp(3)), ramp(3) ** 2)
-    assert f.traces == 1
+    assert f.traces == 2
 
 
 def seeded(module):
@@ -351,9 +352,7 @@ def test_random_numbers_are_those_of_the_plain_call(make, route):
         f = wrap(f)
         return [f(ramp(2), *extra) for _ in range(3)]
 
-    with goes_eager("random") as caught:
-        assert_alike(draws(dg.jit), draws(lambda f: f))
-    assert len(caught) == 1
+    assert_alike(draws(dg.jit), draws(lambda f: f))
 
 
 def test_an_iterator_is_advanced_once_for_each_call():
@@ -376,6 +375,5 @@ def test_a_generator_inside_a_scipy_distribution_is_reached():
     distribution = pytest.importorskip("scipy.stats").norm()
     distribution.random_state = np.random.default_rng(3)
     f = dg.jit(lambda x: x + distribution.rvs())
-    with pytest.warns(dg.errors.JitWarning, match="random"):
-        found = [f(0.0) for _ in range(3)]
+    found = [f(0.0) for _ in range(3)]
     np.testing.assert_allclose(found, np.random.default_rng(3).standard_normal(3))

@@ -16,9 +16,10 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.capture import jit, source
+from duckgrad.capture import jit
 from duckgrad.errors import JitWarning, NonFiniteWarning, TapeError, TraceTooLongError
 from duckgrad.levels import tracing
+from duckgrad.state import source
 from tests.capture.tracking import Tracked, assert_alike, goes_eager, ramp, stays_compiled
 from tests.oracles import assert_same
 
@@ -92,10 +93,11 @@ def test_deques_and_defaultdicts_are_containers():
 
 
 def test_state_that_changes_seldom_stays_compiled():
-    config = {"power": 0}
-    f = Tracked(lambda x: x ** config["power"])
-    for config["power"] in range(2 * jit.MAX_TRACES):
-        assert {f(2.0) for _ in range(300)} == {2.0 ** config["power"]}
+    config = {"name": ""}
+    f = Tracked(lambda x: x ** len(config["name"]))
+    for power in range(2 * jit.MAX_TRACES):
+        config["name"] = "x" * power
+        assert {f(2.0) for _ in range(300)} == {2.0**power}
     assert f.traces == 2 * jit.MAX_TRACES
 
 
@@ -302,8 +304,8 @@ def test_a_branch_keeps_a_variant_for_each_side():
 
 
 def test_values_that_keep_changing_warn_once_and_run_eagerly():
-    f = Tracked(lambda x: x * math.exp(x[0]))
-    with goes_eager("traced 5 times") as caught:
+    f = Tracked(lambda x: x * math.floor(x[0]))
+    with goes_eager(r"traced 5 times.*test_jit.py, line \d+") as caught:
         for k in range(12):
             f.check(ramp(2) + k)
     assert (len(caught), f.traces) == (1, jit.MAX_TRACES)
@@ -467,7 +469,7 @@ def test_explain_prints_and_writes_nothing(capsys):
     Model(x, 1.0, 2).predict.explain(x)
     assert capsys.readouterr().out.strip()
     assert_same(x, ramp(2))
-    dg.jit(lambda x: x + np.random.default_rng(0).random() + np.random.rand()).explain(x)  # noqa: NPY002
+    dg.jit(lambda x: x + np.random.default_rng().random()).explain(x)
     assert "random" in capsys.readouterr().out
 
 

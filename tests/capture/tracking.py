@@ -5,7 +5,6 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.core import trees
-from duckgrad.core.modes import current
 from duckgrad.errors import JitWarning
 from tests.oracles import assert_same
 
@@ -31,20 +30,16 @@ class Tracked:
     """`jit(function)`, which counts its traces."""
 
     def __init__(self, function):
-        self.plain = function
-        count = 0
+        self.plain, self.compiled = function, dg.jit(function)
+        self.traces = 0  # those that were kept
+        trace = self.compiled._traced
 
-        def counted(*args, **kwargs):
-            nonlocal count
-            count += current().trace is not None
-            return function(*args, **kwargs)
+        def counted(*args):
+            variant = trace(*args)
+            self.traces += 1
+            return variant
 
-        self.compiled, self._count = dg.jit(counted), lambda: count
-
-    @property
-    def traces(self):
-        """Those that were kept: one that is abandoned has its effects undone."""
-        return self._count()
+        self.compiled._traced = counted
 
     def __call__(self, *args, **kwargs):
         return self.compiled(*args, **kwargs)

@@ -4,7 +4,6 @@ import numpy as np
 
 import duckgrad as dg
 from duckgrad.backends.cpu.program import KERNEL_DTYPES
-from duckgrad.capture.guards.checks import Guards
 from duckgrad.capture.signatures import Arguments
 from duckgrad.capture.staging import Staged
 from duckgrad.compiler.program import ScheduledProgram
@@ -12,7 +11,7 @@ from duckgrad.kernels.ir import Kernel
 
 
 def graph_of(function, *args):
-    return Staged(function, Arguments(args, {}), Guards([function]), "jit").graph
+    return Staged(function, Arguments(args, {}), "jit").graph
 
 
 def steps_of(function, *args):

@@ -63,8 +63,9 @@ def test_backward_reaches_arguments_and_captured_leaves(wrap):
 
 
 @wrappers
-def test_a_conversion_inside_still_raises(wrap):
-    f = wrap(lambda x: x * float(x))
+def test_a_conversion_inside_keeps_the_gradient_or_raises(wrap):
+    assert dg.grad(wrap(lambda x: x * float(x)))(2.0) == 4
+    f = wrap(eval("lambda x: x * float(x)"))  # it has no source
     assert f(2.0) == 4
     with pytest.raises(GradientLostError):
         dg.grad(f)(2.0)

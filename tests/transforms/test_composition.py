@@ -55,8 +55,9 @@ def accumulate(t):
     "convert", [np.asarray, float, math.exp, np.from_dlpack, assign, accumulate]
 )
 def test_a_conversion_that_would_drop_a_gradient_raises(derivative, convert):
+    unseen = eval("lambda t: convert(t[...][()])", {"convert": convert})  # it has no source
     with pytest.raises((TypeError, ValueError, BufferError)) as caught:
-        derivative(convert, 1.0)
+        derivative(unseen, 1.0)
     assert "detach" in f"{caught.value} {caught.value.__cause__}"
 
 

@@ -13,7 +13,8 @@ import pytest
 import duckgrad as dg
 from duckgrad.backends.cpu import machine, routines
 from duckgrad.caches import BoundedCache
-from duckgrad.capture import jit, source
+from duckgrad.capture import jit
+from duckgrad.state import source
 from tests.capture.tracking import Tracked, stays_compiled
 from tests.compiler.schedules import noise
 from tests.oracles import assert_all_same, assert_same

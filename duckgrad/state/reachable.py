@@ -18,17 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.capture.guards import places
-from duckgrad.capture.guards.bytecode import Usage, usage_of
-from duckgrad.capture.guards.places import MISSING, Place
 from duckgrad.core.tensor import Tensor
-from duckgrad.transforms.wrappers import Wrapper
+from duckgrad.state import places
+from duckgrad.state.bytecode import Usage, usage_of
+from duckgrad.state.places import MISSING, Place
 
 _ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, np.ufunc)
 _CONTAINERS = (list, set, deque, bytearray, array.array, dict, types.MappingProxyType)
-
-#: A larger ndarray is copied, to see whether the trace edits it, only if the code assigns to it.
-_SMALL_ARRAY = 1 << 16
 
 #: The attributes in which a wrapper keeps what it will call.
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -57,7 +53,7 @@ def _package(thing: Any) -> str:
 
 
 @functools.cache
-def _is_library(package: str) -> bool:
+def is_library(package: str) -> bool:
     """Whether `package` is duckgrad, part of the standard library, or installed."""
     if package == "duckgrad":
         return True
@@ -69,13 +65,18 @@ def _is_library(package: str) -> bool:
     return package in sys.stdlib_module_names and path.startswith(os.path.dirname(os.__file__))
 
 
+def is_transform(thing: object) -> bool:
+    """Whether `thing` is a function that one of duckgrad's transforms has returned."""
+    return _package(type(thing)) == "duckgrad" and "__wrapped__" in getattr(thing, "__dict__", ())
+
+
 def _home(function: Any) -> str:
     """Return the package of the function beneath the wrappers.
 
     That package counts as the user's even if it is installed.
     """
-    while isinstance(function, Wrapper | functools.partial):
-        function = function.__wrapped__ if isinstance(function, Wrapper) else function.func
+    while isinstance(function, functools.partial) or is_transform(function):
+        function = function.__wrapped__ if is_transform(function) else function.func
     package = _package(function)
     return "" if package in ("duckgrad", "numpy", *sys.stdlib_module_names) else package
 
@@ -88,7 +89,6 @@ class Walk:
         self.home = _home(roots[0])
         self.places: dict[Any, Place] = {}
         self.objects: dict[int, Any] = {}
-        self.editable: dict[int, Any] = {}  # the ndarrays to compare before and after the trace
         self._queue: list[tuple[Any, str | None, bool]] = [(root, None, False) for root in roots]
         seen = set()
         while self._queue:
@@ -100,7 +100,7 @@ class Walk:
                 self._visit(thing, name, direct)
 
     def _is_users(self, thing: Any) -> bool:
-        return (package := _package(thing)) == self.home or not _is_library(package)
+        return (package := _package(thing)) == self.home or not is_library(package)
 
     def _follow(self, things: Iterable[Any], name: str | None = None, direct: bool = False) -> None:
         """Queue `things` to be visited.
@@ -123,11 +123,7 @@ class Walk:
 
     def _visit(self, thing: Any, name: str | None, direct: bool) -> None:
         """Watch the state in one object, according to its type."""
-        if isinstance(thing, np.ndarray):
-            if name in self.known.written or thing.nbytes <= _SMALL_ARRAY:
-                self.editable[id(thing)] = thing
-            return
-        if type(thing) is Tensor:
+        if isinstance(thing, np.ndarray | Tensor):
             return
         if isinstance(thing, types.FunctionType):
             self._function(thing)
@@ -148,7 +144,7 @@ class Walk:
     def _function(self, function: types.FunctionType) -> None:
         """Watch a user's function and its variables. Of a library's, follow what it wraps."""
         code = function.__code__
-        cells = list(map(places.Variable, code.co_freevars, function.__closure__ or ()))
+        cells = list(map(places.Variable, function.__closure__ or (), code.co_freevars))
         # `functools.wraps` gives a library's function the module name of the user's.
         module = sys.modules.get(function.__globals__.get("__name__", ""))
         if not self._is_users(module or function):
@@ -156,11 +152,11 @@ class Walk:
             return
         usage = usage_of(code)
         self.found.include(usage)
-        self._watch(places.Attribute(None, function, "__code__"))
+        self._watch(places.Attribute(function, "__code__"))
         for part in ("__defaults__", "__kwdefaults__"):
             if getattr(function, part):
-                self._watch(places.Attribute(None, function, part))
-        for place in (*cells, *(places.Item(n, function.__globals__, n) for n in usage.globals)):
+                self._watch(places.Attribute(function, part))
+        for place in (*cells, *(places.Item(function.__globals__, n, n) for n in usage.globals)):
             self._watch(place)
         for name in usage.imports:
             beside = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
@@ -172,9 +168,9 @@ class Walk:
         if direct and type(container) is dict and not known.reflection and name not in known.whole:
             for owner, key in known.keys:
                 if owner == name:
-                    self._watch(places.Item(name, container, key), direct=False)
+                    self._watch(places.Item(container, key, name), direct=False)
         else:
-            self._watch(places.Contents(name, container))
+            self._watch(places.Contents(container, name=name))
 
     def _class(self, kind: type, constructs: bool) -> set[str]:
         """Watch what the code names in a class, and return those names."""
@@ -191,7 +187,7 @@ class Walk:
                     names.add(name)
         for name in names:
             for base in bases:
-                self._watch(places.ClassAttribute(name, base, name))
+                self._watch(places.ClassAttribute(base, name, name))
         return names
 
     def _object(self, thing: Any) -> None:
@@ -203,7 +199,7 @@ class Walk:
         if _package(kind) == "duckgrad":  # a transform, with its options and its rules
             for name in namespace:
                 if not name.startswith("_"):
-                    self._watch(places.Item(None, namespace, name))
+                    self._watch(places.Item(namespace, name))
             return
         if not self._is_users(kind):
             held = (name for name in _GENERATORS if name in namespace or hasattr(kind, name))
@@ -213,13 +209,13 @@ class Walk:
             names |= {n for n, part in namespace.items() if isinstance(part, np.ndarray | Tensor)}
         for name in names:
             if isinstance(getattr(kind, name, None), types.MemberDescriptorType):
-                self._watch(places.Attribute(name, thing, name))
+                self._watch(places.Attribute(thing, name, name))
         if not kind.__dictoffset__:
             return
         is_plain = is_record or self._is_users(kind) or kind.__name__.endswith("Namespace")
         if known.reflection and is_plain:
-            self._watch(places.Contents(None, namespace))
+            self._watch(places.Contents(namespace))
         elif known.reflection and inspect.ismodule(thing):
             names |= {name for name in namespace if not name.startswith("__")}
         for name in names | (known.attributes & namespace.keys()) | known.probed:
-            self._watch(places.Item(name, namespace, name))
+            self._watch(places.Item(namespace, name, name))

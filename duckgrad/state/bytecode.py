@@ -14,6 +14,9 @@ _CELL_LOADS = {"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"}
 _CONSTANT_LOADS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _STORES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR"}
+#: How the names start of the instructions that load a variable, gather arguments, or call.
+_PASSING = ("LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "CALL", "PRECALL", "KW_NAMES", "PUSH_NULL")
+_PASSING += ("RESUME", "RETURN_", "BUILD_", "LIST_", "DICT_MERGE", "POP_TOP", "EXTENDED_ARG")  # type: ignore[assignment]
 
 #: Methods that put something in a container and tell nothing of what it holds.
 _FILLERS = {"append", "appendleft", "extend", "add", "insert", "update"}
@@ -74,6 +77,12 @@ def usage_of(code: CodeType) -> Usage:
         if isinstance(constant, CodeType):
             usage.include(usage_of(constant))
     return usage
+
+
+@lru_cache(maxsize=2048)
+def only_calls(code: CodeType) -> bool:
+    """Whether `code` does nothing but call functions on its variables and constants."""
+    return all(op.opname.startswith(_PASSING) for op in dis.get_instructions(code))
 
 
 def _start(op: dis.Instruction) -> tuple[int | None, int] | None:

@@ -1,1 +1,0 @@
-"""Checks that the Python state that a traced function used has not changed."""
