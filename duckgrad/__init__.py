@@ -58,7 +58,8 @@ if not TYPE_CHECKING:  # a type checker should still report a misspelt name
 
 __all__ = [  # noqa: RUF022
     # duckgrad's own
-    "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp", "differentiable", "find_nans",
+    "Tensor", "__version__", "check_grad", "checkpoint", "custom_jvp", "custom_vjp",
+    "differentiable", "find_nans",
     "grad", "hessian", "hvp", "ieee_gradients", "jacobian", "jit", "jvp", "load", "log_softmax",
     "logsumexp", "nans_to", "no_grad", "register_backend", "relu", "save", "scan", "softmax",
     "special", "stop_gradient", "synchronize", "tensor", "value_and_grad", "vjp", "vmap",

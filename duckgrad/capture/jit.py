@@ -68,8 +68,7 @@ class _Variants:
         start = f"it was traced {MAX_TRACES} times for one signature"
         for place, line in self.variants[0].guards.failures() if self.variants else ():
             return f"{start}: {place} keeps changing ({line}). Pass it as an argument"
-        reads = [variant.reads for variant in self.variants]
-        newest, older, *_ = *reads, [], []
+        newest, older, *_ = [variant.reads for variant in self.variants] + [[], []]
         for line, kind, _ in [one for one, other in zip(newest, older) if one != other] or newest:
             remedy = _REMEDIES.get(kind, _REMEDIES["i" if kind == "u" else "f"])
             return f"{start}: Python reads a value that keeps changing ({line}). {remedy}"

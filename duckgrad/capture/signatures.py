@@ -53,7 +53,8 @@ def state_of(cell: Cell) -> tuple[bool, bool]:
 def _as_input(leaf: Tree, is_free: bool) -> Tensor | None:
     """Return a tensor that acts as `leaf` does and shares its memory, or None if it is static.
 
-    An integer is static unless it `is_free`. It raises `UntraceableError` for an array that a tensor cannot stand in for.
+    An integer is static unless it `is_free`. It raises `UntraceableError` for an array that
+    a tensor cannot stand in for.
     """
     if type(leaf) is Tensor:
         return leaf
@@ -142,7 +143,9 @@ class Arguments:
         """The signature, without the values of its integers."""
         start = len(self.signature) - len(self.leaves)
         parts = enumerate(self.signature, -start)
-        return tuple([type(self.leaves[k]) if k in self.integers else part for k, part in parts])
+        return tuple(
+            [id(type(self.leaves[k])) if k in self.integers else part for k, part in parts]
+        )
 
     @property
     def statics(self) -> list[Tree]:

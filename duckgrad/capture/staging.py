@@ -67,7 +67,7 @@ class Staged:
         if journal.is_replayed:
             journal.undo()
         #: Takes back what the function did to Python's state, which only `checkpoint` leaves done.
-        self.undo = (lambda: None) if journal.is_replayed else journal.undo
+        self.undo: Callable[[], None] = (lambda: None) if journal.is_replayed else journal.undo
         self.guards, self.reads, self._feeds = Guards(journal), trace.reads, journal.feeds
         #: Whether a replay needs nothing but its program and `build`.
         self.only_computes = self.results.detached and not (
@@ -267,12 +267,16 @@ def _effects(
     journal: Journal, scope: twins.Scope[Trace]
 ) -> tuple[list[Callable[..., object]], list[object]]:
     """Return the functions that repeat the effects of a trace, and the argument of each."""
-    functions, values, containers = [], [], []
+    functions, values = [], []
+    containers: list[object] = []
+
+    def is_whole(container: object) -> bool:
+        containers.extend([] if journal.is_outside(container) else [container])
+        return journal.is_outside(container)
+
     for function, value, line in journal.effects():
         value = scope.result(value)
-        leaves = trees.flatten(
-            value, True, lambda x: journal.is_outside(x) or containers.append(x)
-        )[0]
+        leaves = trees.flatten(value, True, is_whole)[0]
         for leaf in leaves:
             is_array = type(leaf) is np.ndarray or (type(leaf) is Tensor and journal.is_replayed)
             if not is_array and not is_constant(leaf, journal):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _NUMBERS = (bool, int, float, complex)
 #: For booleans alone, these give a boolean. Every other operator counts them as integers.
 _LOGICAL = {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert}
 #: The operators whose integer result may not fit, each with a float that is about as large.
-_GROWING = {
+_GROWING: dict[np.ufunc, Callable[[Array, Array], Array]] = {
     **{ufunc: ufunc for ufunc in (np.add, np.subtract, np.multiply, np.power)},
     np.left_shift: lambda x, y: x * 2**y,
 }
@@ -44,10 +44,7 @@ def _is_whole(x: Array) -> bool:
 
 def apply(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     """Apply an operator to numbers as Python does. An integer that would wrap raises instead."""
-    if all(map(_is_whole, args)):
-        found = _on_integers(ufunc, args)
-    else:
-        found = ufuncs.plain(ufunc, args)
+    found = _on_integers(ufunc, args) if all(map(_is_whole, args)) else ufuncs.plain(ufunc, args)
     for result in found if isinstance(found, tuple) else (found,):
         result._kind = tensor.WEAK
     return found

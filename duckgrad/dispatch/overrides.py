@@ -119,9 +119,11 @@ def _parameters(implementation: Callable[..., Any]) -> tuple[frozenset[str] | No
 
 
 def position_of_out(function: Any) -> int | None:
-    """Return the position of the parameter `out` of a function that has an implementation."""
-    override = FUNCTIONS.get(function)
-    return None if override is None else _parameters(override.implementation)[1]
+    """Return the position of the parameter `out` of one of NumPy's functions, if it has one."""
+    source = inspect.unwrap(function)
+    if not inspect.isfunction(source) and function in FUNCTIONS:  # compiled code may not say
+        source = FUNCTIONS[function].implementation
+    return _parameters(source)[1] if inspect.isfunction(source) else None
 
 
 def store(out: Array, result: Tensor, casting: Any = "same_kind") -> Array:

@@ -195,10 +195,11 @@ class Trace(Level):
                 tuple(map(self._constant, out)) if isinstance(out, tuple) else self._constant(out)
             )
 
-        if primitive is transfer:
-            device = params["device"]
-        else:
-            device = devices.common_device(var.device for var in variables)
+        device = (
+            params["device"]
+            if primitive is transfer
+            else devices.common_device(var.device for var in variables)
+        )
         if device != "cpu":
             params = devices.narrowed_params(params, device)
         call = Call((), TUPLE, device, primitive, variables, params)
@@ -250,7 +251,7 @@ class Trace(Level):
         return self.lift(value)
 
     def _process_late(self, primitive: Primitive, args: Sequence[Value], params: Params) -> Result:
-        """Apply a primitive to tracers where the trace is not running, using their example elements."""
+        """Apply a primitive to the examples of tracers, where the trace is not running."""
         if not self.has_ended and current().trace is None and running_thread() != self._thread:
             self.failure = "another thread computes with its arguments"
         if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
@@ -259,7 +260,7 @@ class Trace(Level):
         return bind_any(primitive, args, primitive.in_place(params, False))
 
     def _readable(self) -> bool:
-        """Whether the examples are the inputs' elements: not so after the trace, or under `vmap`."""
+        """Whether the examples are the inputs' elements: not after the trace, or under `vmap`."""
         sources = self._sources.values()
         return not self.has_ended and all(b.readable for value in sources for b in boxes(value))
 

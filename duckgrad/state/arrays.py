@@ -51,7 +51,7 @@ def memory_of(root: NDArray[Any]) -> NDArray[Any] | None:
 
 
 def geometry_in(memory_address: int, array: NDArray[Any]) -> Geometry | None:
-    """Return where `array` lies in memory that starts at this address, counting its own elements."""
+    """Return where `array` lies in the memory at this address, counted in its own elements."""
     array, size = np.asarray(array), array.itemsize
     offset, rest = divmod(address_of(array) - memory_address, size)
     if rest or not is_aligned(array):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def can_feed(value: Any) -> bool:
     return type(value) in (float, complex) or (type(value) is int and abs(value) < LARGEST)
 
 
-def _form(value: Any) -> Hashable:
+def _form(value: Any) -> object:
     """Return what a trace assumes of an input."""
     if type(value) is Tensor:
         cell = value._cell
@@ -54,7 +54,7 @@ def _as_tensor(value: Any) -> Tensor:
 class Feed:
     """Where one input comes from."""
 
-    form: Hashable = None
+    form: object = None
     is_tensor = False  # what it fetches is a tensor, and no ndarray or number
 
     def get(self) -> Any:

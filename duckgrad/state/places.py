@@ -230,7 +230,7 @@ class _OfContainer(Place):
 
     @property
     def identity(self) -> Hashable:
-        return id(self.holder), type(self)
+        return id(self.holder), id(type(self))
 
     def __str__(self) -> str:
         return f"`{self.name}`" if self.name else f"a {type(self.holder).__name__}"

@@ -12,13 +12,22 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import conversions
 from duckgrad.errors import is_installed
 from duckgrad.state import places
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
 from duckgrad.state.places import MISSING, Answer, Attribute, Item, Variable, inherited
 from duckgrad.twins import exposure, making, ndarrays, promotion, unseen
 from duckgrad.twins.calls import is_built_in, member_of, special, step_for
-from duckgrad.twins.sessions import ALERT, note_holder, plain_type, running, stands_in, watching
+from duckgrad.twins.sessions import (
+    ALERT,
+    note_holder,
+    note_store,
+    plain_type,
+    running,
+    stands_in,
+    watching,
+)
 from duckgrad.twins.steps import Step, done, is_done, run, then
 
 #: The modules whose functions nobody replaces, so that reading one needs no guard.
@@ -38,11 +47,13 @@ def get_attribute(thing: Any, name: str) -> Step:
         return _of_super(thing, name)
     elif kind in ATOMS or (is_built_in(kind) and kind is not type and not ALERT):
         return getattr, thing, name
+    step: Step | None
     if (custom := special(thing, "__getattribute__")) is not None:
         step = step_for(custom, (thing, name), {})
-    elif (step := looked_up(thing, name, may_be_missing=True)) is not None:
-        if step[0] is getattr or is_done(step):
-            return step
+    elif (step := looked_up(thing, name, may_be_missing=True)) is not None and (
+        step[0] is getattr or is_done(step)
+    ):
+        return step
     if (fallback := special(thing, "__getattr__")) is None:
         return step or (getattr, thing, name)
     if step is None:
@@ -156,9 +167,11 @@ def _of_array(array: Any, name: str, native: Step) -> Step:
         is_view = name == "real" and array.dtype.kind != "c"
         if not is_view and (t := promotion.tensor_of(ndarrays.base_view(array))) is not None:
             return ndarrays.in_class_of, array, getattr(t, name)
-    if name in ("flat", "data", "ctypes", "__array_interface__", "__array_struct__"):
-        if (t := promotion.operand(ndarrays.base_view(array), False)) is not None:
-            return (getattr, t, name) if type(t) is Tensor else native
+    if (
+        name in ("flat", "data", "ctypes", "__array_interface__", "__array_struct__")
+        and type(t := promotion.operand(ndarrays.base_view(array), False)) is Tensor
+    ):
+        return getattr, t if name == "flat" else conversions.implicit(t, f".{name}"), name
     return native
 
 
@@ -190,8 +203,7 @@ def stored(value: Any, thing: Any, name: str, native: Callable[..., None]) -> St
         if isinstance(thing, np.ndarray) and type(member) in _STORED:
             journal.refuse(f"it sets the {name} of an outside array")
         journal.will_write(thing, places.assigned_attribute(thing, name))
-    if type(value) not in ATOMS:
-        note_holder(thing)
+    note_store(thing, new)
     return native, thing, name, *new
 
 

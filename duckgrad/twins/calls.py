@@ -168,9 +168,12 @@ def _entered(callee: _Entering, args: Args, kwargs: Keywords) -> Step:
 def callee_of(callee: Any) -> Any:
     """Return what to call in the place of `callee`, where the arguments are not yet known."""
     function = callee.__func__ if type(callee) is MethodType else callee
-    if type(function) is FunctionType and id(function) not in RULES:
-        if (twin := _twin(function)) is not None:
-            return twin if function is callee else MethodType(twin, callee.__self__)
+    if (
+        type(function) is FunctionType
+        and id(function) not in RULES
+        and (twin := _twin(function)) is not None
+    ):
+        return twin if function is callee else MethodType(twin, callee.__self__)
     return _Entering(callee) if callable(callee) else callee
 
 
@@ -179,10 +182,11 @@ def member_of(kind: type, name: str, journal: Journal | None) -> Any:
     if journal is None:
         return inherited(kind, name)
     for base in kind.__mro__:
-        if base.__flags__ & _IMMUTABLE or base is Tensor:
-            member = vars(base).get(name, MISSING)
-        else:
-            member = journal.read(ANYWHERE, ClassAttribute(base, name))
+        member = (
+            vars(base).get(name, MISSING)
+            if base.__flags__ & _IMMUTABLE or base is Tensor
+            else journal.read(ANYWHERE, ClassAttribute(base, name))
+        )
         if member is not MISSING:
             return member
     return MISSING

@@ -145,9 +145,13 @@ def _has_python_methods(kind: type) -> bool:
 
 def watch_compiled(journal: Journal, thing: object) -> None:
     """Guard the state of an outside object whose compiled method is called."""
-    if journal.is_outside(thing) and not isinstance(thing, _STATELESS):
-        if not hasattr(thing, "__code__") and not hasattr(thing, "__wrapped__"):
-            watch_pickled(journal, thing)
+    if (
+        journal.is_outside(thing)
+        and not isinstance(thing, _STATELESS)
+        and not hasattr(thing, "__code__")
+        and not hasattr(thing, "__wrapped__")
+    ):
+        watch_pickled(journal, thing)
 
 
 def watch_pickled(journal: Journal, thing: object) -> None:
@@ -166,7 +170,8 @@ def check_unreached(roots: Sequence[object], name: str) -> None:
     """Raise if code with no twin, called `name`, could get from `roots` to a promoted array."""
     if (session := running()) is None or not session.promoted:
         return
-    pending, seen = list(roots), set()
+    pending = list(roots)
+    seen: set[int] = set()
     while pending and len(seen) < _SEARCHED:
         thing = pending.pop()
         if type(thing) in ATOMS or id(thing) in seen:

@@ -7,18 +7,19 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import repeat, starmap
 from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
-from duckgrad.state.journal import ATOMS, Journal
+from duckgrad.state.journal import Journal
 from duckgrad.state.places import MISSING, Element, Item, Keys, Length
 from duckgrad.twins import attributes, exposure, losses, ndarrays, promotion, unseen
 from duckgrad.twins.calls import callee_of, special, step_for
 from duckgrad.twins.rewriter import Pattern
-from duckgrad.twins.sessions import ALERT, note_holder, watching
+from duckgrad.twins.sessions import ALERT, note_store, watching
 from duckgrad.twins.steps import Step, done, run, then
 
 _PLAIN = frozenset({Tensor, list, tuple, dict, str, range})
@@ -46,6 +47,8 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
         return operator.getitem, _flat(thing, promotion.operand(thing.base, False)), key
     journal = watching()
     if isinstance(thing, dict):
+        if (stored := losses.key_just_stored(thing, key)) is not key:
+            return done(dict.__getitem__(thing, stored))
         if journal is not None and (found := entry(journal, thing, key)) is not MISSING:
             return done(found)
         if type(thing) is not dict and not dict.__contains__(thing, key):
@@ -112,8 +115,9 @@ def built_in_store(value: Any, thing: Any, key: Any, native: Step) -> Step:
     if isinstance(thing, np.flatiter):
         subject = promotion.target(thing.base, exposure.any_followed((key, value)))
         return unseen.prepared(operator.setitem, (_flat(thing, subject), key, value), {}, None)
-    if type(value) not in ATOMS or type(key) not in ATOMS:
-        note_holder(thing)
+    note_store(thing, (key, value))
+    if ALERT:
+        losses.note_key(thing, key, is_stored=True)
     if (journal := watching()) is not None and journal.is_outside(thing):
         if isinstance(thing, dict):
             if exposure.any_followed((key,)):
@@ -172,7 +176,7 @@ def each(thing: Any, pattern: Pattern = None) -> Step:
 def advancing(iterator: Any) -> Any:
     """Return an iterator that takes the items of another through the twin of its `__next__`."""
     if (method := special(iterator, "__next__")) is not None:
-        return iter(partial(callee_of(method), iterator), MISSING)
+        return starmap(callee_of(method), repeat((iterator,)))
     if (journal := watching()) is not None and journal.is_outside(iterator):
         journal.refuse("it takes items from an iterator outside it. Pass them as an argument")
     return iterator
@@ -226,7 +230,7 @@ def _by_position(thing: object) -> Iterator[object]:
 
 
 def unpacked(thing: Any, pattern: Pattern) -> Any:
-    """The hook for a value that is assigned to several targets, which take it apart by `pattern`."""
+    """The hook for a value that is assigned to targets which take it apart by `pattern`."""
     if type(thing) is tuple and not pattern:
         return thing
     found = run(*each(thing))

@@ -1,4 +1,4 @@
-"""Turning the tensors that twins have left in objects into the arrays and numbers they stand for."""
+"""Turning the tensors that twins have left in objects into plain arrays and numbers."""
 
 from __future__ import annotations
 

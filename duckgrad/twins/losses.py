@@ -5,18 +5,21 @@ from __future__ import annotations
 import sys
 from functools import cache
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from duckgrad.core import views
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import example, records
-from duckgrad.errors import GradientLostWarning, is_installed, user_frames, user_line, warn
-from duckgrad.state.bytecode import usage_of
+from duckgrad.core.values import Value, example, records
+from duckgrad.dispatch.operands import holds_tensor, tensors_in
+from duckgrad.errors import GradientLostWarning, is_installed, user_line, warn
 from duckgrad.twins.making import package_of
 from duckgrad.twins.sessions import ALERT, Session, running
 from duckgrad.twins.steps import Args, Step, done, then
+
+#: The hooks and methods through which a twin keeps something for its next call.
+_STORING = frozenset({"set_attribute", "set_item", "will_store", "Target", "update", "append"})
 
 
 def warn_once(message: str, category: type[Warning] = GradientLostWarning) -> None:
@@ -36,10 +39,13 @@ def calling_frame() -> FrameType:
 
 def _mentions_duckgrad(namespace: dict[str, Any]) -> bool:
     for thing in list(namespace.values()):
-        if isinstance(thing, ModuleType):
-            home = vars(thing).get("__name__")
-        else:
-            home = getattr(thing, "__module__", "") if callable(thing) else ""
+        home = (
+            vars(thing).get("__name__")
+            if isinstance(thing, ModuleType)
+            else getattr(thing, "__module__", "")
+            if callable(thing)
+            else ""
+        )
         if str(home).partition(".")[0] == "duckgrad":
             return True
     return False
@@ -104,12 +110,37 @@ def following(step: Step, operands: Args) -> Step:
         written = result if result is not None else operands[0]  # as by an assignment to an item
         if type(written) is Tensor and written.requires_grad:
             check_results(operands)
-        elif isinstance(written, float | complex | np.inexact | np.ndarray | Tensor):
-            if np.dtype(getattr(written, "dtype", float)).kind in "fc":
-                session.dropped[id(written)] = written, line
+        elif (
+            isinstance(written, float | complex | np.inexact | np.ndarray | Tensor)
+            and np.dtype(getattr(written, "dtype", float)).kind in "fc"
+        ):
+            session.dropped[id(written)] = written, line
         return done(result)
 
     return then(step, note)
+
+
+def note_key(mapping: object, key: object, is_stored: bool) -> None:
+    """Note that a dict is asked whether it has a key that records, or is then given that key.
+
+    Such a key is only found by its identity, so that no cache answers for it. But code that
+    finds it missing, stores it and reads it back may compute the key anew each time.
+    """
+    if (
+        (session := running()) is not None
+        and any(t.requires_grad for t in tensors_in(key))
+        and (not is_stored or id(mapping) in session.missed)
+    ):
+        session.missed[id(mapping)] = key if is_stored else None
+        ALERT.add(session)
+
+
+def key_just_stored(mapping: dict[Any, Any], key: object) -> object:
+    """Return the key that `note_key` has seen stored if `key` equals it, or else `key`."""
+    if (session := running()) is None or (stored := session.missed.pop(id(mapping), None)) is None:
+        return key
+    is_alike = type(key) is type(stored) and not dict.__contains__(mapping, key)
+    return stored if is_alike and holds_tensor(key) and key == stored else key
 
 
 def check_comparison(one: Any, other: Any) -> None:
@@ -126,10 +157,11 @@ def check_comparison(one: Any, other: Any) -> None:
     if type(other) is Tensor and records(other := views.read(other)):
         return
     if not one.shape:  # a number is more often compared with a special case
-        usage = usage_of(next(user_frames(1)).f_code)
-        if not usage.read & usage.written:
+        code = calling_frame().f_code
+        stores = not _STORING.isdisjoint((*code.co_names, *code.co_consts))
+        if not stores or any(other is constant for constant in code.co_consts):
             return
-    stored = np.asarray(example(other))
+    stored = np.asarray(example(cast("Value", other)))
     is_special = stored.dtype.kind not in "fc" or np.isin(stored, (0, 1, -1, np.inf, -np.inf)).all()
     if not is_special and np.array_equal(example(views.read(one)), stored):
         warn_once(

@@ -66,7 +66,9 @@ def _is_followed(code: CodeType, namespace: dict[str, object]) -> bool:
     if package == "duckgrad" or code.co_flags & _ASYNC or hooks in code.co_consts:
         return False
     if is_standard(package):
-        return package in _FOLLOWED or code.co_qualname.startswith(("_Environ.", "getenv"))
+        return package in _FOLLOWED or code.co_qualname.startswith(
+            ("_Environ.", "_createenv", "getenv")
+        )
     return not keeps_to_protocols(module)
 
 

@@ -7,6 +7,7 @@ Python methods have twins, and what they leave to `numpy.ndarray` is done here o
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable
 from contextlib import suppress
 from types import FunctionType, MethodType
@@ -21,22 +22,31 @@ from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import UnsupportedError
 from duckgrad.state.arrays import root_of
+from duckgrad.state.journal import ATOMS
 from duckgrad.state.places import inherited
 from duckgrad.twins import exposure, making, promotion, unseen
-from duckgrad.twins.calls import DISPATCHER, SIMPLE, callee_of, rule_for_kind, special, step_for
+from duckgrad.twins.calls import (
+    DISPATCHER,
+    SIMPLE,
+    callee_of,
+    rule_for,
+    rule_for_kind,
+    special,
+    step_for,
+)
 from duckgrad.twins.exposure import any_followed
-from duckgrad.twins.sessions import ALERT, is_followed, note_conversion, watching
+from duckgrad.twins.sessions import ALERT, note_conversion, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
 #: The ufunc of each of Python's operators.
 OPERATORS: dict[str, np.ufunc] = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
-    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "divmod": np.divmod},
-    **{"lshift": np.left_shift, "rshift": np.right_shift, "eq": np.equal, "ne": np.not_equal},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute},
-}
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
+    "floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "divmod": np.divmod,
+    "lshift": np.left_shift, "rshift": np.right_shift, "eq": np.equal, "ne": np.not_equal,
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute,
+}  # fmt: skip
 #: The functions and methods that write to their first argument.
 _WRITERS = {np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal}
 _WRITING_METHODS = {"fill", "put", "sort", "partition", "__setitem__"}
@@ -66,12 +76,14 @@ def base_view(thing: Any) -> Any:
 
 
 def mapped(convert: Callable[[Any], Any], thing: Any) -> Any:
-    """Apply `convert` to all that lies in nested lists, tuples and dicts."""
-    if type(thing) in (list, tuple):
-        return type(thing)([mapped(convert, item) for item in thing])
-    if type(thing) is dict:
-        return {key: mapped(convert, item) for key, item in thing.items()}
-    return convert(thing)
+    """Apply `convert` to all that lies in nested lists, tuples and dicts. Copy what changes."""
+    if type(thing) not in (list, tuple, dict):
+        return convert(thing)
+    old = thing.values() if type(thing) is dict else thing
+    new = [item if type(item) in ATOMS else mapped(convert, item) for item in old]
+    if all(map(operator.is_, new, old)):
+        return thing
+    return dict(zip(thing, new)) if type(thing) is dict else type(thing)(new)
 
 
 def _leaves(things: Args) -> list[Any]:
@@ -101,18 +113,20 @@ def in_class_of(model: Any, result: Any) -> Any:
 
 
 def _overriding(things: Args, name: str) -> Any:
-    """Return the first of `things` whose class has this protocol in Python code with a twin."""
+    """Return the one of `things` that NumPy asks first by this protocol, if that has a twin."""
+    found = None
     for thing in things:
         if type(thing) not in SIMPLE and special(thing, name) is not None:
-            if not making.keeps_to_protocols(type(thing).__module__):
-                return thing
-    return None
+            is_sooner = found is None or (
+                type(thing) is not type(found) and isinstance(thing, type(found))
+            )
+            found = thing if is_sooner else found
+    return None if found is None or making.keeps_to_protocols(type(found).__module__) else found
 
 
-def _implemented(result: object) -> Step:
-    if result is NotImplemented:
-        raise TypeError("No operand's class implements this NumPy function for these operands.")
-    return done(result)
+def _or_else(step: Step, native: Step) -> Step:
+    """Return the step that runs `step`, and NumPy's own call if that gives NotImplemented."""
+    return then(step, lambda result: native if result is NotImplemented else done(result))
 
 
 def _written(array: Any, followed: bool) -> Any:
@@ -135,6 +149,11 @@ def ufunc_step(
         names = "axis", "dtype", "out", "keepdims", "initial", "where"
         args, kwargs = args[:count], kwargs | dict(zip(names, args[count:]))
     out = kwargs.get("out")
+    if out is ...:  # it asks for an array even of no axes
+        if not any_followed(args):
+            return unseen.prepared(function, args, kwargs, None, is_opaque=True)
+        step = ufunc_step(ufunc, method, args, {**kwargs, "out": None}, may_defer)
+        return then(step, lambda result: (operator.getitem, result, ...))
     outs = () if out is None else out if type(out) is tuple else (out,)
     kwargs = {key: value for key, value in kwargs.items() if value is not np._NoValue}
     kwargs.update(out=outs) if outs else kwargs.pop("out", None)
@@ -142,7 +161,8 @@ def ufunc_step(
         if any_followed((*args, *outs)) or ALERT:
             args, kwargs = mapped(as_ndarray, (tuple(args), kwargs))
         handler = special(owner, "__array_ufunc__")
-        return then(step_for(handler, (owner, ufunc, method, *args), kwargs), _implemented)
+        step = step_for(handler, (owner, ufunc, method, *args), kwargs)
+        return _or_else(step, calling(function, args, kwargs))
     operands = [*map(unwrapped, args)]
     followed = any_followed((*operands, *kwargs.values()))
     if not followed and not ALERT:
@@ -182,7 +202,7 @@ def _ufunc(ufunc: np.ufunc, args: Args, kwargs: Keywords) -> Step:
 
 
 def viewed(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Any:
-    """Return what NumPy's `function` gives if that is a view of its first argument, or else None."""
+    """Return what NumPy's `function` gives, if that is a view of its first argument."""
     given = (*args[1:], *kwargs.values())
     if not isinstance(args[0], np.ndarray) or holds_tensor(given):
         return None
@@ -197,24 +217,43 @@ def viewed(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Any:
 
 
 @rule_for_kind(DISPATCHER)
+@rule_for(*_WRITERS)
 def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool = True) -> Step:
     """Return the step for one of the functions that NumPy lets an operand's class take over."""
     given = (*args, *kwargs.values())
-    if not ALERT and function not in _WRITERS and "out" not in kwargs and len(args) < 3:
-        if function in overrides.FUNCTIONS and all(type(each) in SIMPLE for each in given):
-            return calling(function, args, kwargs)
+    if (
+        not ALERT
+        and function not in _WRITERS
+        and "out" not in kwargs
+        and len(args) < 3
+        and function in overrides.FUNCTIONS
+        and all(type(each) in SIMPLE for each in given)
+    ):
+        return calling(function, args, kwargs)
     leaves, source = _leaves(given), function._implementation
     if may_defer and (owner := _overriding(leaves, "__array_function__")) is not None:
         kinds = tuple({type(as_ndarray(x)): 0 for x in leaves if hasattr(x, "__array_function__")})
-        handed = owner, function, kinds, *mapped(as_ndarray, (tuple(args), kwargs))
-        return then(step_for(special(owner, "__array_function__"), handed, {}), _implemented)
+        args, kwargs = mapped(as_ndarray, (tuple(args), kwargs))
+        handed = owner, function, kinds, args, kwargs
+        step = step_for(special(owner, "__array_function__"), handed, {})
+        return _or_else(step, calling(function, args, kwargs))
     is_python, models = type(source) is FunctionType, [x for x in leaves if is_subclass(x)]
-    if ALERT and function in _MEASURES and not any(type(x) is Tensor for x in leaves):
-        if args and isinstance(args[0], np.ndarray):
-            return calling(function, args, kwargs)
-    if ALERT and function in _VIEWERS and len(args) and not models:
-        if (view := viewed(function, args, kwargs)) is not None:
-            return done(view)
+    if (
+        ALERT
+        and function in _MEASURES
+        and not any(type(x) is Tensor for x in leaves)
+        and args
+        and isinstance(args[0], np.ndarray)
+    ):
+        return calling(function, args, kwargs)
+    if (
+        ALERT
+        and function in _VIEWERS
+        and len(args)
+        and not models
+        and (view := viewed(function, args, kwargs)) is not None
+    ):
+        return done(view)
     args, kwargs = mapped(unwrapped, (tuple(exposure.listed(args)), kwargs))
     followed = any_followed((*args, *kwargs.values()))
     calls_back = any(type(leaf) in (FunctionType, MethodType) for leaf in leaves)
@@ -289,6 +328,8 @@ def _operator(array: NDArray[Any], name: str, args: Args) -> Step | None:
     if name[:1] == "r" and name[1:] in OPERATORS:
         return ufunc_step(OPERATORS[name[1:]], "__call__", (*args, array), {})
     if name[:1] == "i" and name[1:] in OPERATORS:
+        if not hasattr(args[0], "__array_ufunc__") and _defers(array, args[0]):
+            return done(NotImplemented)
         return ufunc_step(OPERATORS[name[1:]], "__call__", (array, *args), {"out": array})
     return None
 
@@ -312,10 +353,15 @@ def method_step(array: Any, name: str, args: Args, kwargs: Keywords) -> Step:
         return step or unseen.prepared(getattr(array, name), args, kwargs, None)
     native = inherited(np.ndarray, name)
     if name == "__array_ufunc__":
+        operands = (*args[2:], *kwargs.get("out", ()))
+        if any(type(x) is not Tensor and special(x, name) is not None for x in operands):
+            return done(NotImplemented)
         return ufunc_step(args[0], args[1], args[2:], kwargs, may_defer=False)
     if name == "__array_function__":
+        if not all(issubclass(kind, np.ndarray) for kind in args[1]):
+            return done(NotImplemented)
         return function_step(args[0], args[2], args[3], may_defer=False)
-    if array.dtype.kind == "O" and name in _WRITING_METHODS and not is_followed(args[0]):
+    if array.dtype.kind == "O" and name in _WRITING_METHODS and not any_followed(args[:1]):
         return _stored_as_object(native, array, args, kwargs)
     if name == "__deepcopy__" and not array.dtype.hasobject:
         return method_step(array, "copy", ("K",), {})
@@ -330,9 +376,12 @@ def method_step(array: Any, name: str, args: Args, kwargs: Keywords) -> Step:
     if name in _VIEWING_METHODS and (view := viewed(native, (array, *args), kwargs)) is not None:
         return done(view)
     followed = followed or promotion.promotion_of(array) is not None
-    if name.startswith("__") and (followed or name.startswith("__i")):
-        if (step := _operator(array, name, args)) is not None:
-            return step
+    if (
+        name.startswith("__")
+        and (followed or name.startswith("__i"))
+        and (step := _operator(array, name, args)) is not None
+    ):
+        return step
     out, subject = kwargs.get("out"), base_view(array)
     if out is not None:
         kwargs = {**kwargs, "out": _written(out, followed)}

@@ -22,7 +22,10 @@ from duckgrad.twins.steps import Step, done, run, then
 
 Hook: TypeAlias = Callable[..., Step]
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
+_ARITHMETIC |= {"pow": "**", "matmul": "@", "and": "&", "or": "|", "xor": "^"}
+_ARITHMETIC |= {"lshift": "<<", "rshift": ">>"}
+_SIGNS = _ARITHMETIC | {"lt": "<", "gt": ">", "le": "<=", "ge": ">=", "divmod": "divmod()"}
 #: Each comparison, and the one that asks the same of the other operand.
 _MIRRORS = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _SEQUENCES = (list, tuple, str, bytes, deque)
@@ -74,16 +77,23 @@ def _takes_over(other: object) -> bool:
     return hasattr(other, "__array_priority__") or not hasattr(other, "__array__")
 
 
-def binary(name: str, a: Any, b: Any) -> Step:
-    """Return the step for a binary operator, which tries the methods that Python would."""
+def binary(name: str, a: Any, b: Any, suffix: str = "") -> Step:
+    """Return the step for a binary operator, which tries the methods that Python would.
+
+    `suffix` is "=" for an augmented assignment.
+    """
     native = divmod if name == "divmod" else getattr(operator, f"__{name}__")
     forward, backward = f"__{name}__", f"__{_MIRRORS.get(name, f'r{name}')}__"
     if ndarrays.is_subclass(a) or ndarrays.is_subclass(b):
         a, b = ndarrays.as_ndarray(a), ndarrays.as_ndarray(b)
     ours, theirs = _python(a, forward), _python(b, backward)
-    if name == "ne" and ours is None and _python(a, "__eq__") is not None:
-        if inherited(type(a), forward) is object.__ne__:
-            return then(binary("eq", a, b), lambda found: (operator.not_, tested(found)))
+    if (
+        name == "ne"
+        and ours is None
+        and _python(a, "__eq__") is not None
+        and inherited(type(a), forward) is object.__ne__
+    ):
+        return then(binary("eq", a, b), lambda found: (operator.not_, tested(found)))
     if name not in _MIRRORS and type(a) is type(b):
         theirs = None
     if ours is None and theirs is None:
@@ -103,7 +113,13 @@ def binary(name: str, a: Any, b: Any) -> Step:
     def last() -> Step:
         if name in ("eq", "ne"):
             return done((a is b) == (name == "eq"))
-        return native, a, b  # for Python's own error, or to repeat a sequence
+        if name not in _MIRRORS and (isinstance(a, _SEQUENCES) or isinstance(b, _SEQUENCES)):
+            return native, a, b  # to join or repeat it
+        kinds = f"{type(a).__name__!r} and {type(b).__name__!r}"
+        if name in _MIRRORS:
+            raise TypeError(f"{_SIGNS[name]!r} not supported between instances of {kinds}")
+        sign = "** or pow()" if name == "pow" and not suffix else _SIGNS[name] + suffix
+        raise TypeError(f"unsupported operand type(s) for {sign}: {kinds}")
 
     return _in_turn([turn for turn in turns if turn[0] not in (MISSING, None)], last)
 
@@ -113,20 +129,20 @@ def in_place(name: str, a: Any, b: Any) -> Step:
     method = f"__i{name}__"
     if (ours := _python(a, method)) is not None:
         b = ndarrays.as_ndarray(b) if ndarrays.is_subclass(a) else b
-        return _in_turn([(ours, a, b)], lambda: binary(name, a, b))
+        return _in_turn([(ours, a, b)], lambda: binary(name, a, b, "="))
     if isinstance(a, np.ndarray):
-        return _in_turn([(inherited(np.ndarray, method), a, b)], lambda: binary(name, a, b))
+        return _in_turn([(inherited(np.ndarray, method), a, b)], lambda: binary(name, a, b, "="))
     if type(a) is Tensor and a.ndim:
         given = a, ndarrays.base_view(ndarrays.unwrapped(b))
         return unseen.prepared(getattr(operator, method), given, {}, None)
     if type(a) is Tensor and type(b) in SIMPLE:
         return unseen.prepared(getattr(operator, method), (a, b), {}, None)
     if type(a) is Tensor or (built_in := inherited(type(a), method)) is MISSING:
-        return binary(name, a, b)
+        return binary(name, a, b, "=")
     if isinstance(a, list) and isinstance(b, np.ndarray | Tensor):  # NumPy's addition comes first
-        return binary(name, a, b)
+        return binary(name, a, b, "=")
     note_holder(a)
-    return _in_turn([(built_in, a, b)], lambda: binary(name, a, b))
+    return _in_turn([(built_in, a, b)], lambda: binary(name, a, b, "="))
 
 
 def _binary_hook(name: str) -> Hook:
@@ -156,9 +172,13 @@ def _in_place_hook(name: str) -> Hook:
     native = getattr(operator, f"__i{name}__")
 
     def hook(a: object, b: object) -> Step:
-        if type(a) in _NUMERIC and type(b) in _NUMERIC and not ALERT:
-            if type(a) is not np.ndarray or type(b) is not Tensor:
-                return native, a, b
+        if (
+            type(a) in _NUMERIC
+            and type(b) in _NUMERIC
+            and not ALERT
+            and (type(a) is not np.ndarray or type(b) is not Tensor)
+        ):
+            return native, a, b
         return in_place(name, a, b)
 
     return hook
@@ -187,6 +207,8 @@ def contains(item: Any, thing: Any) -> Step:
 
 def built_in_contains(item: Any, thing: Any, native: Callable[..., bool]) -> Step:
     """Return the step for ``item in thing`` as the compiled base of its class does it."""
+    if type(item) in (Tensor, tuple) and isinstance(thing, dict):
+        losses.note_key(thing, item, is_stored=False)
     if not ALERT:
         return native, thing, item
     if isinstance(thing, dict):
@@ -203,7 +225,7 @@ def _lacks(item: object, thing: object) -> Step:
 
 
 def update(held: tuple[Hook, object, object, object], value: object, name: str) -> Step:
-    """The hook that ends ``thing.name += value``, with what `hold_attribute` or `hold_item` gave."""
+    """The hook that ends ``thing.name += value``, after `hold_attribute` or `hold_item`."""
     store, thing, key, old = held
     return then(HOOKS[name](old, value), lambda new: store(new, thing, key))
 

@@ -8,8 +8,10 @@ gives no plausible number, and a write to them shows. The elements go back when 
 
 from __future__ import annotations
 
+import sys
 import weakref
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,7 @@ _MARKS = {8: 0x7FFD_0C6A_C000_0000, 4: 0x7FE8_6356, 2: 0x7F43}
 _LIVE_BYTES = 4096
 
 #: What `differentiable` left promoted, by root: the cell, and the bytes that were written back.
-_RESTING: dict[int, tuple[Promotion, bytes]] = {}
+_RESTING: dict[int, tuple[weakref.ref[NDArray[Any]], Cell, bytes]] = {}
 
 
 def _bits(memory: NDArray[Any]) -> tuple[NDArray[Any], int]:
@@ -59,16 +61,12 @@ def _memory(root: NDArray[Any]) -> NDArray[Any] | None:
 
 def _enter(session: Session, root: NDArray[Any], cell: Cell) -> Promotion:
     """Record that `cell` has the elements of `root`, and mark the memory unless it is an input."""
+    if len(session.promoted) >= session.prune_at:
+        _prune(session)
     found, key = Promotion(), id(root)
-
-    def forget(_: object) -> None:
-        session.promoted.pop(key, None)
-        session.homes.pop(cell, None)
-        _RESTING.pop(key, None)
-
     memory = arrays.memory_of(root)
     assert memory is not None
-    found.root, found.cell, found.original = weakref.ref(root, forget), cell, None
+    found.root, found.cell, found.original = root, cell, None
     found.address = arrays.address_of(memory)
     if not _is_input(session, root) and root.dtype.kind in "fc":
         bits, mark = _bits(memory)
@@ -77,6 +75,25 @@ def _enter(session: Session, root: NDArray[Any], cell: Cell) -> Promotion:
     session.converted = True
     ALERT.add(session)
     return found
+
+
+def _prune(session: Session) -> None:
+    """Drop the promotions of the arrays that nothing else refers to. This only saves memory."""
+    probe = Promotion()
+    probe.root = np.empty(0)
+    for key, found in list(session.promoted.items()):
+        if sys.getrefcount(found.root) <= sys.getrefcount(probe.root):
+            _end(session, key)
+    session.prune_at = 2 * len(session.promoted) + 8
+
+
+def _end(session: Session, key: int) -> None:
+    """Forget the promotion of a marked array, and note whether it has been written unseen."""
+    found = session.promoted.pop(key)
+    session.homes.pop(found.cell, None)
+    if found.root.dtype.kind in "fc" and (memory := arrays.memory_of(found.root)) is not None:
+        bits, mark = _bits(memory)
+        session.was_written |= bool(np.any(bits != mark))
 
 
 def _is_input(session: Session, root: NDArray[Any]) -> bool:
@@ -137,9 +154,12 @@ def operand(array: NDArray[Any], beside_tensor: bool) -> Any:
         return array
     if beside_tensor and array.nbytes > _LIVE_BYTES and array.dtype.kind != "b":
         cell = journal.cell_over(arrays.root_of(array))
-        if cell is not None and not isinstance(cell.value, Box):
-            if (found := _over(cell, arrays.address_of(np.asarray(cell.value)), array)) is not None:
-                return found
+        if (
+            cell is not None
+            and not isinstance(cell.value, Box)
+            and (found := _over(cell, arrays.address_of(np.asarray(cell.value)), array)) is not None
+        ):
+            return found
     journal.read_elements(array)
     return array
 
@@ -188,11 +208,9 @@ def hosted(t: Tensor) -> NDArray[Any]:
         return np.asarray(as_plain(t))
     if t._kind >= tensor.SCALAR:
         t = t[...]
-    root = None if (home := session.homes.get(t._cell)) is None else home.root()
-    if root is None:
-        root = np.zeros(t._cell.value.shape, t.dtype)
-        _enter(session, root, t._cell)
-    memory = arrays.memory_of(root)
+    if (home := session.homes.get(t._cell)) is None:
+        home = _enter(session, np.zeros(t._cell.value.shape, t.dtype), t._cell)
+    memory = arrays.memory_of(home.root)
     assert memory is not None
     array = memory if t._view is None else regions.strided(memory, t._view)
     if t._kind == tensor.READ_ONLY:
@@ -201,15 +219,10 @@ def hosted(t: Tensor) -> NDArray[Any]:
     return array
 
 
-def settle(session: Session, is_last: bool) -> bool:
-    """Give their elements back to the arrays whose transforms have ended, or with `is_last` all.
-
-    Returns whether one of them had been written unseen.
-    """
-    was_written = False
+def settle(session: Session, is_last: bool) -> None:
+    """Give their elements back to the arrays whose transforms have ended, or with `is_last` all."""
     for key, found in list(session.promoted.items()):
-        if (root := found.root()) is None:
-            continue
+        root = found.root
         bottom, is_input = payload(found.cell.value), _is_input(session, root)
         if type(bottom) is Tracer and bottom.level.has_ended:
             elements = found.original
@@ -220,25 +233,21 @@ def settle(session: Session, is_last: bool) -> bool:
             if not is_last and any(isinstance(box, TransformBox) for box in boxes(value)):
                 continue
             elements = np.asarray(example(value))
-        del session.promoted[key]
-        session.homes.pop(found.cell, None)
+        _end(session, key)
         was_writeable = root.flags.writeable
         with suppress(ValueError):  # it may have been made read-only since
             root.flags.writeable = True
         if (memory := _memory(root)) is None:
             continue
-        if root.dtype.kind in "fc":
-            bits, mark = _bits(memory)
-            was_written |= bool(np.any(bits != mark))
         if elements is not None:
             memory[...] = elements
         if not isinstance(found.cell.value, Box):  # its tensors go on sharing the array's memory
             found.cell.replace(memory.view())
             found.cell.state = FOREIGN
         elif is_last and type(bottom) is not Tracer and records(found.cell.value):
-            _RESTING[key] = found, memory.tobytes()
+            gone = weakref.ref(root, partial(_RESTING.pop, key))
+            _RESTING[key] = gone, found.cell, memory.tobytes()
         root.flags.writeable = was_writeable
-    return was_written
 
 
 def release_inputs(session: Session, cells: dict[int, Cell]) -> None:
@@ -251,7 +260,11 @@ def release_inputs(session: Session, cells: dict[int, Cell]) -> None:
 def revive(session: Session | None) -> None:
     """Promote again what an earlier `differentiable` call left, unless it has changed since."""
     while _RESTING and session is not None:
-        found, elements = _RESTING.popitem()[1]
-        if (root := found.root()) is not None and (memory := _memory(root)) is not None:
-            if records(found.cell.value) and memory.tobytes() == elements:
-                _enter(session, root, found.cell)
+        reference, cell, elements = _RESTING.popitem()[1]
+        if (
+            (root := reference()) is not None
+            and (memory := _memory(root)) is not None
+            and records(cell.value)
+            and memory.tobytes() == elements
+        ):
+            _enter(session, root, cell)

@@ -72,13 +72,12 @@ class Scope(Generic[L]):
         level.forgives = session.converted and self.journal is None
         level.__exit__(kind, error, traceback)
         refusals.reset(token)
-        was_written = False
         try:
             if self.journal is not None:
                 promotion.release_inputs(session, self.journal.cells)
                 session.journal = self._outer
             if session.promoted:
-                was_written = promotion.settle(session, is_last=outermost is not None)
+                promotion.settle(session, is_last=outermost is not None)
             if outermost is not None and session.converted and session.holders:
                 leftovers.sweep(session.holders.values(), session.era)
         finally:
@@ -87,7 +86,7 @@ class Scope(Generic[L]):
                 ALERT.discard(session)
         if self._pending:
             self._report(error)
-        if was_written and error is None:
+        if session.was_written and error is None:
             raise GradientLostError(
                 "Code that duckgrad cannot follow wrote to an ndarray that held a gradient. Let "
                 "that code write to an array of its own, and assign that afterwards."
@@ -131,12 +130,13 @@ def _check_unmarked(leaf: object, may_read: bool) -> None:
         and views.cell_of(leaf) is leaf._cell
     ):
         leaf = example(views.read(leaf))
-    if isinstance(leaf, float | np.inexact) or type(leaf) is np.ndarray:
-        if promotion.has_mark(np.asarray(leaf)):
-            raise GradientLostError(
-                "Code that duckgrad cannot follow read an ndarray into which a gradient had been "
-                "written. Pass that array to it as an argument, or build the array with np.stack."
-            )
+    if (isinstance(leaf, float | np.inexact) or type(leaf) is np.ndarray) and promotion.has_mark(
+        np.asarray(leaf)
+    ):
+        raise GradientLostError(
+            "Code that duckgrad cannot follow read an ndarray into which a gradient had been "
+            "written. Pass that array to it as an argument, or build the array with np.stack."
+        )
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Collection
 from contextvars import ContextVar
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import outlived
 from duckgrad.levels.tracing import is_transformed
-from duckgrad.state.journal import Journal
+from duckgrad.state.journal import ATOMS, Journal
 
 #: The sessions in which a plain ndarray or float may be more than it seems. While there are none,
 #: the hooks take short cuts.
@@ -26,7 +27,7 @@ class Promotion:
     """An ndarray whose elements are, for now, those of a cell; see `duckgrad.twins.promotion`."""
 
     __slots__ = ("address", "cell", "original", "root")
-    root: ref[np.ndarray[Any, Any]]
+    root: np.ndarray[Any, Any]
     address: int
     cell: storage.Cell
     original: np.ndarray[Any, Any] | None  # what the memory held, if a trace must put that back
@@ -34,11 +35,6 @@ class Promotion:
 
 class Session:
     """The state of one outermost call of a transform, which the transforms inside it share."""
-
-    __slots__ = (
-        "batches", "converted", "dropped", "era", "has_marked", "holders", "homes", "journal",
-        "promoted", "seeded", "warned",
-    )  # fmt: skip
 
     def __init__(self) -> None:
         storage.era += 1
@@ -49,9 +45,12 @@ class Session:
         self.holders: dict[int, object] = {}  # what tensors may have been stored in
         self.dropped: dict[int, tuple[object, str]] = {}  # numbers from `.item()`, with its line
         self.seeded: dict[int, object] = {}  # the random generators that were made with a seed
+        self.missed: dict[int, object] = {}  # by dict: a recording key that it has been given
+        self.prune_at = 8  # how many promotions there may be before the dead ones are dropped
         self.warned: set[str] = set()
         self.converted = False  # a twin has kept a tensor where the plain call has none
         self.has_marked = False  # the memory of some ndarray has held marked NaNs
+        self.was_written = False  # such memory has been written unseen
         self.batches = 0  # calls of `vmap` under way
 
 
@@ -74,6 +73,27 @@ def note_holder(holder: object) -> None:
     """Note that something which may hold a tensor has been stored in `holder`."""
     if (session := running()) is not None:
         session.holders[id(holder)] = holder
+
+
+def note_store(holder: object, things: Collection[object]) -> None:
+    """Note that `things` are stored in `holder`, if a tensor may be among them."""
+    if _may_hold_tensor(things, 4):
+        note_holder(holder)
+
+
+def _may_hold_tensor(things: Collection[object], depth: int) -> bool:
+    """Whether a tensor is in these nested containers, or they are too large to search."""
+    if not depth or len(things) > 64:
+        return True
+    for thing in things:
+        if type(thing) is Tensor:
+            return True
+        if type(thing) not in ATOMS and isinstance(thing, list | tuple | dict | deque):
+            if type(thing) not in (list, tuple, dict):
+                return True
+            if _may_hold_tensor(thing.values() if type(thing) is dict else thing, depth - 1):
+                return True
+    return False
 
 
 def is_followed(thing: object) -> bool:

@@ -6,6 +6,7 @@ import __future__
 import ast
 import copy
 import dis
+import itertools
 import linecache
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -111,7 +112,7 @@ def scopes_of(code: CodeType) -> list[tuple[str, bool]]:
     names = code.co_qualname.split(".")
     return [
         (name, following != "<locals>" and not name.startswith("<"))
-        for name, following in zip(names, names[1:])
+        for name, following in itertools.pairwise(names)
         if name != "<locals>"
     ]
 
@@ -131,7 +132,9 @@ def compiled(node: Definition, like: CodeType, imported: Iterable[str] = ()) -> 
     _locate(module, node)
     flags = like.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
-        found = [compile(module, like.co_filename, "exec", flags, dont_inherit=True)]
+        found: list[CodeType] = [
+            compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+        ]
     for code in found:
         if code.co_name == like.co_name and code.co_firstlineno == like.co_firstlineno:
             return code

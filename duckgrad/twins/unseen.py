@@ -139,9 +139,12 @@ def python(function: FunctionType, args: Args, kwargs: Keywords, enter: Enter) -
     elif not ALERT or making.hooks in function.__code__.co_consts:
         return calling(function, args, kwargs)
     elif making.keeps_to_protocols(module):
-        if (journal := watching()) is not None and journal.top.has_pickles:
-            if function.__name__ in _CHANGING or kwargs.get("inplace"):
-                journal.refuse(f"it changes an object of {package}. Do that outside the function")
+        if (
+            (journal := watching()) is not None
+            and journal.top.has_pickles
+            and (function.__name__ in _CHANGING or kwargs.get("inplace"))
+        ):
+            journal.refuse(f"it changes an object of {package}. Do that outside the function")
         step = prepared(function, args, kwargs, enter if journal else None)
     else:
         step = prepared(function, args, kwargs, None)
@@ -157,9 +160,11 @@ def python(function: FunctionType, args: Args, kwargs: Keywords, enter: Enter) -
 def compiled(callee: Any, args: Args, kwargs: Keywords, enter: Enter) -> Step:
     """Return the step for a compiled function that has no rule."""
     module = _module_of(callee)
-    if module.startswith(("numpy.random", "_random")):
-        if (step := randomness.step(callee, module, args, kwargs)) is not None:
-            return step
+    if (
+        module.startswith(("numpy.random", "_random"))
+        and (step := randomness.step(callee, module, args, kwargs)) is not None
+    ):
+        return step
     if not ALERT and not kwargs and all(type(arg) in ATOMS for arg in args):
         return callee, *args
     if isinstance(callee, type) and issubclass(callee, BaseException):

@@ -1,10 +1,10 @@
 """State that changes between calls never makes a compiled function stale."""
 
 import collections
+import contextlib
 import dataclasses
 import enum
 import functools
-import contextlib
 import random
 import sys
 import types

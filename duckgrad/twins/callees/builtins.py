@@ -65,7 +65,8 @@ def _isinstance(thing: Any, kinds: Any) -> Step:
 @by_position(type)
 def _type(thing: Any) -> Step:
     if stands_in(thing) and not _finds_namespace():
-        if "Tensor" not in losses.calling_frame().f_code.co_names:
+        code = losses.calling_frame().f_code
+        if "Tensor" not in (*code.co_names, *code.co_consts):  # a twin's attributes are constants
             return done(plain_type(thing))
     return type, thing
 
@@ -159,7 +160,7 @@ def _by_method(function: Any, name: str) -> None:
         if not args or kwargs or type(args[0]) is Tensor or (name == "__str__" and args[1:]):
             return None
         method = special(args[0], name)
-        if method is None or not ALERT and name in ("__repr__", "__str__", "__format__"):
+        if method is None or (not ALERT and name in ("__repr__", "__str__", "__format__")):
             return None
         return step_for(method, args if args[1:] or name != "__format__" else (*args, ""), {})
 
@@ -278,7 +279,7 @@ def _sum(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     def total(terms: Iterator[Any]) -> Any:
         numbers: list[Any] = []  # Python adds its own numbers with compensation
         for term in terms:
-            if type(term) not in (int, float, bool) or ALERT and losses.is_dropped(term):
+            if type(term) not in (int, float, bool) or (ALERT and losses.is_dropped(term)):
                 first = run(*add((sum(numbers, start), term), {}))
                 return functools.reduce(lambda a, b: run(*add((a, b), {})), terms, first)
             numbers.append(term)

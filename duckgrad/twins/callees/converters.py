@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from typing import Any
 
@@ -39,10 +40,15 @@ def _elements(data: Any, depth: int = 32) -> Any:
         return data
     if not is_sequence and not isinstance(data, list | tuple | deque):
         return data
-    old = list(run(*items.each(data)))
-    new = [_elements(item, depth - 1) for item in old]
-    is_same = not is_sequence and len(new) == len(data) and all(a is b for a, b in zip(new, data))
-    if is_same and not isinstance(data, deque):
+    try:
+        run(*step_for(len, (data,), {}))
+    except TypeError:  # NumPy takes it for a single object
+        return data
+    new = [_elements(item, depth - 1) for item in run(*items.each(data))]
+    if type(data) in (list, tuple):
+        if all(map(operator.is_, new, data)):
+            return data
+    elif not exposure.any_followed(new):
         return data
     return tuple(new) if isinstance(data, tuple) else new
 
@@ -63,9 +69,11 @@ def _array(function: Any, args: Args, kwargs: Keywords) -> Step | None:
         return calling(function, args, kwargs)
     data = _elements(args[0])
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-    if isinstance(data, np.ndarray):
-        if (view := ndarrays.viewed(function, (data, *args[1:]), kwargs)) is not None:
-            return done(view)
+    if (
+        isinstance(data, np.ndarray)
+        and (view := ndarrays.viewed(function, (data, *args[1:]), kwargs)) is not None
+    ):
+        return done(view)
     if not _needs_tensor(data, dtype):
         if dtype is not None and np.dtype(dtype) == object and exposure.any_followed((data,)):
             return _objects, function, exposure.exposed(data), args[1:], kwargs
@@ -128,7 +136,9 @@ def _constructor(function: Any, args: Args, kwargs: Keywords) -> Step | None:
 
 @rule_for(np.ones, np.eye, np.identity, np.tri, np.errstate, np.finfo, np.iinfo, np.issubdtype)
 def _needs_no_twin(function: Any, args: Args, kwargs: Keywords) -> Step:
-    return unseen.prepared(function, args, kwargs, None) if ALERT else calling(function, args, kwargs)
+    return (
+        unseen.prepared(function, args, kwargs, None) if ALERT else calling(function, args, kwargs)
+    )
 
 
 @rule_for(np.fromiter)
@@ -144,7 +154,7 @@ def _fromiter(function: Any, args: Args, kwargs: Keywords) -> Step | None:
 
 
 def _one_element(thing: Any, kind: Any) -> Tensor | None:
-    """Return the followed tensor that `thing` is or stands for. Raise as `kind` would on several."""
+    """Return the followed tensor that `thing` is or stands for. `kind` raises if it must."""
     found = promotion.real(ndarrays.base_view(thing)) if ALERT else thing
     if not is_followed(found):
         return None
@@ -158,9 +168,12 @@ def _one_element(thing: Any, kind: Any) -> Tensor | None:
 def _number(kind: Any, args: Args, kwargs: Keywords) -> Step | None:
     if kwargs or not args or len(args) > 1 + (kind is complex):
         return None
-    if type(args[0]) not in SIMPLE and len(args) == 1:
-        if (method := special(args[0], f"__{kind.__name__}__")) is not None:
-            return then(step_for(method, args, {}), lambda found: step_for(kind, (found,), {}))
+    if (
+        type(args[0]) not in SIMPLE
+        and len(args) == 1
+        and (method := special(args[0], f"__{kind.__name__}__")) is not None
+    ):
+        return then(step_for(method, args, {}), lambda found: step_for(kind, (found,), {}))
     found = [_one_element(arg, kind) for arg in args]
     if all(t is None for t in found):
         return None
@@ -219,11 +232,11 @@ def _vectorize(method: Any, args: Args, kwargs: Keywords) -> Step | None:
     function = settings.pyfunc
     if (journal := watching()) is not None:
         function = journal.read(settings, Attribute(settings, "pyfunc"))
-    is_ours = exposure.any_followed((*args, *kwargs.values())) or getattr(
-        function, "__closure__", 0
+    is_ours = exposure.any_followed((*args, *kwargs.values())) or bool(
+        getattr(function, "__closure__", None)
     )
-    if not callable(function) or not (is_ours or journal):
-        return calling(method, (settings, *args), kwargs)
+    if not callable(function) or not (is_ours or journal) or "O" in (settings.otypes or ""):
+        return None
     args, kwargs = exposure.exposed((tuple(args), kwargs))
     return vectorizing.vectorized, settings, callee_of(function), args, kwargs
 

@@ -131,8 +131,8 @@ def _isclose(function: Any, args: Args, kwargs: Keywords) -> Step | None:
 def _frexp(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     if len(args) != 1 or not exposure.any_followed(args):
         return None
-    x = as_tensor(exposure.exposed(args[0]))
-    fraction, exponent = np.frexp(tensor.wrap(views.keep(x)))
+    x: Array = tensor.wrap(views.keep(as_tensor(exposure.exposed(args[0]))))
+    fraction, exponent = np.frexp(x)
     return tuple, (numbers.as_number(fraction), int(exponent))
 
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from duckgrad.core.tensor import Tensor
 from duckgrad.functions.arguments import lowered
-from duckgrad.state.journal import ATOMS, Journal
+from duckgrad.state.journal import ANYWHERE, Journal
 from duckgrad.state.places import MISSING, Answer, Length, Setting
 from duckgrad.twins import attributes, exposure, items, ndarrays, operators, unseen
 from duckgrad.twins.calls import callee_of, construct, rule_for, rule_for_kind
-from duckgrad.twins.sessions import ALERT, as_plain, note_holder, watching
+from duckgrad.twins.sessions import ALERT, as_plain, note_holder, note_store, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run
 
 #: The methods of a container that only read it.
@@ -63,6 +63,8 @@ def _method(thing: Any, name: str, native: Any, args: Args, kwargs: Keywords) ->
         is_maker = name == "__new__" and thing in (object, tuple, dict, list, np.ndarray)
         return calling(native, args, kwargs) if is_maker else None
     if isinstance(thing, np.ndarray) and name in vars(np.ndarray):
+        if native != vars(np.ndarray)[name].__get__(thing):  # it is that of `object`
+            return calling(native, args, kwargs)
         return ndarrays.method_step(thing, name, args, kwargs)
     if isinstance(thing, np.ufunc) and name in ("reduce", "accumulate", "reduceat", "outer", "at"):
         return ndarrays.ufunc_step(thing, name, args, kwargs)
@@ -94,8 +96,10 @@ def _of_container(thing: Any, name: str, native: Any, args: Args, kwargs: Keywor
         args = [run(*(items.mapping if hasattr(a, "keys") else items.each)(a)) for a in args]
     if name == "sort" and kwargs.get("key") is not None:
         kwargs = {**kwargs, "key": callee_of(kwargs["key"])}
-    if name not in _READERS and not all(type(a) in ATOMS for a in (*args, *kwargs.values())):
+    if name in _FILLERS:
         note_holder(thing)
+    elif name not in _READERS:
+        note_store(thing, args)
     if ALERT and (journal := watching()) is not None and journal.is_outside(thing):
         return _of_outside(journal, thing, name, native, args, kwargs)
     return calling(native, args, kwargs)
@@ -138,10 +142,10 @@ def _deferred(journal: Journal, function: Any, args: Args, kwargs: Keywords) -> 
     def frozen(thing: Any) -> Any:
         if type(thing) in (Tensor, np.ndarray):
             return thing.copy()
-        return thing if type(thing) in ATOMS or journal.is_outside(thing) else _Text(thing)
+        return thing if journal.is_outside(thing) else _Text(thing)
 
     given = ndarrays.mapped(frozen, exposure.exposed((tuple(args), kwargs), beside_tensor=True))
-    journal.pass_on(attributes.ANYWHERE, *_texts(given))
+    journal.pass_on(ANYWHERE, *_texts(given))
     journal.top.deferred.append((partial(_write, function), given))
     return done(None)
 
@@ -187,9 +191,9 @@ def _log(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     if (journal := watching()) is None:
         return None
     logger = args[0] if isinstance(args[0], logging.Logger) else logging.root
-    journal.pass_on(attributes.ANYWHERE, logger)
+    journal.pass_on(ANYWHERE, logger)
     wanted = Answer(partial(logger.isEnabledFor, _LEVELS[function.__name__]), name="isEnabledFor")
-    if not journal.read(attributes.ANYWHERE, wanted, may_feed=False):
+    if not journal.read(ANYWHERE, wanted, may_feed=False):
         return done(None)
     return _deferred(journal, function, args, kwargs)
 
