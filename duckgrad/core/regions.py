@@ -36,6 +36,8 @@ def strided(x: HostArray, region: Geometry) -> NDArray[Any]:
         return np.empty(shape, x.dtype)
     if type(x) is not np.ndarray:
         x = np.asarray(x)
+    if x.ndim == 1 and strides == (1,):
+        return x[offset : offset + shape[0]]
     if not x.flags.c_contiguous:
         own = layout(x) if is_aligned(x) else None
         if own is None or (composed := own.compose(region)) is None:

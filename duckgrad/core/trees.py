@@ -166,6 +166,8 @@ def flatten(
     The children of a dataclass are its fields, or with `every_attribute` all that it holds. A
     container of which `whole` is true counts as a leaf.
     """
+    if type(tree) is Tensor:
+        return [tree], LEAF
     leaves: list[Tree] = []
     return leaves, _flatten(tree, leaves, every_attribute, whole)
 
@@ -187,6 +189,8 @@ def _flatten(
 
 def unflatten(structure: Structure, leaves: Sequence[Tree]) -> Tree:
     """Build the tree that has this structure and these leaves."""
+    if structure.kind is tuple and structure.children.count(LEAF) == len(structure.children):
+        return tuple(leaves[: len(structure.children)])  # as the arguments of most calls are
     return _unflatten(structure, iter(leaves))
 
 

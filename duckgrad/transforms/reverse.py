@@ -1,5 +1,6 @@
 """Reverse-mode derivatives: `vjp`, `value_and_grad` and `grad`."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +34,7 @@ class Recording:
             self.inputs = [boundary.differentiable(leaf, name) for leaf in self.given]
             boxes = list(map(level.input, self.inputs))
             args = list(map(boundary.in_place_of, self.given, boxes))
-            result = scope.result(twins.call(function, *trees.unflatten(self.in_structure, args)))
+            result = scope.result(function(*trees.unflatten(self.in_structure, args)))
             outputs, self.out_structure, self.aux = boundary.results(result, has_aux, level)
         self.sources = [box.node for box in boxes]
         self.values = [boundary.unboxed(out, level) for out in outputs]
@@ -74,7 +75,7 @@ def vjp(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple
     >>> pull(np.array([1.0, 10.0]))
     (array([ 2., 40.]),)
     """
-    recording = Recording(fun, primals, has_aux, "vjp")
+    recording = Recording(functools.partial(twins.call, fun), primals, has_aux, "vjp")
     recording.check_finite()
     deliver = boundary.deliverer(recording.given)
 
@@ -98,6 +99,10 @@ def chosen(
     kwargs: dict[str, Any],
 ) -> tuple[Callable[..., Any], list[Tree]]:
     """Return `fun` as a function of the arguments in `argnums` alone, and those arguments."""
+    if type(argnums) is int and argnums == 0 and args:  # the usual case, which must be quick
+        return lambda first: twins.call(fun, first, *args[1:], **kwargs), [args[0]]
+    if type(argnums) is tuple and argnums == tuple(range(len(args))):
+        return functools.partial(twins.call, fun, **kwargs), list(args)
     numbers = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
     if any(not -len(args) <= k < len(args) for k in numbers):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments.")

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import shortcuts
 from duckgrad.dispatch.overrides import FUNCTIONS
 from duckgrad.errors import is_installed
 from duckgrad.state.bytecode import only_calls
@@ -17,7 +18,7 @@ from duckgrad.state.journal import ANYWHERE, Journal
 from duckgrad.state.places import MISSING, Attribute, ClassAttribute, Item, inherited
 from duckgrad.twins import making, unseen
 from duckgrad.twins.sessions import ALERT, running, watching
-from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
+from duckgrad.twins.steps import FIRST, Args, Keywords, Step, calling, done, run, then
 
 #: ``rule(callee, args, kwargs)`` gives the step to run, or None to leave the call as it is.
 Rule: TypeAlias = Callable[[Any, Args, Keywords], Step | None]
@@ -66,7 +67,14 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
         is_plain = kind is DISPATCHER and not kwargs and id(callee) not in RULES
         is_plain = is_plain and len(args) < 3 and callee in FUNCTIONS
     if is_plain and not ALERT and args and type(args[0]) in SIMPLE and type(args[-1]) in SIMPLE:
-        return callee, *args
+        if kind is np.ufunc:  # NumPy's own way to the same short cut takes longer
+            is_ours = type(args[0]) is Tensor or (len(args) == 2 and type(args[1]) is Tensor)
+            quick = shortcuts.call(callee, args) if is_ours else None
+        elif type(args[0]) is Tensor and len(args) == 1 and callee in shortcuts.OF_ONE_TENSOR:
+            quick = shortcuts.OF_ONE_TENSOR[callee](args[0])
+        else:
+            quick = None
+        return (callee, *args) if quick is None else (FIRST, (quick,))
     return step_for(callee, args, kwargs)
 
 

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import shortcuts
 from duckgrad.state.journal import Journal
 from duckgrad.state.places import MISSING, Element, Item, Keys, Length
 from duckgrad.twins import attributes, exposure, losses, ndarrays, promotion, unseen
 from duckgrad.twins.calls import callee_of, special, step_for
 from duckgrad.twins.rewriter import Pattern
 from duckgrad.twins.sessions import ALERT, note_store, watching
-from duckgrad.twins.steps import Step, done, run, then
+from duckgrad.twins.steps import FIRST, Step, done, run, then
 
 _PLAIN = frozenset({Tensor, list, tuple, dict, str, range})
 _POSITIONS = frozenset({int, slice})
@@ -29,6 +30,8 @@ _POSITIONS = frozenset({int, slice})
 def get_item(thing: Any, key: Any) -> Step:
     """The hook for ``thing[key]``."""
     kind = type(thing)
+    if kind is Tensor and not ALERT and (quick := shortcuts.item(thing, key)) is not None:
+        return FIRST, (quick,)
     if not ALERT and (kind in _PLAIN or (kind is np.ndarray and type(key) in _POSITIONS)):
         return operator.getitem, thing, key
     if kind is not Tensor and (method := special(thing, "__getitem__")) is not None:

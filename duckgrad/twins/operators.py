@@ -11,14 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
-from duckgrad.dispatch import libraries
+from duckgrad.dispatch import libraries, shortcuts
 from duckgrad.functions.arguments import lowered
 from duckgrad.state.journal import ATOMS
 from duckgrad.state.places import MISSING, Length, inherited
 from duckgrad.twins import exposure, items, losses, making, ndarrays, promotion, unseen
 from duckgrad.twins.calls import SIMPLE, callee_of, special, step_for
 from duckgrad.twins.sessions import ALERT, as_plain, note_holder, watching
-from duckgrad.twins.steps import Step, done, run, then
+from duckgrad.twins.steps import FIRST, Step, done, run, then
 
 Hook: TypeAlias = Callable[..., Step]
 
@@ -147,10 +147,13 @@ def in_place(name: str, a: Any, b: Any) -> Step:
 
 def _binary_hook(name: str) -> Hook:
     native = getattr(operator, f"__{name}__")
-    kinds = _NUMERIC if name == "mod" else SIMPLE
+    kinds, ufunc = _NUMERIC if name == "mod" else SIMPLE, ndarrays.OPERATORS[name]
 
     def hook(a: object, b: object) -> Step:
         if type(a) in kinds and type(b) in kinds and not ALERT:
+            is_tensor = type(a) is Tensor or type(b) is Tensor
+            if is_tensor and (quick := shortcuts.binary(ufunc, a, b)) is not None:
+                return FIRST, (quick,)
             return native, a, b
         return binary(name, a, b)
 
@@ -188,7 +191,8 @@ def unary(name: str, a: object) -> Step:
     """Return the step for a unary operator, or for `abs`."""
     native = getattr(operator, name)
     if type(a) in SIMPLE and not ALERT:
-        return native, a
+        quick = shortcuts.unary(ndarrays.OPERATORS[name], a) if type(a) is Tensor else None
+        return (native, a) if quick is None else (FIRST, (quick,))
     if (method := _python(a, f"__{name}__")) is not None:
         return step_for(method, (a,), {})
     if isinstance(a, np.ndarray):

@@ -65,12 +65,11 @@ def _indentation(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _statement(code: CodeType, lines: Sequence[str]) -> list[Definition]:
-    """Parse just the statement that starts on the first line of `code`, and return its functions.
+def _statement(code: CodeType, lines: Sequence[str], first: int) -> list[Definition]:
+    """Parse just the statement around `code` that starts at `lines[first]`. Return its functions.
 
     That is much quicker than parsing the file. It finds nothing if no statement starts there.
     """
-    first = code.co_firstlineno - 1
     depth = _indentation(lines[first])
     end = max(first + 1, *(line or 0 for _, _, line in code.co_lines()))
     for line in lines[end:]:
@@ -81,7 +80,7 @@ def _statement(code: CodeType, lines: Sequence[str]) -> list[Definition]:
     with suppress(SyntaxError, ValueError):
         tree = _parsed(head + "".join(lines[first:end]))
         top = tree.body[0].body[0] if depth else tree.body[0]  # type: ignore[attr-defined]
-        nodes = ast.walk(top) if code.co_name == "<lambda>" else [top]
+        nodes = ast.walk(tree) if code.co_name == "<lambda>" else [top]
         return [node for node in nodes if isinstance(node, Definition)]
     return []
 
@@ -93,9 +92,16 @@ def _candidates(code: CodeType, lines: Sequence[str]) -> Iterator[Definition]:
         first = [*getattr(node, "decorator_list", ()), node][0].lineno
         return (getattr(node, "name", "<lambda>"), first) == (code.co_name, code.co_firstlineno)
 
-    if code.co_firstlineno <= len(lines) and lines[code.co_firstlineno - 1].strip()[:1] not in "#":
-        yield from map(_bare, filter(matches, _statement(code, lines)))
-        yield from map(_bare, map(copy.deepcopy, filter(matches, _definitions("".join(lines)))))
+    first, is_lambda = code.co_firstlineno - 1, code.co_name == "<lambda>"
+    line = lines[first].strip() if first < len(lines) else ""
+    if not ("lambda" in line if is_lambda else line.startswith(("def", "@"))):
+        return
+    for start in range(first, max(first - 12 * is_lambda, 0) - 1, -1):
+        if lines[start].strip()[:1] not in "#":
+            yield from map(_bare, found := list(filter(matches, _statement(code, lines, start))))
+            if found and not is_lambda:
+                return
+    yield from map(_bare, map(copy.deepcopy, filter(matches, _definitions("".join(lines)))))
 
 
 def _bare(node: Definition) -> Definition:

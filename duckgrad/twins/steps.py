@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import starmap
 from operator import call as run
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 #: A function followed by its arguments. ``run(*step)`` makes the call.
@@ -13,21 +14,21 @@ Args: TypeAlias = Sequence[Any]
 #: The keyword arguments of such a call.
 Keywords: TypeAlias = dict[str, Any]
 
-__all__ = ["Args", "Keywords", "Step", "calling", "done", "is_done", "run", "then"]
+__all__ = ["FIRST", "Args", "Keywords", "Step", "calling", "done", "is_done", "run", "then"]
 
 
-def _same(value: object) -> object:
-    return value
+#: ``(FIRST, (value,))`` is ``done(value)``, for the hooks that cannot spare a call.
+FIRST = itemgetter(0)
 
 
 def done(value: object) -> Step:
     """Return the step that gives `value`."""
-    return _same, value
+    return FIRST, (value,)
 
 
 def is_done(step: Step) -> bool:
     """Whether `step` only gives a value that is already known."""
-    return step[0] is _same
+    return step[0] is FIRST
 
 
 def calling(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Step:
