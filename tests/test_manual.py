@@ -33,11 +33,12 @@ def test_the_examples_of_a_page_run(page, tmp_path):
 
 def run_page(page):
     names = {"__name__": "example"}
-    for language, code in BLOCK.findall(page.read_text()):
+    for k, (language, code) in enumerate(BLOCK.findall(page.read_text())):
         if language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            (script := Path(f"{page.stem}_{k}.py").absolute()).write_text(code)
+            exec(compile(code, script, "exec"), names)
         else:
-            test = doctest.DocTestParser().get_doctest(code, {}, page.name, page.name, 0)
+            test = doctest.DocTestParser().get_doctest(code, {}, f"block {k}", page.name, 0)
             test.globs = names
             assert not failures(test)
 

@@ -282,8 +282,9 @@ def jit(fun: Callable[..., Any]) -> Compiled:
     """Compile `fun`. The result returns what the plain call returns, to within rounding.
 
     It is traced once for each signature: the shapes, dtypes and layouts of the arrays, and the
-    values of the arguments that are neither arrays nor floats. It is traced again if a value that
-    it read has changed, and runs eagerly, with a `JitWarning`, if that keeps happening.
+    values of the arguments that are neither arrays nor floats. Its writes, draws and prints
+    happen in each call. It is traced again if a value that it read has changed, and runs eagerly,
+    with a `JitWarning`, if that keeps happening.
     ``jit(fun).explain(*args)`` prints its kernels.
 
     >>> step = dg.jit(dg.grad(lambda x: np.nansum(x**2)))

@@ -15,12 +15,16 @@ from duckgrad.core.values import Box, TransformBox, bind, boxes, concrete, paylo
 from duckgrad.dispatch import libraries
 from duckgrad.errors import GradientLostError, refusals, user_line
 
-_REMEDY = "Use np.* functions, `a @ t` for `a.dot(t)`, and `import duckgrad.numpy as np` to keep it"
+_REMEDY = (
+    "To keep it, run the code in a transform or duckgrad.differentiable, from a file or a notebook "
+    "and on that thread; or else use np.* functions, with `import duckgrad.numpy as np`. Wrap "
+    "compiled code with duckgrad.custom_vjp"
+)
 #: Libraries that convert an operand whatever its type, and the way round each.
 _REMEDIES = {
     "numpy.ma": f"A masked array cannot be an operand. {libraries.MASK_REMEDY[:-1]} to keep it",
     "pandas": "pandas cannot hold a gradient. Use `frame.to_numpy()` as the operand to keep it",
-    "scipy": "Use duckgrad.special or duckgrad.linalg, or set SCIPY_ARRAY_API=1, to keep it",
+    "scipy": "To keep it, use duckgrad.linalg, differentiable or custom_vjp, or SCIPY_ARRAY_API=1",
 }
 
 

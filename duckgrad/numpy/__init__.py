@@ -1,7 +1,7 @@
 """NumPy's namespace, with functions that make tensors and accept nested lists of them.
 
-NumPy cannot hand ``np.array([a, b])`` or ``np.zeros(3)`` to another array type, so a program that
-builds arrays from differentiated values needs one changed line:
+A transform follows ``np.array([a, b])`` and ``np.zeros(3)`` by reading a function's source. This
+namespace serves a function that has none, and code that uses `backward` without `differentiable`:
 
 >>> import duckgrad.numpy as np
 >>> def energy(x):

@@ -197,5 +197,6 @@ def _operations(outer: CodeType, skipped: set[int]) -> set[object]:
                 names = value if isinstance(value, tuple) else (value,)
                 found |= {(each, where.lineno) for each in names}
             elif not isinstance(value, CodeType) and (value is not None or "CONST" not in name):
-                found.add((name, value if isinstance(value, frozenset) else repr(value), where))
+                value = value if isinstance(value, frozenset) else repr(value)
+                found.add((name, value, where.lineno, where.col_offset))
     return found
