@@ -22,7 +22,7 @@ def _checkpoint(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """
     mode, staged = current(), None
     try:
-        arguments = Arguments(args, kwargs)
+        arguments = Arguments(*twins.read((args, kwargs)))
         if mode.observer is not None or not _is_followed(fun, arguments):
             raise UntraceableError("no tape would keep anything")
         staged = Staged(fun, arguments, "checkpoint")

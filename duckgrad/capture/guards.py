@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from duckgrad.state.arrays import ArrayBytes
 from duckgrad.state.feeds import Lookup
 from duckgrad.state.journal import Journal
@@ -33,6 +35,10 @@ class Guards:
             source.require(place.condition(source))
         for feed in self._lookups:
             source.require(f"{source.name(feed.holds)}()")
+        arrays = [feed for feed in self._lookups if isinstance(feed.place.value, np.ndarray)]
+        if len(arrays) > 1:  # the trace took them for different objects
+            fetched = ", ".join(f"id({source.name(feed.get)}())" for feed in arrays)
+            source.require(f"len({{{fetched}}}) == {len(arrays)}")
 
     @cached_property
     def _check(self) -> Callable[[], bool | None]:

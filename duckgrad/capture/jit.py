@@ -113,7 +113,7 @@ class Compiled(Wrapper):
         reason: tuple[Any, ...] = ()
         if mode.trace is None and mode.observer is None:
             try:
-                return self._replayed(self._arguments(args, kwargs), failed)
+                return self._replayed(self._arguments(*twins.read((args, kwargs))), failed)
             except (_Eager, UntraceableError) as refusal:
                 reason = refusal.args
         result = self._plain(args, kwargs)  # an error of its own needs no warning

@@ -56,6 +56,12 @@ class _Argument(NamedTuple):
     position: int
 
 
+class _Again(NamedTuple):
+    """The plan for a result that is the same object as the earlier one at `position`."""
+
+    position: int
+
+
 class _Constant(NamedTuple):
     """The plan for a result that is the same in each call, or a fresh copy of it if `copied`."""
 
@@ -81,7 +87,7 @@ class Results:
     ) -> None:
         leaves, self._structure = trees.flatten(returned, True, journal.is_outside)
         self.outputs: list[Value] = []
-        self._plans: list[_Output | _Alias | _Argument | _Constant] = []
+        self._plans: list[_Output | _Alias | _Argument | _Constant | _Again] = []
         given = [arguments.leaves[position] for position in arguments.positions]
         kinds = [leaf._kind for leaf in given if type(leaf) is Tensor]
         captured = enumerate(journal.trace.shadows)
@@ -94,8 +100,11 @@ class Results:
         numbered = {cell: k for k, cell in enumerate(roots)}
         uses = Counter(views.cell_of(leaf) for leaf in leaves if type(leaf) is Tensor)
         slots: dict[Cell, int] = {}
-        for leaf in leaves:
-            if id(leaf) in positions and not isinstance(leaf, _IMMUTABLE):
+        firsts: dict[int, int] = {}
+        for k, leaf in enumerate(leaves):
+            if type(leaf) in (Tensor, np.ndarray) and firsts.setdefault(id(leaf), k) != k:
+                self._plans.append(_Again(firsts[id(leaf)]))
+            elif id(leaf) in positions and not isinstance(leaf, _IMMUTABLE):
                 self._plans.append(_Argument(positions[id(leaf)]))
             elif is_constant(leaf, journal):
                 self._plans.append(_Constant(leaf))
@@ -154,7 +163,13 @@ class Results:
             t = f"{source.name(tensor.make)}({cells[k]}, {source.name(view)}, {kind})"
             return t if as_tensor else f"{source.name(_unwrapped)}({t})"
 
-        result = packing.packed(source, self._structure, map(expression, self._plans))
+        names: list[str] = []
+        for plan in self._plans:
+            if isinstance(plan, _Again):
+                names.append(names[plan.position])
+            else:
+                names.append(source.local(expression(plan)))
+        result = packing.packed(source, self._structure, iter(names))
         return source.function("outputs, leaves=(), roots=()", result)
 
 

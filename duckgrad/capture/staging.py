@@ -19,7 +19,7 @@ from duckgrad.core import devices, regions, tensor, trees, views, writes
 from duckgrad.core.modes import changed, current, no_grad
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
-from duckgrad.core.values import Box, Value, bind_multiple, detached, payload, records
+from duckgrad.core.values import Box, TransformBox, Value, bind_multiple, detached, payload, records
 from duckgrad.core.views import copied
 from duckgrad.levels.tracing import Trace, UntraceableError, is_transformed
 from duckgrad.state.feeds import Draw
@@ -278,6 +278,8 @@ def _effects(
         value = scope.result(value)
         leaves = trees.flatten(value, True, is_whole)[0]
         for leaf in leaves:
+            if type(leaf) is Tensor and not journal.is_outside(leaf):
+                _outlive(leaf._cell)
             is_array = type(leaf) is np.ndarray or (type(leaf) is Tensor and journal.is_replayed)
             if not is_array and not is_constant(leaf, journal):
                 journal.may_pass = True
@@ -293,9 +295,18 @@ def _effects(
     if len(set(mutable)) < len(mutable):
         journal.postpone("it stores one new list or dict in two places")
     for function, value in journal.deferred if journal.top is journal else ():
+        for leaf in trees.flatten(value, True, journal.is_outside)[0]:
+            if type(leaf) is Tensor:
+                _outlive(leaf._cell)
         functions.append(function)
-        values.append(scope.result(value))
+        values.append(value)
     return functions, values
+
+
+def _outlive(cell: Cell) -> None:
+    """Drop from a cell the boxes of the transforms that have ended, which a replay never has."""
+    while isinstance(value := cell.value, TransformBox) and not value.level.alive:
+        cell.replace(value.remains())
 
 
 def _proxy(t: Tensor, given: object) -> Tensor:

@@ -25,6 +25,8 @@ class FlatIterator:
     @property
     def coords(self) -> tuple[int, ...]:
         """The index in `base` of the next element."""
+        if self.index >= self.base.size:  # as in NumPy, the first axis runs past its end
+            return (*self.base.shape[:1], *[0] * (self.base.ndim - 1))
         return tuple(map(int, np.unravel_index(self.index, self.base.shape)))
 
     def copy(self) -> Array:

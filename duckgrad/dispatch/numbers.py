@@ -55,7 +55,7 @@ def _on_integers(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     if ufunc not in _LOGICAL or any(t.dtype.kind != "b" for t in given):
         given = [operands.astype(t, INT64) for t in given]
     x, y = (tensor.make(t._cell, t._view, tensor.SCALAR) for t in (given[0], given[-1]))
-    if ufunc is np.power and type(args[1]) is int and args[1] < 0:
+    if ufunc is np.power and args[1] < 0:  # the type of the result depends on this
         return ufuncs.plain(ufunc, (operands.astype(x, FLOAT64), args[1]))
     if ufunc in _DIVISIONS:
         host.alert(y == 0, message="division by zero", category=ZeroDivisionError)

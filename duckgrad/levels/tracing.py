@@ -308,7 +308,9 @@ class Trace(Level):
             raise UntraceableError(self.failure)
         outer = [box for out in outputs for box in boxes(out) if isinstance(box, TransformBox)]
         if any(box.records or not box.readable for box in outer):
-            raise UntraceableError("it returns a tensor that requires a gradient of its own")
+            raise UntraceableError(
+                "it returns or stores a tensor that requires a gradient of its own. Use .detach()"
+            )
         variables = [self._foreign(payload(out)).var for out in outputs]
         return Graph.pruned(self.inputs, self.steps, variables)
 

@@ -65,6 +65,13 @@ class Journal:
         self._generators: dict[int, Any] = {}  # copies to draw from
         self._streams: dict[int, Stream] = {}
         self._deferred_before = len(self.top.deferred)
+        self._around = [  # what each journal around this one had logged when it began
+            (j, dict(j._written), set(j._declared), set(j._changed), j._counts())
+            for j in (outer._all() if outer is not None else ())
+        ]
+
+    def _counts(self) -> dict[int, int]:
+        return {key: len(items) for key, items in self._appended.items()}
 
     @property
     def top(self) -> Journal:
@@ -99,6 +106,8 @@ class Journal:
             root = arrays.root_of(thing)
             self.roots[id(root)] = root
             self._guard(arrays.Form(thing))
+        elif isinstance(thing, np.void):  # a record of a structured array is a view of it
+            self.mark(thing.base)
         elif type(thing) is Tensor:
             self._guard(Attribute(thing, "_cell"))
             self._guard(Attribute(thing, "_view"))
@@ -134,12 +143,21 @@ class Journal:
                 identity not in journal._declared or first.value is not value
             ):
                 continue  # the function wrote it
-            elif may_feed and identity in journal.live and can_feed(value):
+            elif may_feed and identity in journal.live and journal._can_feed(place):
                 return journal._feed(place)
             else:
                 journal.mark(value)
                 journal._guard(place)
         return value
+
+    def _can_feed(self, place: Place) -> bool:
+        """Whether what `place` holds can be an input. An array that has two names cannot."""
+        if place.identity in self._fed or not isinstance(value := place.value, np.ndarray | Tensor):
+            return can_feed(place.value)
+        others = (feed.place.value for feed in self.feeds.values() if isinstance(feed, Lookup))
+        if any(other is value for other in others):
+            self.refuse("it reads one changing array under two names")
+        return can_feed(value) and id(value) not in self.outside
 
     def _feed(self, place: Place) -> Tensor:
         """Return the tensor that stands for what `place` will hold in each call."""
@@ -274,7 +292,7 @@ class Journal:
                 self._guard(place)  # it may have been given the value that it had
             elif id(place.holder) in self._appended:
                 self.will_change(place.holder)
-            elif id(place.holder) not in self._changed:
+            elif id(place.holder) not in self._changed and not self._is_kept(place):
                 found.append((place.put, place.get(), self.lines[identity]))
         for key in self._changed:
             found.append((self._before[key].put, self._before[key].get(), self.lines[key]))
@@ -282,6 +300,10 @@ class Journal:
             if key not in self._changed:
                 found.append((self._before[key].holder.extend, items, self.lines[key]))
         return found
+
+    def _is_kept(self, place: Place) -> bool:
+        """Whether `place` has been given back the input that stood for it, as by ``a.b += c``."""
+        return place.identity in self._fed and place.get() is self._fed[place.identity]
 
     def undo(self) -> None:
         """Take back what the function wrote, and nothing that another thread did."""
@@ -299,10 +321,10 @@ class Journal:
                     place.restore()
         for stream in self._streams.values():
             stream.restore()
+        for journal, written, declared, changed, appended in self._around:
+            journal._written, journal._declared, journal._changed = written, declared, changed
+            journal._appended = {key: journal._appended[key][:n] for key, n in appended.items()}
         if self.outer is not None:
-            for journal in self.outer._all():
-                for key, items in self._appended.items():
-                    _remove(journal._appended.get(key, []), items)
             del self.top.deferred[self._deferred_before :]
         self._written, self._appended, self._changed, self._streams = {}, {}, set(), {}
 

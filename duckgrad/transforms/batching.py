@@ -43,7 +43,7 @@ def _vmap(
     fun: Callable[..., Any], in_axes: Tree, out_axes: Tree, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Make one call of the function that `vmap` returns."""
-    given, structure = trees.flatten((args, kwargs))
+    given, structure = trees.flatten(twins.read((args, kwargs)))
     axes = _axes((in_axes, 0), structure, "in_axes")
     moved = {
         k: _leading(leaf, axis)

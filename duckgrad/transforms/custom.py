@@ -328,8 +328,10 @@ class _Custom(Wrapper):
         return state
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not any(type(leaf) is Tensor for leaf in trees.flatten((args, kwargs))[0]):
+        given = twins.read((args, kwargs))
+        if not any(type(leaf) is Tensor for leaf in trees.flatten(given)[0]):
             return twins.call(self.__wrapped__, *args, **kwargs)
+        args, kwargs = given
         if inspect.isfunction(self.__wrapped__):  # the rules get keywords and defaults by position
             bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
             bound.apply_defaults()

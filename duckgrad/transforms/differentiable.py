@@ -6,7 +6,7 @@ from typing import Any
 from duckgrad import twins
 from duckgrad.core.values import Level
 from duckgrad.transforms.wrappers import Transformed
-from duckgrad.twins import promotion, sessions
+from duckgrad.twins import promotion
 
 
 class _Leaves(Level):
@@ -19,7 +19,8 @@ class _Leaves(Level):
 def follow(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make one call of the function that `differentiable` returns."""
     with twins.Scope(_Leaves()) as scope:
-        promotion.revive(sessions.running())
+        scope.session.follows_leaves = True
+        promotion.revive(scope.session)
         return scope.result(twins.call(fun, *args, **kwargs))
 
 

@@ -59,6 +59,7 @@ def jvp(
     """
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and its tangents each as a tuple of arguments.")
+    primals, tangents = twins.read((primals, tangents))
     given, structure = trees.flatten(tuple(primals))
     directions = trees.leaves_like(structure, tuple(tangents), "The tangents", "the primals")
     deliver = boundary.deliverer([*given, *directions])

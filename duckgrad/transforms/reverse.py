@@ -100,9 +100,9 @@ def chosen(
 ) -> tuple[Callable[..., Any], list[Tree]]:
     """Return `fun` as a function of the arguments in `argnums` alone, and those arguments."""
     if type(argnums) is int and argnums == 0 and args:  # the usual case, which must be quick
-        return lambda first: twins.call(fun, first, *args[1:], **kwargs), [args[0]]
+        return lambda first: twins.call(fun, first, *args[1:], **kwargs), [twins.read(args[0])]
     if type(argnums) is tuple and argnums == tuple(range(len(args))):
-        return functools.partial(twins.call, fun, **kwargs), list(args)
+        return functools.partial(twins.call, fun, **kwargs), list(twins.read(tuple(args)))
     numbers = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
     if any(not -len(args) <= k < len(args) for k in numbers):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments.")
@@ -115,7 +115,7 @@ def chosen(
             full[k] = replacement
         return twins.call(fun, *full, **kwargs)
 
-    return partial, [args[k] for k in numbers]
+    return partial, [twins.read(args[k]) for k in numbers]
 
 
 def _value_and_grad(

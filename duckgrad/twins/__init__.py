@@ -4,6 +4,7 @@ A transform runs the twin of its function, and a twin runs the twins of the func
 """
 
 from duckgrad.twins import hooks
+from duckgrad.twins.exposure import read
 from duckgrad.twins.scopes import Scope, batch, call, suspended
 
-__all__ = ["Scope", "batch", "call", "hooks", "suspended"]
+__all__ = ["Scope", "batch", "call", "hooks", "read", "suspended"]

@@ -139,6 +139,9 @@ def _stored(journal: Journal | None, thing: Any, name: str, member: object) -> A
     if namespace is not None:
         if journal is None or not journal.is_outside(thing):
             return namespace.get(name, MISSING)
+        if not journal.is_outside(namespace) and not isinstance(thing, ModuleType):
+            for part in ("__class__", "__dict__"):
+                journal.read(thing, Attribute(thing, part), may_feed=False)
         journal.pass_on(thing, namespace)
         return journal.read(thing, Item(namespace, name))
     if member is not MISSING and type(member) not in _STORED:

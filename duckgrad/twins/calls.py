@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -72,6 +72,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
             quick = shortcuts.call(callee, args) if is_ours else None
         elif type(args[0]) is Tensor and len(args) == 1 and callee in shortcuts.OF_ONE_TENSOR:
             quick = shortcuts.OF_ONE_TENSOR[callee](args[0])
+        elif type(args[0]) is not Tensor and type(args[-1]) is Tensor:
+            return step_for(callee, args, kwargs)
         else:
             quick = None
         return (callee, *args) if quick is None else (FIRST, (quick,))
@@ -173,6 +175,21 @@ def _entered(callee: _Entering, args: Args, kwargs: Keywords) -> Step:
     return step_for(callee.__wrapped__, args, kwargs)
 
 
+class _Computed(NamedTuple):
+    """A special method that a class defines as a property, with this getter."""
+
+    getter: Callable[[Any], Any]
+
+    def __call__(self, /, *args: Any) -> Any:
+        return run(*_computed(self, args, {}))
+
+
+@rule_for_kind(_Computed)
+def _computed(method: _Computed, args: Args, kwargs: Keywords) -> Step:
+    bound = step_for(method.getter, args[:1], {})
+    return then(bound, lambda found: step_for(found, args[1:], kwargs))
+
+
 def callee_of(callee: Any) -> Any:
     """Return what to call in the place of `callee`, where the arguments are not yet known."""
     function = callee.__func__ if type(callee) is MethodType else callee
@@ -214,6 +231,8 @@ def special(thing: object, name: str) -> Any:
     if (kind := type(thing)).__flags__ & _IMMUTABLE:
         return None
     member = inherited(kind, name)
+    if type(member) is property and member.fget is not None:  # it gives the method, already bound
+        return _Computed(member_of(kind, name, watching()).fget)
     if type(member) is not FunctionType and not hasattr(member, "__wrapped__"):
         return None
     if isinstance(member, staticmethod | classmethod):

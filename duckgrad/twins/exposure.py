@@ -16,10 +16,10 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.errors import GradientLostError, user_line
 from duckgrad.state import arrays, reachable
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
-from duckgrad.state.places import Attribute, Contents, Item, Place
+from duckgrad.state.places import MISSING, Attribute, Contents, Item, Keys, Place
 from duckgrad.state.snapshots import Snapshot, is_generator
 from duckgrad.twins import making, promotion
-from duckgrad.twins.sessions import is_followed, running, watching
+from duckgrad.twins.sessions import ALERT, is_followed, running, watching
 from duckgrad.twins.steps import Args, Step, run
 
 CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType)
@@ -71,18 +71,64 @@ def exposed(thing: Any, beside_tensor: bool = False, depth: int = 32) -> Any:
         if isinstance(found, tuple):
             return tuple.__new__(kind, new)
         return dict(zip(found, new)) if isinstance(found, dict) else new
+    if hasattr(kind, "__dataclass_fields__") and not isinstance(thing, np.ndarray):
+        return _exposed_record(thing, beside_tensor, depth)
     if isinstance(thing, np.ndarray):
         found = promotion.operand(thing, False)
         if found is not thing and journal is not None and journal.is_outside(thing):
             journal.refuse(f"it reads an outside {kind.__name__} that has changed")
         if found is not thing:
             return found
+    if journal is not None and isinstance(thing, np.void) and thing.base is not None:
+        journal.read_elements(thing.base)
     if journal is not None and not isinstance(thing, _STATELESS):
-        _watch_object(journal, thing, depth)
+        _watch_object(journal, thing)
     return thing
 
 
-def _watch_object(journal: Journal, thing: Any, depth: int) -> None:
+def _exposed_record(record: Any, beside_tensor: bool, depth: int) -> Any:
+    """Return a dataclass as `exposed` does a dict: itself, or a copy with other attributes."""
+    journal, names = watching(), [*getattr(record, "__dict__", ()), *record.__dataclass_fields__]
+    if journal is not None and hasattr(record, "__dict__"):
+        journal.pass_on(record, vars(record))
+        journal.read_whole(vars(record), Keys)
+    places = [Attribute(record, name) for name in dict.fromkeys(names)]
+    old = [place.value if journal is None else journal.read(record, place) for place in places]
+    new = [exposed(value, beside_tensor, depth - 1) for value in old]
+    if all(value is place.value for value, place in zip(new, places)):
+        return record
+    copy = object.__new__(type(record))
+    for value, place in zip(new, places):
+        if value is not MISSING:
+            object.__setattr__(copy, place.key, value)
+    return copy
+
+
+def read(tree: Any) -> Any:
+    """Return `exposed` for the arguments that a transform is about to take apart."""
+    return exposed(tree) if ALERT else tree
+
+
+def pin(thing: Any, depth: int = 4) -> None:
+    """Guard all of `thing` as it is now, for code that cannot be given anything in its place."""
+    if (journal := watching()) is None or type(thing) in ATOMS or not depth:
+        return
+    if isinstance(thing, np.ndarray):
+        journal.read_elements(thing)
+    elif isinstance(thing, (*CONTAINERS, tuple)):
+        if not isinstance(thing, tuple):
+            journal.read_whole(thing)
+        for item in list(thing.values() if isinstance(thing, dict) else thing):
+            pin(item, depth - 1)
+
+
+def _pin_attributes(journal: Journal, thing: object) -> None:
+    namespace = object.__getattribute__(thing, "__dict__")
+    journal.pass_on(thing, namespace)
+    pin(namespace)
+
+
+def _watch_object(journal: Journal, thing: Any) -> None:
     """Guard what code with no twin could read in an object that is no container."""
     if not journal.is_outside(thing):
         return
@@ -91,18 +137,19 @@ def _watch_object(journal: Journal, thing: Any, depth: int) -> None:
     if is_generator(thing):
         journal.refuse("compiled code draws random numbers. Pass them as an argument")
     if _is_foreign_array(thing):
-        return watch_pickled(journal, thing)
-    if type(thing).__dictoffset__:
-        namespace = object.__getattribute__(thing, "__dict__")
-        journal.pass_on(thing, namespace)
-        if reachable.is_transform(thing):  # its function has a twin, which reports for itself
-            for name in [name for name in namespace if name == "__wrapped__" or name[0] != "_"]:
-                journal.read(thing, Item(namespace, name), may_feed=False)
-        elif hasattr(thing, "__dataclass_fields__") or isinstance(thing, np.ndarray):
-            journal.read_whole(namespace)
-            exposed(tuple(namespace.values()), depth=depth - 1)
-    for name in getattr(thing, "__dataclass_fields__", ()) if hasattr(thing, "__slots__") else ():
-        exposed(journal.read(thing, Attribute(thing, name), False), depth=depth - 1)
+        watch_pickled(journal, thing)
+    elif making.keeps_to_protocols(
+        type(thing).__module__
+    ):  # it may stand for data, as a group does
+        for held in _foreign_arrays_in(thing):
+            journal.pass_on(thing, held)
+            watch_pickled(journal, held)
+    elif reachable.is_transform(thing):  # its function has a twin, which reports for itself
+        namespace = vars(thing)
+        for name in [name for name in namespace if name == "__wrapped__" or name[0] != "_"]:
+            journal.read(thing, Item(namespace, name), may_feed=False)
+    elif isinstance(thing, np.ndarray) and type(thing).__dictoffset__:
+        _pin_attributes(journal, thing)
 
 
 def _is_foreign_array(thing: object) -> bool:
@@ -110,6 +157,13 @@ def _is_foreign_array(thing: object) -> bool:
     kind = type(thing)
     holds_data = hasattr(kind, "__array__") or hasattr(kind, "__array_ufunc__")
     return holds_data and making.keeps_to_protocols(kind.__module__)
+
+
+def _foreign_arrays_in(thing: object) -> list[object]:
+    """Return the data, such as a DataFrame, that the attributes of `thing` refer to."""
+    held = gc.get_referents(thing)
+    held += [value for each in held if type(each) is dict for value in each.values()]
+    return [each for each in held if not isinstance(each, type) and _is_foreign_array(each)]
 
 
 def swapped(things: Sequence[object]) -> Any:
@@ -127,15 +181,15 @@ def listed(things: Sequence[object]) -> list[object]:
 def watch_methods(journal: Journal, thing: object) -> None:
     """Guard what the special methods of `thing` could read, if compiled code calls them."""
     kind = type(thing)
-    if not isinstance(thing, (*_STATELESS, np.ndarray)) and _has_python_methods(kind):
+    if not isinstance(thing, (*_STATELESS, np.ndarray)) and (
+        _has_python_methods(kind) or kind.__dictoffset__
+    ):
         package = kind.__module__.partition(".")[0]
         if not reachable.is_library(package):
             for each in watch_reachable(journal, thing, ()).arrays:
                 journal.read_elements(each)
-        elif package != "duckgrad" and kind.__dictoffset__ and not _is_foreign_array(thing):
-            namespace = object.__getattribute__(thing, "__dict__")
-            journal.pass_on(thing, namespace)
-            exposed(namespace, depth=3)
+        if package != "duckgrad" and kind.__dictoffset__ and not _is_foreign_array(thing):
+            _pin_attributes(journal, thing)
 
 
 def _has_python_methods(kind: type) -> bool:

@@ -32,6 +32,8 @@ def get_item(thing: Any, key: Any) -> Step:
     kind = type(thing)
     if kind is Tensor and not ALERT and (quick := shortcuts.item(thing, key)) is not None:
         return FIRST, (quick,)
+    if kind is dict and type(key) is not str:
+        key = losses.key_for(thing, key)
     if not ALERT and (kind in _PLAIN or (kind is np.ndarray and type(key) in _POSITIONS)):
         return operator.getitem, thing, key
     if kind is not Tensor and (method := special(thing, "__getitem__")) is not None:
@@ -49,6 +51,8 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
     if isinstance(thing, np.flatiter):
         return operator.getitem, _flat(thing, promotion.operand(thing.base, False)), key
     journal = watching()
+    if isinstance(thing, np.void) and journal is not None and thing.base is not None:
+        journal.read_elements(thing.base)
     if isinstance(thing, dict):
         if (stored := losses.key_just_stored(thing, key)) is not key:
             return done(dict.__getitem__(thing, stored))
@@ -65,7 +69,7 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
                 return done(journal.read(thing, Element(thing, index)))
         elif isinstance(thing, exposure.CONTAINERS):
             return native[0], journal.items(thing), key
-        elif not isinstance(thing, tuple | type):
+        elif not isinstance(thing, tuple | type | np.void):
             exposure.watch_compiled(journal, thing)
     return native
 

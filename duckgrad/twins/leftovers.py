@@ -48,6 +48,13 @@ class _Sweep:
                 found = tuple.__new__(type(thing), parts)
         elif isinstance(thing, dict):
             self._dict(thing, depth)
+        elif type(thing) is set and any(map(self._is_leftover, thing)):
+            parts = [self.plain(part, depth - 1) for part in thing]
+            thing.clear()
+            thing.update(parts)
+        elif type(thing) is np.ndarray and thing.dtype == object and thing.flags.writeable:
+            for where, item in np.ndenumerate(thing):
+                thing[where] = self.plain(item, depth - 1)
         elif isinstance(thing, list | deque):
             for index, item in enumerate(list(thing)):
                 if (new := self.plain(item, depth - 1)) is not item:
@@ -71,7 +78,7 @@ class _Sweep:
             places = [Variable(thing, "")]
         elif isinstance(thing, type):
             places = [ClassAttribute(thing, name) for name in vars(thing)]
-        elif isinstance(thing, dict | list | deque):
+        elif isinstance(thing, dict | list | deque | set) or type(thing) is np.ndarray:
             self.plain(thing)
         else:
             with suppress(AttributeError, TypeError):

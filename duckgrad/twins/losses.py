@@ -14,12 +14,15 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Value, example, records
 from duckgrad.dispatch.operands import holds_tensor, tensors_in
 from duckgrad.errors import GradientLostWarning, is_installed, user_line, warn
+from duckgrad.functions.arguments import lowered
 from duckgrad.twins.making import package_of
 from duckgrad.twins.sessions import ALERT, Session, running
 from duckgrad.twins.steps import Args, Step, done, then
 
 #: The hooks and methods through which a twin keeps something for its next call.
 _STORING = frozenset({"set_attribute", "set_item", "will_store", "Target", "update", "append"})
+#: Those through which it fills a dict.
+_FILLING = frozenset({"set_item", "Target", "update", "setdefault"})
 
 
 def warn_once(message: str, category: type[Warning] = GradientLostWarning) -> None:
@@ -118,6 +121,28 @@ def following(step: Step, operands: Args) -> Step:
         return done(result)
 
     return then(step, note)
+
+
+def key_for(holder: Any, key: Any) -> Any:
+    """Return the key to look up in a dict or a set, in the place of one that may record.
+
+    A recording key is found only by its identity, so a cache misses. But a set, or a dict that the
+    code never fills, is a table, and answers for the value.
+    """
+    if type(key) not in (Tensor, tuple) or not any(t.requires_grad for t in tensors_in(key)):
+        return key
+    code, is_dict = calling_frame().f_code, isinstance(holder, dict)
+    if is_dict and not _FILLING.isdisjoint((*code.co_names, *code.co_consts)):
+        return key
+    if key in holder or any(t.ndim for t in tensors_in(key)):
+        return key
+    plain = lowered(key, Tensor.item)
+    if is_dict and isinstance(dict.get(holder, plain), float | complex | np.ndarray):
+        warn_once(
+            f"A dict has answered for a key that records ({user_line()}), and its answer has no "
+            "gradient. If it is a cache, clear it first. If not, look up the key's .detach()."
+        )
+    return plain
 
 
 def note_key(mapping: object, key: object, is_stored: bool) -> None:

@@ -35,7 +35,7 @@ from duckgrad.twins.calls import (
     step_for,
 )
 from duckgrad.twins.exposure import any_followed
-from duckgrad.twins.sessions import ALERT, note_conversion, watching
+from duckgrad.twins.sessions import ALERT, is_followed, note_conversion, note_store, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
 #: The ufunc of each of Python's operators.
@@ -208,7 +208,7 @@ def viewed(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Any:
         return None
     if any(isinstance(leaf, np.ndarray | list) for leaf in _leaves(given)):
         return None
-    exposure.exposed(given)
+    exposure.pin(given)
     with suppress(Exception):  # the call that follows raises it, from the twin's frame
         view = function(*args, **kwargs)
         if isinstance(view, np.ndarray) and root_of(view) is root_of(args[0]):
@@ -229,6 +229,8 @@ def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool =
         and function in overrides.FUNCTIONS
         and all(type(each) in SIMPLE for each in given)
     ):
+        if any(map(is_followed, given)):  # NumPy does not look at every argument, as in `full_like`
+            return overrides.call, function, args, kwargs
         return calling(function, args, kwargs)
     leaves, source = _leaves(given), function._implementation
     if may_defer and (owner := _overriding(leaves, "__array_function__")) is not None:
@@ -350,6 +352,7 @@ def method_step(array: Any, name: str, args: Args, kwargs: Keywords) -> Step:
     """Return the step for ``numpy.ndarray.<name>(array, ...)``, where `array` may be a tensor."""
     if type(array) is Tensor:
         step = view_as_class(array, args, kwargs) if name == "view" else None
+        args = mapped(unwrapped, tuple(args))
         return step or unseen.prepared(getattr(array, name), args, kwargs, None)
     native = inherited(np.ndarray, name)
     if name == "__array_ufunc__":
@@ -409,4 +412,5 @@ def _stored_as_object(native: Any, array: NDArray[Any], args: Args, kwargs: Keyw
     """Return the step that writes to an array of Python objects, which can hold tensors itself."""
     if (journal := watching()) is not None and journal.is_outside(array):
         journal.refuse("it writes to an outside array of objects")
+    note_store(array, args)
     return calling(native, (array, *args), kwargs)

@@ -211,7 +211,8 @@ def contains(item: Any, thing: Any) -> Step:
 
 def built_in_contains(item: Any, thing: Any, native: Callable[..., bool]) -> Step:
     """Return the step for ``item in thing`` as the compiled base of its class does it."""
-    if type(item) in (Tensor, tuple) and isinstance(thing, dict):
+    if type(item) in (Tensor, tuple) and isinstance(thing, dict | set | frozenset):
+        item = losses.key_for(thing, item)
         losses.note_key(thing, item, is_stored=False)
     if not ALERT:
         return native, thing, item

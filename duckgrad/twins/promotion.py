@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import sys
 import weakref
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -67,7 +66,7 @@ def _enter(session: Session, root: NDArray[Any], cell: Cell) -> Promotion:
     memory = arrays.memory_of(root)
     assert memory is not None
     found.root, found.cell, found.original = root, cell, None
-    found.address = arrays.address_of(memory)
+    found.memory, found.address = memory.view(), arrays.address_of(memory)
     if not _is_input(session, root) and root.dtype.kind in "fc":
         bits, mark = _bits(memory)
         bits[...], session.has_marked = mark, True
@@ -81,6 +80,7 @@ def _prune(session: Session) -> None:
     """Drop the promotions of the arrays that nothing else refers to. This only saves memory."""
     probe = Promotion()
     probe.root = np.empty(0)
+    probe.memory = probe.root.view()
     for key, found in list(session.promoted.items()):
         if sys.getrefcount(found.root) <= sys.getrefcount(probe.root):
             _end(session, key)
@@ -91,8 +91,8 @@ def _end(session: Session, key: int) -> None:
     """Forget the promotion of a marked array, and note whether it has been written unseen."""
     found = session.promoted.pop(key)
     session.homes.pop(found.cell, None)
-    if found.root.dtype.kind in "fc" and (memory := arrays.memory_of(found.root)) is not None:
-        bits, mark = _bits(memory)
+    if found.memory.dtype.kind in "fc":
+        bits, mark = _bits(found.memory)
         session.was_written |= bool(np.any(bits != mark))
 
 
@@ -210,9 +210,7 @@ def hosted(t: Tensor) -> NDArray[Any]:
         t = t[...]
     if (home := session.homes.get(t._cell)) is None:
         home = _enter(session, np.zeros(t._cell.value.shape, t.dtype), t._cell)
-    memory = arrays.memory_of(home.root)
-    assert memory is not None
-    array = memory if t._view is None else regions.strided(memory, t._view)
+    array = home.memory.view() if t._view is None else regions.strided(home.memory, t._view)
     if t._kind == tensor.READ_ONLY:
         array = array.view()
         array.flags.writeable = False
@@ -234,11 +232,7 @@ def settle(session: Session, is_last: bool) -> None:
                 continue
             elements = np.asarray(example(value))
         _end(session, key)
-        was_writeable = root.flags.writeable
-        with suppress(ValueError):  # it may have been made read-only since
-            root.flags.writeable = True
-        if (memory := _memory(root)) is None:
-            continue
+        memory = found.memory
         if elements is not None:
             memory[...] = elements
         if not isinstance(found.cell.value, Box):  # its tensors go on sharing the array's memory
@@ -247,7 +241,6 @@ def settle(session: Session, is_last: bool) -> None:
         elif is_last and type(bottom) is not Tracer and records(found.cell.value):
             gone = weakref.ref(root, partial(_RESTING.pop, key))
             _RESTING[key] = gone, found.cell, memory.tobytes()
-        root.flags.writeable = was_writeable
 
 
 def release_inputs(session: Session, cells: dict[int, Cell]) -> None:
@@ -257,9 +250,9 @@ def release_inputs(session: Session, cells: dict[int, Cell]) -> None:
             del session.promoted[key]
 
 
-def revive(session: Session | None) -> None:
+def revive(session: Session) -> None:
     """Promote again what an earlier `differentiable` call left, unless it has changed since."""
-    while _RESTING and session is not None:
+    while _RESTING:
         reference, cell, elements = _RESTING.popitem()[1]
         if (
             (root := reference()) is not None

@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch.operands import tensors_in
 from duckgrad.errors import RandomnessWarning, user_line
+from duckgrad.state.journal import ANYWHERE
 from duckgrad.state.snapshots import is_generator
 from duckgrad.twins import exposure, losses
+from duckgrad.twins.making import hooks
 from duckgrad.twins.sessions import Session, running
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
 #: The methods of a generator that draw nothing.
 _QUIET = {"seed", "get_state", "set_state", "getstate", "setstate", "__init__", "__new__"}
+#: The functions of `numpy.random` that are not themselves methods, and the method that each calls.
+_FORWARDED = {"seed": "seed", "sample": "random_sample", "ranf": "random_sample"}
 #: The distributions that are a standard one, shifted and scaled: its name, and their parameters.
 _SHIFTED = {"normal": ("standard_normal", "loc", "scale"), "uniform": ("random", "low", "high")}
 
@@ -23,6 +28,8 @@ def step(callee: Any, module: str, args: Args, kwargs: Keywords) -> Step | None:
     """Return the step for a compiled function of a module of random numbers, if it needs one."""
     if (session := running()) is None:
         return None
+    if module in ("numpy.random", "numpy.random.mtrand"):
+        callee = _of_global_generator(session, callee)
     if not is_generator(getattr(callee, "__self__", None)):
         if not args or not is_generator(args[0]) or not hasattr(args[0], callee.__name__):
             return _made(session, callee, args, kwargs)
@@ -30,6 +37,11 @@ def step(callee: Any, module: str, args: Args, kwargs: Keywords) -> Step | None:
     name, generator = callee.__name__, callee.__self__
     if name in _SHIFTED and exposure.any_followed((*args, *kwargs.values())):
         return _shifted(generator, module, *_SHIFTED[name], *args, **kwargs)
+    if name == "shuffle" and args and isinstance(args[0], np.ndarray | Tensor) and not kwargs:
+        is_watched = session.journal is not None and session.journal.is_outside(generator)
+        if (is_watched or exposure.any_followed(args)) and len(args) == 1:
+            order = step(generator.permutation, module, (len(args[0]),), {})
+            return _shuffled, args[0], order or (generator.permutation, len(args[0]))
     if session.batches and name not in _QUIET and id(generator) not in session.seeded:
         losses.warn_once(
             f"Under vmap, every member of the batch gets the same random numbers ({user_line()}). "
@@ -44,6 +56,25 @@ def step(callee: Any, module: str, args: Args, kwargs: Keywords) -> Step | None:
     if any(True for _ in tensors_in((args, tuple(kwargs.values())))):
         journal.refuse("a random draw depends on its arguments. Draw first, then shift and scale")
     return done(journal.draw(callee, args, kwargs))
+
+
+def _of_global_generator(session: Session, function: Any) -> Any:
+    """Return the method of NumPy's global generator that a function of `numpy.random` calls."""
+    name = getattr(function, "__name__", "")
+    if name.endswith("_bit_generator") and session.journal is not None:
+        session.journal.refuse(f"it calls numpy.random.{name}. Call that outside the function")
+    if name in _FORWARDED and function is getattr(np.random, name):
+        generator = np.random.random_sample.__self__  # type: ignore[attr-defined]
+        if session.journal is not None:
+            session.journal.pass_on(ANYWHERE, generator)
+        return getattr(generator, _FORWARDED[name])
+    return function
+
+
+def _shuffled(array: Any, order: Step) -> None:
+    """Shuffle an array in place, by the permutation that the same stream gives."""
+    rows = run(*hooks.get_item(array, run(*order)))
+    run(*hooks.set_item(rows, array, ...))
 
 
 def _made(session: Session, callee: Any, args: Args, kwargs: Keywords) -> Step | None:

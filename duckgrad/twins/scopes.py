@@ -31,26 +31,26 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 class Scope(Generic[L]):
     """Enters a level, and lets twins run inside it. `journal` is for a level that is a trace."""
 
-    __slots__ = ("_outer", "_pending", "_session", "_tokens", "journal", "level")
+    __slots__ = ("_outer", "_pending", "_tokens", "journal", "level", "session")
 
     def __init__(self, level: L, journal: Journal | None = None) -> None:
         self.level, self.journal = level, journal
 
     def __enter__(self) -> Scope[L]:
         session = running()
-        self._session = session or Session()
+        self.session = session or Session()
         self._pending = self.level.refusals = {}
-        self._tokens = None if session else SESSION.set(self._session), refusals.set(self._pending)
-        self._outer = self._session.journal
+        self._tokens = None if session else SESSION.set(self.session), refusals.set(self._pending)
+        self._outer = self.session.journal
         if self.journal is not None:
-            self._session.journal = self.journal
-            ALERT.add(self._session)
+            self.session.journal = self.journal
+            ALERT.add(self.session)
         self.level.__enter__()
         return self
 
     def result(self, returned: Any) -> Any:
         """Return what the function returned, with a tensor for each promoted array in it."""
-        session = self._session
+        session = self.session
         if session not in ALERT:
             return returned
         journal = session.journal if self.journal is not None else None
@@ -68,7 +68,7 @@ class Scope(Generic[L]):
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        session, level, (outermost, token) = self._session, self.level, self._tokens
+        session, level, (outermost, token) = self.session, self.level, self._tokens
         level.forgives = session.converted and self.journal is None
         level.__exit__(kind, error, traceback)
         refusals.reset(token)

@@ -26,8 +26,9 @@ _NUMBER_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 class Promotion:
     """An ndarray whose elements are, for now, those of a cell; see `duckgrad.twins.promotion`."""
 
-    __slots__ = ("address", "cell", "original", "root")
+    __slots__ = ("address", "cell", "memory", "original", "root")
     root: np.ndarray[Any, Any]
+    memory: np.ndarray[Any, Any]  # a view of all of it, whose shape and flags nobody can change
     address: int
     cell: storage.Cell
     original: np.ndarray[Any, Any] | None  # what the memory held, if a trace must put that back
@@ -51,6 +52,7 @@ class Session:
         self.converted = False  # a twin has kept a tensor where the plain call has none
         self.has_marked = False  # the memory of some ndarray has held marked NaNs
         self.was_written = False  # such memory has been written unseen
+        self.follows_leaves = False  # `differentiable` is running
         self.batches = 0  # calls of `vmap` under way
 
 
@@ -88,7 +90,7 @@ def _may_hold_tensor(things: Collection[object], depth: int) -> bool:
     for thing in things:
         if type(thing) is Tensor:
             return True
-        if type(thing) not in ATOMS and isinstance(thing, list | tuple | dict | deque):
+        if type(thing) not in ATOMS and isinstance(thing, list | tuple | dict | deque | set):
             if type(thing) not in (list, tuple, dict):
                 return True
             if _may_hold_tensor(thing.values() if type(thing) is dict else thing, depth - 1):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import re
+import weakref
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
@@ -11,11 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import libraries
 from duckgrad.dispatch.operands import tensors_in
-from duckgrad.errors import GradientLostError, dealt_with, user_line
+from duckgrad.errors import GradientLostError, dealt_with, refusals, user_line
 from duckgrad.functions.arguments import lowered
 from duckgrad.state import arrays
-from duckgrad.state.journal import ATOMS, Journal
+from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
+from duckgrad.state.places import Answer
+from duckgrad.state.reachable import is_transform
 from duckgrad.twins import exposure, losses, making, randomness
 from duckgrad.twins.sessions import ALERT, as_plain, is_followed, stands_in, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, then
@@ -37,6 +42,10 @@ _REFLECTIVE |= {"sys", "gc", "importlib", "frozen_importlib", "traceback", "line
 #: Functions of those modules, and of NumPy, that read the world all the same.
 _IMPURE = {"open", "input", "breakpoint", "now", "today", "utcnow", "load", "save"}
 _IMPURE |= {"fromfile", "tofile", "dump"}
+#: Their functions that use files, random numbers or the caller's variables.
+_WORLDLY = re.compile(
+    r"(read|open|load)_.*|sample|query|eval|to_(csv|json|excel|parquet|pickle|sql|hdf|netcdf|zarr)"
+)
 #: The bit of `ndarray.flags.num`. Asking for the flag by name warns if the array is broadcast.
 _WRITEABLE = 0x400
 #: The methods with which the classes of packages such as pandas change an object.
@@ -78,6 +87,11 @@ def prepared(
     given = (*args, *kwargs.values())
     journal, beside_tensor = watching(), exposure.any_followed(given)
 
+    if journal is not None and any(libraries.is_pandas(type(each)) for each in given):
+        met = [t for t in tensors_in(given) if stands_in(t)]
+        if met and not any(t.requires_grad for t in met):
+            journal.refuse("an argument meets a pandas object. Use that object's .to_numpy()")
+
     def prepare(arg: object) -> object:
         if enter is not None and type(arg) in (FunctionType, MethodType, partial):
             return enter(arg)
@@ -108,6 +122,8 @@ def _check_unwritten(journal: Journal, snapshots: list[arrays.ArrayBytes], resul
 def _standard(callee: object, module: str, args: Args, kwargs: Keywords, enter: Enter) -> Step:
     """Return the step for a function of the standard library."""
     package = module.partition(".")[0].lstrip("_")
+    if package == "enum" and (journal := watching()) is not None:  # a member's value may change
+        return then(calling(callee, args, kwargs), partial(_outside, journal))  # type: ignore[arg-type]
     if not ALERT or package in _REFLECTIVE:
         return calling(callee, args, kwargs)  # type: ignore[arg-type]
     if (journal := watching()) is None:
@@ -116,6 +132,11 @@ def _standard(callee: object, module: str, args: Args, kwargs: Keywords, enter: 
     if not (package in _PURE or is_pure_path) or getattr(callee, "__name__", "") in _IMPURE:
         _refuse_call(journal, name_of(callee, module))
     return prepared(callee, args, kwargs, enter, is_opaque=True)
+
+
+def _outside(journal: Journal, found: object) -> Step:
+    journal.pass_on(ANYWHERE, found)
+    return done(found)
 
 
 def _refuse_call(journal: Journal, name: str) -> None:
@@ -132,6 +153,11 @@ def python(function: FunctionType, args: Args, kwargs: Keywords, enter: Enter) -
     if package == "duckgrad":  # a transform finds the twin of its function for itself
         if not ALERT:
             return calling(function, args, kwargs)
+        if function.__name__ == "__call__" and is_transform(
+            args[0]
+        ):  # it reads what it takes apart
+            exposure.exposed(args[0])
+            return calling(function, args, kwargs)
         calls_back = module.startswith(("duckgrad.numpy", "duckgrad.functions"))
         return prepared(function, args, kwargs, enter if calls_back else None)
     if making.is_standard(package):
@@ -139,6 +165,8 @@ def python(function: FunctionType, args: Args, kwargs: Keywords, enter: Enter) -
     elif not ALERT or making.hooks in function.__code__.co_consts:
         return calling(function, args, kwargs)
     elif making.keeps_to_protocols(module):
+        if (journal := watching()) is not None and _WORLDLY.fullmatch(function.__name__):
+            _refuse_call(journal, name_of(function, module))
         if (
             (journal := watching()) is not None
             and journal.top.has_pickles
@@ -159,6 +187,8 @@ def python(function: FunctionType, args: Args, kwargs: Keywords, enter: Enter) -
 
 def compiled(callee: Any, args: Args, kwargs: Keywords, enter: Enter) -> Step:
     """Return the step for a compiled function that has no rule."""
+    if isinstance(callee, weakref.ref) and (journal := watching()) is not None:
+        return done(journal.read(callee, Answer(callee, name="weakref"), may_feed=False))
     module = _module_of(callee)
     if (
         module.startswith(("numpy.random", "_random"))
@@ -175,8 +205,8 @@ def compiled(callee: Any, args: Args, kwargs: Keywords, enter: Enter) -> Step:
     if (journal := watching()) is not None:
         if getattr(callee, "__name__", "") in _IMPURE:
             _refuse_call(journal, name)
-        holder = getattr(callee, "__self__", callee)
-        if not isinstance(holder, ModuleType | type) and not module.startswith("numpy"):
+        holder = getattr(callee, "__self__", None)
+        if not isinstance(holder, ModuleType | type | None) and not module.startswith("numpy"):
             exposure.watch_compiled(journal, holder)
     if ALERT:
         args, kwargs = exposure.exposed((tuple(args), kwargs))
@@ -185,7 +215,23 @@ def compiled(callee: Any, args: Args, kwargs: Keywords, enter: Enter) -> Step:
     step = prepared(callee, args, kwargs, enter if journal else None, is_opaque=True)
     if any(t.requires_grad for t in tensors_in((args, tuple(kwargs.values())))):
         return _attempt, name, step
+    if any(type(arg) in (FunctionType, MethodType, partial) for arg in (*args, *kwargs.values())):
+        return _calling_back, name, step
     return step
+
+
+def _calling_back(name: str, step: Step) -> Any:
+    """Run compiled code that calls back, and name it if a gradient would be lost there."""
+    before = len(refusals.get() or ())
+    try:
+        return step[0](*step[1:])
+    except Exception as error:
+        pending = refusals.get() or {}
+        if len(pending) == before:
+            raise
+        for refusal in list(pending)[before:]:
+            dealt_with(refusal)
+        raise _no_rule(name) from error
 
 
 def _for_compiled_code(t: Tensor) -> object:
@@ -202,8 +248,12 @@ def _attempt(name: str, step: Step) -> Any:
         return step[0](*step[1:])
     except (TypeError, ValueError, SystemError, BufferError) as error:
         dealt_with(error)
-        raise GradientLostError(
-            f"{name} is compiled code with no rule for its derivative, and was given a value that "
-            f"has a gradient ({user_line()}). Wrap it with duckgrad.custom_vjp, or pass it the "
-            "value's .detach() to drop the gradient on purpose."
-        ) from error
+        raise _no_rule(name) from error
+
+
+def _no_rule(name: str) -> GradientLostError:
+    return GradientLostError(
+        f"{name} is compiled code with no rule for its derivative, and was given a value that has "
+        f"a gradient ({user_line()}). Wrap it with duckgrad.custom_vjp, or pass it the value's "
+        ".detach() to drop the gradient on purpose."
+    )

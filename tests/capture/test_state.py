@@ -2,6 +2,8 @@
 
 import collections
 import copy
+import dataclasses
+import enum
 import functools
 import logging
 import os
@@ -10,6 +12,7 @@ import threading
 import time
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -313,3 +316,154 @@ def test_the_plain_call_after_an_error_sees_the_same_draws():
         return [f(sign * np.eye(2)) for sign in (1, -1, 1)]
 
     assert_alike(make(dg.jit), make(lambda f: f))
+
+
+@dataclasses.dataclass
+class Parameters:
+    w: np.ndarray
+    rate: float = 0.5
+
+
+class Kind(enum.Enum):
+    ONE = {"k": 1.0}  # noqa: RUF012
+
+
+def global_seed(o):
+    def f(x):
+        np.random.seed(3)  # noqa: NPY002
+        return x * np.random.rand()  # noqa: NPY002
+
+    return f, lambda: None
+
+
+def counter_in_a_checkpoint(o):
+    o.n = 0
+
+    @dg.checkpoint
+    def inner(x):
+        o.n += 1
+        return np.sin(x * o.n) * 2**-o.n
+
+    return lambda x: inner(x) + o.n, lambda: None
+
+
+def dataclass_for_grad(o):
+    o.p = Parameters(ramp(3))
+
+    def change():
+        o.p.w += 1
+        o.p.rate += 1
+
+    return lambda x: dg.grad(lambda p: np.sum(p.w**3 * x) * p.rate)(o.p).w, change
+
+
+def list_that_a_transform_fills(o):
+    o.log = [1.0]
+
+    def inner(x, log):
+        log[0] += 1
+        return np.sum(x**2) * log[0]
+
+    return lambda x: dg.grad(inner)(x, o.log), lambda: None
+
+
+def weak_reference(o):
+    o.world = World()
+    reference = weakref.ref(o.world)
+    return lambda x: x * reference().rate, lambda: assign(o.world, "rate", o.world.rate + 1)
+
+
+def record_of_an_array(o):
+    table = np.ones(2, [("a", float)])
+    row = table[0]
+    return lambda x: x * row["a"], lambda: np.add(table["a"], 1, out=table["a"])
+
+
+def text_of_an_attribute(o):
+    world, text = World(), "{0.rate}"
+    return lambda x: x * float(text.format(world)), lambda: assign(world, "rate", world.rate + 1)
+
+
+def code_in_a_string(o):
+    names = {"a": 1.0}
+    return lambda x: x * eval("a * 2", {}, names), lambda: names.update(a=names["a"] + 1)
+
+
+def value_of_an_enum(o):
+    Kind.ONE.value["k"] = 1.0
+    return lambda x: x * Kind.ONE.value["k"], lambda: Kind.ONE.value.update(
+        k=Kind.ONE.value["k"] + 1
+    )
+
+
+def replaced_namespace(o):
+    world = World()
+    return lambda x: x * world.rate, lambda: assign(world, "__dict__", {"rate": world.rate + 1})
+
+
+def shuffled_data(o):
+    data, rng = ramp(5, 3), np.random.default_rng(0)
+    return lambda x: rng.shuffle(data) or x * data[0], lambda: None
+
+
+def group_of_a_frame(o):
+    frame = pytest.importorskip("pandas").DataFrame({"k": [0, 0, 1], "y": np.ones(3)})
+    rows = frame.loc
+
+    def change():
+        frame.loc[0, "y"] += 1
+
+    return lambda x: x * rows[0, "y"], change
+
+
+def series_as_an_operand(o):
+    series = pytest.importorskip("pandas").Series([1.0, np.nan, 2.0])
+    return lambda x: (x * series).std(), lambda: None
+
+
+@pytest.mark.filterwarnings("ignore::duckgrad.errors.JitWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(global_seed, counter_in_a_checkpoint, dataclass_for_grad, list_that_a_transform_fills),
+        *(weak_reference, record_of_an_array, text_of_an_attribute, code_in_a_string),
+        *(value_of_an_enum, replaced_namespace, shuffled_data, group_of_a_frame),
+        series_as_an_operand,
+    ],
+)
+def test_state_by_an_unusual_route(make):
+    def calls(wrap):
+        f, change = make(types.SimpleNamespace())
+        f = wrap(f)
+        return [(f(ramp(3)), change())[0] for _ in range(7)]
+
+    assert_alike(calls(dg.jit), calls(lambda f: f))
+
+
+@stays_compiled
+def test_print_shows_things_as_they_were_even_inside_grad(capsys):
+    def f(x):
+        notes = {"log": [1]}
+        print(notes, total := np.sum(x**2))
+        notes["log"].append(2)
+        return total
+
+    gradient = dg.jit(dg.grad(f))
+    gradient(np.ones(2)), gradient(np.zeros(2))
+    assert capsys.readouterr().out == "{'log': [1]} 2.0\n{'log': [1]} 0.0\n"
+
+
+@stays_compiled
+def test_stored_arrays_keep_their_identity():
+    o = types.SimpleNamespace(total=ramp(3))
+
+    @dg.jit
+    def f(x):
+        o.total += x
+        o.one = o.other = 2 * x
+
+    for _ in range(4):
+        before = o.total = o.total.copy()
+        f(ramp(3))
+        assert o.total is before
+        assert o.one is o.other

@@ -199,6 +199,39 @@ def a_generated_function(x):
     return eval("lambda v: target(v)", scope)(x[0]) * x[1]
 
 
+class Length:
+    def __init__(self, value):
+        self.value = value
+
+    def __float__(self):
+        return float(self.value)
+
+    @property
+    def __mul__(self):
+        return np.asarray(self.value).__mul__
+
+
+@habit
+def arguments_that_numpy_does_not_look_at(x):
+    u = np.zeros_like(x)
+    u[:] = Vector(*x)
+    total = np.sum(np.full_like(DATA, x[0]) * u) + np.sum(
+        np.pad(DATA, 1, constant_values=x[1]) ** 2
+    )
+    return (
+        total
+        + sum(k * v for (k,), v in np.ndenumerate(x.__array__()))
+        + math.sin(Length(Length(x[2]) * 2))
+    )
+
+
+@habit
+def a_shuffle(x):
+    rows = np.outer(x, DATA)
+    np.random.default_rng(3).shuffle(rows)
+    return np.sum(rows * np.arange(9).reshape(3, 3))
+
+
 class Tagged(np.ndarray):
     def __array_finalize__(self, source):
         self.tag = getattr(source, "tag", None)

@@ -1,6 +1,7 @@
 """No gradient is lost in silence, and a transform leaves nothing behind."""
 
 import contextlib
+import copy
 import dataclasses
 import importlib
 import sys
@@ -255,3 +256,39 @@ def test_a_custom_rule_sees_the_variables_that_its_call_saw(run):
         return x
 
     assert run(dg.value_and_grad(f))(1.0) == (6, 6)
+
+
+def test_a_table_answers_for_a_recording_key():
+    names = {1.5: "first"}
+
+    def f(x):
+        return x * (2 if x in {1.5, 4.0} else 3) * len(names[x]) * len(names.get(x, ""))
+
+    assert dg.value_and_grad(f)(1.5) == (75, 50)
+    with pytest.warns(dg.GradientLostWarning, match="dict"):
+        assert dg.grad(lambda x: x * {1.5: 5.0}[x])(1.5) == 5
+
+
+def test_an_array_that_was_reshaped_or_frozen_gets_its_values_back():
+    u = np.zeros(4)
+
+    def f(x):
+        u[:3] = x
+        u.shape = (2, 2)
+        u.flags.writeable = False
+        return np.sum(u[0])
+
+    assert_same(dg.grad(f)(X), np.array([1.0, 1, 0]))
+    assert u.tolist() == [[1.5, 2], [3, 0]]
+
+
+def test_under_differentiable_a_copy_of_a_leaf_stays_connected():
+    leaf = dg.tensor(X, requires_grad=True)
+    dg.differentiable(lambda x: np.sum(copy.deepcopy(x) * copy.copy(x)))(leaf).backward()
+    assert_same(leaf.grad.numpy(), 2 * X)
+
+
+def test_compiled_code_that_calls_back_is_named():
+    integrate = pytest.importorskip("scipy.integrate")
+    with pytest.raises(dg.GradientLostError, match=f"quadpack.*{HERE}.*custom_vjp"):
+        dg.grad(lambda k: integrate.quad(lambda s: np.exp(-k * s), 0, 1)[0])(1.0)

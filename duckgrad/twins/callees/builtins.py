@@ -19,10 +19,10 @@ import numpy as np
 from duckgrad.core.tensor import Tensor
 from duckgrad.state.bytecode import usage_of
 from duckgrad.state.journal import ANYWHERE
-from duckgrad.state.places import MISSING, Answer, Length
+from duckgrad.state.places import MISSING, Answer, Item, Length
 from duckgrad.twins import attributes, exposure, items, losses, operators, promotion
 from duckgrad.twins.calls import callee_of, rule_for, rule_for_kind, special, step_for
-from duckgrad.twins.sessions import ALERT, plain_type, stands_in, watching
+from duckgrad.twins.sessions import ALERT, note_store, plain_type, running, stands_in, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
 
@@ -121,7 +121,7 @@ def _namespace(function: Any, args: Args, kwargs: Keywords) -> Step:
 
 @rule_for(
     *(id, callable, issubclass, super, locals, slice, object, property, staticmethod, classmethod),
-    *(partial, types.SimpleNamespace, types.MethodType, types.MappingProxyType, operator.is_, dir),
+    *(partial, types.MethodType, types.MappingProxyType, operator.is_, dir),
     *(operator.itemgetter, operator.attrgetter, operator.methodcaller, collections.defaultdict),
 )
 def _reads_nothing(function: Any, args: Args, kwargs: Keywords) -> Step:
@@ -144,11 +144,21 @@ def _evaluate(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     exposure.check_unreached(given, name)
     if (journal := watching()) is None:
         return function, code, outer, inner
+    for scope in (outer, inner):
+        for each in names if isinstance(scope, dict) and journal.is_outside(scope) else ():
+            journal.read(scope, Item(scope, each), may_feed=False)
     is_outside = journal.is_outside(outer) or "__spec__" in outer
     if function is exec and ((is_outside and inner is outer) or journal.is_outside(inner)):
         journal.refuse("exec assigns to variables outside it. Give it a dict of its own")
     stand_in = types.FunctionType(code, outer if is_outside else {})
     return exposure.run_unseen, journal, name, stand_in, given, (function, code, outer, inner)
+
+
+@rule_for(types.SimpleNamespace)
+def _simple_namespace(kind: Any, args: Args, kwargs: Keywords) -> Step:
+    made = kind(*args, **kwargs)
+    note_store(made, list(vars(made).values()))
+    return done(made)
 
 
 # Functions that call a special method
@@ -313,8 +323,12 @@ def _heap(function: Any, args: Args, kwargs: Keywords) -> Step:
 
 @rule_for(copy.copy, copy.deepcopy)
 def _copy(function: Any, args: Args, kwargs: Keywords) -> Step | None:
-    if args and type(real := promotion.real(args[0])) is Tensor and stands_in(real):
-        return real.copy, "K"
+    if args and type(real := promotion.real(args[0])) is Tensor:
+        session = running()
+        if stands_in(real) or (
+            session is not None and session.follows_leaves and real.requires_grad
+        ):
+            return real.copy, "K"
     return None
 
 

@@ -201,6 +201,11 @@ def _scalar(kind: Any, args: Args, kwargs: Keywords) -> Step | None:
     return done(made if made.ndim else tensor.wrap(views.keep(made)))
 
 
+@rule_for(Tensor.__array__)
+def _own_array(method: Any, args: Args, kwargs: Keywords) -> Step | None:
+    return _array(np.asarray, args, kwargs) if is_followed(args[0]) else None
+
+
 @rule_for(Tensor.view)
 def _view(method: Any, args: Args, kwargs: Keywords) -> Step | None:
     return ndarrays.view_as_class(args[0], args[1:], kwargs)

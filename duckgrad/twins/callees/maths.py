@@ -18,10 +18,10 @@ from duckgrad.core.values import Array, boxes, example
 from duckgrad.dispatch import libraries, numbers
 from duckgrad.dispatch.operands import as_tensor, tensors_in
 from duckgrad.functions.arguments import lowered
-from duckgrad.twins import exposure, items, ndarrays
-from duckgrad.twins.calls import rule_for
-from duckgrad.twins.sessions import note_conversion
-from duckgrad.twins.steps import Args, Keywords, Step, run
+from duckgrad.twins import exposure, items, ndarrays, unseen
+from duckgrad.twins.calls import rule_for, special, step_for
+from duckgrad.twins.sessions import ALERT, note_conversion
+from duckgrad.twins.steps import Args, Keywords, Step, calling, run
 
 Formula = Callable[..., Array]
 
@@ -97,8 +97,14 @@ def _register(function: Any, formula: Formula, dtype: type) -> None:
     def rule(_: object, args: Args, kwargs: Keywords) -> Step | None:
         if function in (math.fsum, math.dist):
             args = [list(run(*items.each(arg))) for arg in args]
+        is_custom = [type(arg) is not Tensor and special(arg, "__float__") for arg in args]
+        args = [run(*step_for(float, (a,), {})) if has else a for a, has in zip(args, is_custom)]
         if kwargs or not exposure.any_followed(args):
-            return (function, *args) if function in (math.fsum, math.dist) else None
+            return (
+                unseen.prepared(function, args, kwargs, None)
+                if ALERT
+                else calling(function, args, kwargs)
+            )
         plain = ndarrays.mapped(ndarrays.base_view, tuple(args))
         return _evaluate, function, formula, dtype, exposure.exposed(plain)
 

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad.core import views
 from duckgrad.core.tensor import Tensor
 from duckgrad.functions.arguments import lowered
-from duckgrad.state.journal import ANYWHERE, Journal
+from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
 from duckgrad.state.places import MISSING, Answer, Length, Setting
-from duckgrad.twins import attributes, exposure, items, ndarrays, operators, unseen
+from duckgrad.twins import attributes, exposure, items, losses, ndarrays, operators, unseen
 from duckgrad.twins.calls import callee_of, construct, rule_for, rule_for_kind
 from duckgrad.twins.sessions import ALERT, as_plain, note_holder, note_store, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run
@@ -60,6 +61,8 @@ def _method(thing: Any, name: str, native: Any, args: Args, kwargs: Keywords) ->
     if isinstance(thing, type):
         if name == "__call__":
             return construct(thing, args, kwargs)
+        if name == "__new__" and thing is np.ndarray and "buffer" in kwargs:
+            kwargs = {**kwargs, "buffer": ndarrays.as_ndarray(kwargs["buffer"])}
         is_maker = name == "__new__" and thing in (object, tuple, dict, list, np.ndarray)
         return calling(native, args, kwargs) if is_maker else None
     if isinstance(thing, np.ndarray) and name in vars(np.ndarray):
@@ -92,6 +95,8 @@ def _of_container(thing: Any, name: str, native: Any, args: Args, kwargs: Keywor
         return items.built_in_store(value, thing, args[0], (native, *args))
     if name == "__contains__" and args:
         return operators.built_in_contains(args[0], thing, lambda _, item: native(item))
+    if name == "get" and args and isinstance(thing, dict):
+        args = losses.key_for(thing, args[0]), *args[1:]
     if name in _FILLERS:
         args = [run(*(items.mapping if hasattr(a, "keys") else items.each)(a)) for a in args]
     if name == "sort" and kwargs.get("key") is not None:
@@ -140,12 +145,20 @@ def _deferred(journal: Journal, function: Any, args: Args, kwargs: Keywords) -> 
         journal.refuse("it prints")
 
     def frozen(thing: Any) -> Any:
+        """Return what will print as `thing` does now."""
         if type(thing) in (Tensor, np.ndarray):
-            return thing.copy()
-        return thing if journal.is_outside(thing) else _Text(thing)
+            return thing.copy() if type(thing) is np.ndarray else views.detach(thing)
+        if type(thing) in (list, tuple):
+            return type(thing)(map(frozen, thing))
+        if type(thing) is dict:
+            return {key: frozen(item) for key, item in thing.items()}
+        if type(thing) in ATOMS or isinstance(thing, np.generic | logging.Logger | BaseException):
+            return thing
+        journal.pass_on(ANYWHERE, text := _Text(operators.shown(thing)))
+        return text
 
-    given = ndarrays.mapped(frozen, exposure.exposed((tuple(args), kwargs), beside_tensor=True))
-    journal.pass_on(ANYWHERE, *_texts(given))
+    printed = [arg if isinstance(arg, logging.Logger) else exposure.exposed(arg) for arg in args]
+    given = frozen(printed), kwargs
     journal.top.deferred.append((partial(_write, function), given))
     return done(None)
 
@@ -161,12 +174,6 @@ class _Text:
 
     def __repr__(self) -> str:
         return self._texts[1]
-
-
-def _texts(given: object) -> list[_Text]:
-    found: list[_Text] = []
-    ndarrays.mapped(lambda thing: found.append(thing) if type(thing) is _Text else None, given)
-    return found
 
 
 def _write(function: Any, given: tuple[Args, Keywords]) -> None:
