@@ -24,7 +24,7 @@ from duckgrad.errors import UnsupportedError
 from duckgrad.state.arrays import root_of
 from duckgrad.state.journal import ATOMS
 from duckgrad.state.places import inherited
-from duckgrad.twins import exposure, making, promotion, unseen
+from duckgrad.twins import exposure, labels, making, promotion, unseen
 from duckgrad.twins.calls import (
     DISPATCHER,
     SIMPLE,
@@ -198,7 +198,7 @@ def ufunc_step(
 
 @rule_for_kind(np.ufunc)
 def _ufunc(ufunc: np.ufunc, args: Args, kwargs: Keywords) -> Step:
-    return ufunc_step(ufunc, "__call__", args, kwargs)
+    return labels.following(ufunc_step(ufunc, "__call__", args, kwargs), args)
 
 
 def viewed(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Any:
@@ -232,6 +232,7 @@ def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool =
         if any(map(is_followed, given)):  # NumPy does not look at every argument, as in `full_like`
             return overrides.call, function, args, kwargs
         return calling(function, args, kwargs)
+    labels.check(function, args, kwargs)
     leaves, source = _leaves(given), function._implementation
     if may_defer and (owner := _overriding(leaves, "__array_function__")) is not None:
         kinds = tuple({type(as_ndarray(x)): 0 for x in leaves if hasattr(x, "__array_function__")})
@@ -258,10 +259,11 @@ def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool =
         return done(view)
     args, kwargs = mapped(unwrapped, (tuple(exposure.listed(args)), kwargs))
     followed = any_followed((*args, *kwargs.values()))
+    keeps_class = function in _CLASS_KEEPERS or function.__module__ == "numpy.linalg"
     calls_back = any(type(leaf) in (FunctionType, MethodType) for leaf in leaves)
     is_foreign = any(libraries.is_wrapper(type(leaf)) for leaf in leaves)
     if is_python and not is_foreign and (followed or calls_back):
-        if models:
+        if models and not keeps_class:
             return step_for(source, *mapped(as_ndarray, (args, kwargs)))
         if not followed or function not in overrides.FUNCTIONS:
             return step_for(source, args, kwargs)
@@ -278,7 +280,7 @@ def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool =
     step = unseen.prepared(callee, args, kwargs, None, is_opaque=True)
     if out is not None:
         return then(step, lambda _: done(out))
-    if models and followed and function in _CLASS_KEEPERS:
+    if models and followed and keeps_class:
         return then(step, lambda result: (in_class_of, models[0], result))
     return step
 

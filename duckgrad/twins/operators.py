@@ -15,7 +15,7 @@ from duckgrad.dispatch import libraries, shortcuts
 from duckgrad.functions.arguments import lowered
 from duckgrad.state.journal import ATOMS
 from duckgrad.state.places import MISSING, Length, inherited
-from duckgrad.twins import exposure, items, losses, making, ndarrays, promotion, unseen
+from duckgrad.twins import exposure, items, labels, losses, making, ndarrays, promotion, unseen
 from duckgrad.twins.calls import SIMPLE, callee_of, special, step_for
 from duckgrad.twins.sessions import ALERT, as_plain, note_holder, watching
 from duckgrad.twins.steps import FIRST, Step, done, run, then
@@ -155,7 +155,7 @@ def _binary_hook(name: str) -> Hook:
             if is_tensor and (quick := shortcuts.binary(ufunc, a, b)) is not None:
                 return FIRST, (quick,)
             return native, a, b
-        return binary(name, a, b)
+        return labels.following(binary(name, a, b), (a, b))
 
     return hook
 
@@ -182,7 +182,7 @@ def _in_place_hook(name: str) -> Hook:
             and (type(a) is not np.ndarray or type(b) is not Tensor)
         ):
             return native, a, b
-        return in_place(name, a, b)
+        return labels.following(in_place(name, a, b), (a, b))
 
     return hook
 
@@ -197,7 +197,7 @@ def unary(name: str, a: object) -> Step:
         return step_for(method, (a,), {})
     if isinstance(a, np.ndarray):
         return ndarrays.method_step(a, f"__{name}__", (), {})
-    return losses.following((native, a), (a,))
+    return labels.following(losses.following((native, a), (a,)), (a,))
 
 
 def contains(item: Any, thing: Any) -> Step:
@@ -255,6 +255,10 @@ def shown(thing: Any) -> Any:
         return thing
     if (journal := watching()) is not None and not libraries.is_wrapper(type(thing)):
         exposure.watch_methods(journal, thing)
+    if isinstance(thing, exposure.CONTAINERS) or hasattr(thing, "__dataclass_fields__"):
+        exposure.pin(thing)  # an input in the place of a number would not print as one
+        if not exposure.any_followed((thing,)):
+            return thing
     return exposure.exposed(thing)
 
 

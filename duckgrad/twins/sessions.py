@@ -46,6 +46,8 @@ class Session:
         self.holders: dict[int, object] = {}  # what tensors may have been stored in
         self.dropped: dict[int, tuple[object, str]] = {}  # numbers from `.item()`, with its line
         self.seeded: dict[int, object] = {}  # the random generators that were made with a seed
+        #: The tensors that stand for pandas objects, each with one that has its labels.
+        self.labelled: dict[int, tuple[Tensor, Any]] = {}
         self.missed: dict[int, object] = {}  # by dict: a recording key that it has been given
         self.prune_at = 8  # how many promotions there may be before the dead ones are dropped
         self.warned: set[str] = set()

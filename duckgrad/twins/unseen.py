@@ -21,7 +21,7 @@ from duckgrad.state import arrays
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
 from duckgrad.state.places import Answer
 from duckgrad.state.reachable import is_transform
-from duckgrad.twins import exposure, losses, making, randomness
+from duckgrad.twins import exposure, labels, losses, making, randomness
 from duckgrad.twins.sessions import ALERT, as_plain, is_followed, stands_in, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, then
 
@@ -85,6 +85,7 @@ def prepared(
     callee may also call the special methods of any object among them.
     """
     given = (*args, *kwargs.values())
+    labels.check(callee, args, kwargs)
     journal, beside_tensor = watching(), exposure.any_followed(given)
 
     if journal is not None and any(libraries.is_pandas(type(each)) for each in given):

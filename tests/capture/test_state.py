@@ -241,6 +241,7 @@ def test_a_function_with_no_source_has_its_arrays_live():
     [
         (lambda x: x + 0 * time.time(), "time.time"),
         (lambda x: x + 0 * np.random.default_rng().random(), "no seed"),
+        (lambda x: np.errstate(all="raise") and x, "errstate"),
         (lambda x: x + 0 * len(os.listdir()), "listdir"),
     ],
 )

@@ -7,6 +7,7 @@ import importlib
 import sys
 import threading
 import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -292,3 +293,23 @@ def test_compiled_code_that_calls_back_is_named():
     integrate = pytest.importorskip("scipy.integrate")
     with pytest.raises(dg.GradientLostError, match=f"quadpack.*{HERE}.*custom_vjp"):
         dg.grad(lambda k: integrate.quad(lambda s: np.exp(-k * s), 0, 1)[0])(1.0)
+
+
+@pytest.mark.parametrize(
+    ("f", "difference"),
+    [
+        (lambda s: (s - 1).std(), "ddof"),
+        (lambda s: np.sum(np.exp(s * [1, np.nan, 1])), "NaN"),
+        (lambda s: s[0], "position"),
+    ],
+)
+def test_a_tensor_that_stands_for_a_series_warns_where_it_differs(f, difference):
+    series = pytest.importorskip("pandas").Series(X, index=[2, 1, 0])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        dg.grad(lambda a: np.nansum(-(series * a)) + np.std(a * series) + (a * series).mean())(2.0)
+        assert not caught
+        dg.grad(lambda a: f(series * a))(2.0)
+        dg.grad(lambda a: np.sum(a * series * series.sort_index()))(2.0)
+    assert difference in str(caught[0].message)
+    assert "align" in str(caught[-1].message)

@@ -136,6 +136,8 @@ def _constructor(function: Any, args: Args, kwargs: Keywords) -> Step | None:
 
 @rule_for(np.ones, np.eye, np.identity, np.tri, np.errstate, np.finfo, np.iinfo, np.issubdtype)
 def _needs_no_twin(function: Any, args: Args, kwargs: Keywords) -> Step:
+    if function is np.errstate and "raise" in kwargs.values() and (journal := watching()):
+        journal.refuse("np.errstate cannot raise in compiled code. Test with np.isfinite instead")
     return (
         unseen.prepared(function, args, kwargs, None) if ALERT else calling(function, args, kwargs)
     )
