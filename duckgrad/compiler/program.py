@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from duckgrad.compiler.passes.lowering import lower
 from duckgrad.compiler.passes.simplification import simplified
 from duckgrad.core import devices
 from duckgrad.core.graph import Call, Graph, GuardError
-from duckgrad.core.values import Params, Value
+from duckgrad.core.values import Params, Result, Value
 from duckgrad.dtypes import DType
 
 #: Whether the result of each pass is verified. The tests turn it on.
@@ -26,11 +26,17 @@ class ScheduledProgram:
     """A graph as kernels and opaque calls in order. Each backend's program extends this.
 
     `dtypes` are those that the device's kernels know, and `most_buffers` is how many one kernel
-    may touch. With `distinct`, no output shares a buffer with an input or another output.
+    may touch. With `distinct`, no output shares a buffer with an input or another output,
+    except that one of the first `carries` may be its own input, written in place.
     """
 
     def __init__(
-        self, graph: Graph, dtypes: Collection[DType], most_buffers: int, distinct: bool = False
+        self,
+        graph: Graph,
+        dtypes: Collection[DType],
+        most_buffers: int,
+        distinct: bool = False,
+        carries: int = 0,
     ) -> None:
         self.graph = graph
         if VERIFY:
@@ -39,7 +45,7 @@ class ScheduledProgram:
             graph = rewrite(graph)
             if VERIFY:
                 verification.verify_graph(graph)
-        self.lowered = lower(graph, dtypes, distinct)
+        self.lowered = lower(graph, dtypes, distinct, carries)
         if VERIFY:
             verification.verify_steps(self.lowered, self.lowered.steps)
         self.steps = schedule(self.lowered, most_buffers)
@@ -76,7 +82,11 @@ class _CompiledGraph(Graph):
         super().__init__(graph.inputs, graph.steps, graph.outputs)
         self._original = graph
 
-    def run(self, inputs: Sequence[Value]) -> list[Value]:
+    def run(
+        self, inputs: Sequence[Value], amend: Callable[[Call, Result], Result] | None = None
+    ) -> list[Value]:
+        if amend is not None:
+            return super().run(inputs, amend)
         return list(devices.compiled(self._original)(inputs))
 
 

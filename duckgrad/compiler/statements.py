@@ -43,6 +43,7 @@ class Lowered:
     outputs: list[Location] = field(default_factory=list)  # each is the whole of its buffer
     #: Booleans that start false. One that ends true means that the check of its call failed.
     flags: dict[Buffer, Call] = field(default_factory=dict)
+    overwritten: list[Buffer] = field(default_factory=list)  # the inputs that it may write to
 
 
 class Statements:
@@ -75,6 +76,11 @@ class Statements:
         """Finish the loop that `at` began, with `store` as its body."""
         self._scratch.add(store.buffer)
         self.lowered.steps.append(Statement(Loop(at.shape, (store,)), partial))
+
+    def give_over(self, buffer: Buffer) -> None:
+        """Let statements write to `buffer`, although it is an input."""
+        self._scratch.add(buffer)
+        self.lowered.overwritten.append(buffer)
 
     def allocate(self, var: Var) -> Location:
         """Give `var` a new buffer, which the caller must fill."""

@@ -61,7 +61,7 @@ def verify_steps(lowered: Lowered, steps: Sequence[Statement | Kernel | Opaque])
 
 def _step_faults(lowered: Lowered, steps: Sequence[Statement | Kernel | Opaque]) -> Iterator[str]:
     filled = {*lowered.inputs, *lowered.constants, *lowered.flags}
-    given = {*lowered.inputs, *lowered.constants}
+    given = {*lowered.inputs, *lowered.constants} - {*lowered.overwritten}
     for number, step in enumerate(steps, 1):
         if isinstance(step, Opaque):
             for buffer, geometry in (*step.args, *step.results.values()):

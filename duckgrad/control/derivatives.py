@@ -51,10 +51,12 @@ def run_vjp(
     inputs: Sequence[Value],
     wanted: Selection,
     cotangents: Sequence[Value | None],
+    totals: Sequence[Value] = (),
 ) -> list[Value]:
     """Call `run` in reverse mode, and return the cotangents of the `wanted` inputs.
 
-    `cotangents` has one for each output, where None means zero.
+    `cotangents` has one for each output, where None means zero. The last of the results are added
+    to `totals`, so that the cotangent of a small part costs only that part.
     """
     with tape.Tape() as level:
         boxes = [level.input(value) for value in compress(inputs, wanted)]
@@ -66,7 +68,8 @@ def run_vjp(
             for out, g in zip(run(given), cotangents)
             if g is not None and type(out) is tape.Taped and out.level is level
         ]
-    found = tape.backward(seeds, free=True)
+    starts = zip(boxes[len(boxes) - len(totals) :], totals)
+    found = tape.backward([*((b.node, tensor.expose(t)) for b, t in starts), *seeds], free=True)
     return [
         views.value_of(found[box.node]) if box.node in found else _zeros(box.inner) for box in boxes
     ]

@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
@@ -24,7 +25,8 @@ from duckgrad.control.derivatives import (
     values_of,
     with_gaps,
 )
-from duckgrad.core import regions, tensor
+from duckgrad.control.residuals import residuals_of
+from duckgrad.core import regions, tensor, views
 from duckgrad.core.graph import Graph
 from duckgrad.core.modes import changed
 from duckgrad.core.primitive import Primitive, Rule, Selection
@@ -98,22 +100,24 @@ class Scan(NamedTuple):
 
 
 def with_history(graph: Graph, carries: int) -> Graph:
-    """Return a body that also outputs the carry that it was given, for the backward pass."""
-    return Graph(graph.inputs, graph.steps, [*graph.outputs, *graph.inputs[:carries]])
+    """Return a body that also outputs its `Residuals`, for the backward pass."""
+    saved = residuals_of(graph, carries).variables(graph)
+    return Graph(graph.inputs, graph.steps, [*graph.outputs, *saved])
 
 
 def _history(loop: Scan, out: Sequence[Array], args: Sequence[Array]) -> Sequence[Array]:
-    """Return each carry as it was at the start of each step, stacked.
+    """Return the `Residuals` of every step, stacked.
 
     The forward pass has these among its results if it knew that it was being recorded. Otherwise
     the loop runs again.
     """
     graph, count = loop.graph, loop.carries
     stacked = dict(zip(graph.outputs[count:], out[count:]))
-    if all(var in stacked for var in graph.inputs[:count]):
-        return [stacked[var] for var in graph.inputs[:count]]
-    carry_only = Graph(graph.inputs, graph.steps, graph.outputs[:count])
-    body = graph.cached(("history", count), lambda: with_history(carry_only.quiet, count))
+    saved = residuals_of(graph, count).variables(graph)
+    if all(var in stacked for var in saved):
+        return [stacked[var] for var in saved]
+    outputs = [*graph.outputs[:count], *saved]
+    body = graph.cached(("history", count), lambda: Graph(graph.inputs, graph.steps, outputs).quiet)
     return loop._replace(graph=body).bind(args)[count:]
 
 
@@ -141,14 +145,21 @@ def _vjp(
     in_carry, in_xs, in_constants = loop.split(active)
     count = loop.carries
     given = tuple(has and moves for has, moves in zip(not_none(g), moving))[count:]
-    sizes = sum(in_carry), sum(in_constants), count + loop.xs, sum(given)
+    saved = residuals_of(loop.graph, count)
+    sizes = sum(in_carry), sum(in_constants), sum(saved.carries), len(saved.reads), loop.xs
+    blanks = [Spec(var.shape, var.dtype) for var in loop.graph.inputs[:count]]
 
     def body(values: Sequence[Value]) -> list[Value]:
-        g_carry, totals, state, g_y, fixed = _chunks(values, *sizes)
+        g_carry, totals, kept, reads, x, g_y, fixed = _chunks(values, *sizes, sum(given))
+        like = tensor.expose([*g_carry, *g_y, *totals][0])
+        state = [
+            views.value_of(regions.zeros(blank, like)) if value is None else value
+            for value, blank in zip(with_gaps(saved.carries, kept), blanks)
+        ]
         seeds = [*with_gaps(in_carry, g_carry), *with_gaps(given, g_y)]
-        found = run_vjp(loop.graph.quiet.run, [*state, *fixed], active, seeds)
-        g_carry, g_x, parts = _chunks(found, sum(in_carry), sum(in_xs))
-        totals = values_of(tensor.expose(a) + tensor.expose(b) for a, b in zip(totals, parts))
+        step = partial(saved.replay, loop.graph.quiet, reads=reads)
+        found = run_vjp(step, [*state, *x, *fixed], active, seeds, totals)
+        g_carry, g_x, totals = _chunks(found, sum(in_carry), sum(in_xs))
         return [*g_carry, *totals, *g_x]
 
     start = _or_zeros(g, carry, in_carry)

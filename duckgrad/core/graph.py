@@ -198,8 +198,13 @@ class Graph:
         uses: dict[Var, Var | None] = {arg: call for call in self.steps for arg in call.args}
         return uses | dict.fromkeys(self.outputs)
 
-    def run(self, inputs: Sequence[Value]) -> list[Value]:
-        """Replay the calls one by one. The inputs may be boxes of any level."""
+    def run(
+        self, inputs: Sequence[Value], amend: Callable[[Call, Result], Result] | None = None
+    ) -> list[Value]:
+        """Replay the calls one by one. The inputs may be boxes of any level.
+
+        `amend` is given each call and its result, and returns the result to go on with.
+        """
         values: dict[Var, Result] = dict(zip(self.inputs, inputs, strict=True))
         last_uses = self._last_uses
 
@@ -207,7 +212,8 @@ class Graph:
             return values[var] if var.constant is None else var.constant
 
         for call in self.steps:
-            values[call] = call.evaluate([value_of(arg) for arg in call.args])
+            found = call.evaluate([value_of(arg) for arg in call.args])
+            values[call] = found if amend is None else amend(call, found)
             for arg in call.args:
                 if last_uses[arg] is call:
                     values.pop(arg, None)

@@ -176,7 +176,7 @@ def _scatter_vjp(
     inplace: bool,
 ) -> Array:
     taken: Array = gather(g, at) if wanted[1] else None
-    if wanted[1] and not add:
+    if wanted[1] and not add and at.size > 1:
         taken = np.where(survives(at, axes=at.ndim), taken, 0)
     if wanted[0] and not add:
         g = scatter(g, zeros(new, g), at, add=False, inplace=inplace)

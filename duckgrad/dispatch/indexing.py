@@ -217,7 +217,15 @@ def setitem(t: Tensor, key: object, new: Any) -> None:
         mask = np.reshape(mask, mask.shape + (1,) * (t.ndim - mask.ndim))
         writes.write(t, elementwise.select(mask, new, t))
     else:
-        write_at(t, addresses(geometry, items), new, add=False)
+        where = addresses(geometry, items)
+        is_basic = all(_is_scalar_index(item) for item in items if _is_array(item))
+        if is_basic and where.size > 1 and t.dtype.kind == "f" and not geometry.repeats:
+            # No address repeats, so adding to -0 is writing; and its derivative needs no sort.
+            new = tensor.wrap(views.keep(views.conformed(new, where.shape)))
+            write_at(t, where, operands.assigned(-0.0, t), add=False)
+            write_at(t, where, new, add=True)
+        else:
+            write_at(t, where, new, add=False)
 
 
 def _fills(mask: Array, t: Tensor, new: Tensor) -> bool:

@@ -8,10 +8,18 @@ from duckgrad.kernels.expressions import Expr, apply, constant
 from duckgrad.kernels.ir import Address, Loop, Range, Store, readdress, within
 from duckgrad.traversal import walk
 
+_ADDRESSED = ("load", "position")
+
 
 def addresses(loop: Loop) -> list[Address]:
-    """Return the address of each store and each load of the loop."""
-    return [store.address for store in loop.stores] + [load.data[1] for load in loop.loads]
+    """Return the address of each store and each load of the loop, and each `position`."""
+    read = [e.data[1] if e.op == "load" else e.data for e in walk(loop.roots) if e.op in _ADDRESSED]
+    return [store.address for store in loop.stores] + read
+
+
+def is_serial(loop: Loop) -> bool:
+    """Whether the loop must take the elements of a row one at a time, and in order."""
+    return any(expr.op in ("previous", "position") for expr in walk(loop.roots))
 
 
 def ranges(loop: Loop) -> set[Range]:

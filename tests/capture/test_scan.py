@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad.backends.cpu.linking import NativeCalls
+from duckgrad.backends.cpu.program import NativeProgram
 from duckgrad.control import loops
 from duckgrad.core import tensor, views
 from duckgrad.levels.tracing import Trace
 from tests.capture.tracking import TRANSFORMS, Tracked, assert_alike, ramp, stays_compiled
+from tests.compiler.schedules import graph_of
 from tests.oracles import assert_same, numeric_gradient
 
 pytestmark = stays_compiled
@@ -145,3 +148,79 @@ def test_a_body_with_side_effects_is_unrolled():
 def test_misuse_is_named(wrap, step, xs, length, message):
     with pytest.raises((TypeError, ValueError), match=message):
         wrap(lambda c: dg.scan(step, c, xs, length))(0.0)
+
+
+def recurrence_in_place(p):
+    def step(u, i):
+        u[i] = np.sin(u[i - 1]) * p[i] + 0.1 * u[i - 2]
+        return u, u[i] ** 2
+
+    u, ys = dg.scan(step, np.linspace(0, 1, len(p)), np.arange(2, len(p)))
+    return np.sum(u**2) + np.sum(ys)
+
+
+def rows_in_place(p):
+    def step(carry, i):
+        u, total = carry
+        before = u[i] * 1
+        u[i] = np.tanh(u[i - 1] * p[:3]) + before
+        u[0, 1] += total * u[i - 1, 0]
+        return (u, total + u[i, 2] * p[i]), before
+
+    (u, total), ys = dg.scan(step, (np.outer(p, np.ones(3)), p[0]), np.arange(1, len(p)))
+    return np.sum(np.sin(u)) + total + np.sum(ys**2)
+
+
+def read_after_its_write(p):
+    def step(u, i):
+        old = u.copy()
+        u[i] = u[i - 1] * p[i]
+        return u, old
+
+    u, ys = dg.scan(step, p + 1, np.arange(1, len(p)), reverse=True)
+    return np.sum(u**2) + np.sum(np.cos(ys))
+
+
+def swapped_in_place(p):
+    def step(carry, i):
+        u, v, fixed = carry
+        u[i] = v[i - 1] * np.cos(u[i]) + fixed[i]
+        return (v, u, fixed), None
+
+    (u, v, fixed), _ = dg.scan(step, (p, p**2, np.sin(p)), np.arange(len(p)))
+    return u @ v + np.sum(fixed * p)
+
+
+def running_results(p):
+    def step(u, _):
+        grid = np.cumprod(1 + 0.01 * u.reshape(4, -1), 0).ravel()
+        return np.sin(0.1 * np.cumsum(u) * grid + u[np.argmax(u)]), u[np.argmin(grid)]
+
+    u, ys = dg.scan(step, p, length=3)
+    return np.sum(u * p) + np.sum(ys)
+
+
+PARTS = [recurrence_in_place, rows_in_place, read_after_its_write, swapped_in_place]
+
+
+@pytest.mark.parametrize("loss", [*PARTS, running_results])
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_steps_that_touch_parts_of_a_carry_give_the_eager_result(loss, transform):
+    p = np.cos(np.arange(20.0))
+    assert_same(dg.jit(transform(loss))(p), transform(loss)(p), 1e-9)
+    assert_same(transform(dg.jit(loss))(p), transform(loss)(p), 1e-9)
+    assert_same(p, np.cos(np.arange(20.0)))
+
+
+@pytest.mark.parametrize("loss", [recurrence_in_place, rows_in_place, running_results])
+def test_a_step_costs_what_it_touches_and_never_returns_to_python(loss):
+    n = 400
+    graph = graph_of(dg.value_and_grad(loss), np.ones(n))
+    program = NativeProgram(graph)
+    scans = [call for call in graph.steps if call.primitive is loops.scan]
+    assert len(scans) == 2
+    assert all(isinstance(step, NativeCalls) for step in program._linked)
+    assert max(call.size for call in graph.steps) <= 3 * n
+    for call in scans if loss is not running_results else ():
+        body = NativeProgram(call.params["graph"], nested=True, carries=call.params["carries"])
+        assert max(loop.size for each in body.steps for loop in each.step.loops) <= 3

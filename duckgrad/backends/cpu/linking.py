@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -12,8 +12,8 @@ from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.statements import Opaque
 from duckgrad.core.graph import Call
 from duckgrad.core.values import Value
-from duckgrad.dtypes import BOOL, INT64
-from duckgrad.kernels.ir import Buffer, Kernel
+from duckgrad.dtypes import BOOL, INT64, DType
+from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store, load
 
 
 class Pointer(NamedTuple):
@@ -70,7 +70,8 @@ class NativeCalls:
 class NestedProgram(NamedTuple):
     """A wholly native program, in the form in which another program runs it.
 
-    The bases of its table are its arena, then its inputs, outputs, constants and flags.
+    The bases of its table are its arena, then its inputs, outputs, constants and flags. An output
+    that is also an input is written in place, and has only the one base.
     """
 
     table: runtime.Table
@@ -110,6 +111,22 @@ def product_calls(step: Opaque) -> NativeCalls | None:
     return NativeCalls([(function.address, function.tasks, words)], function, function.tasks > 1)
 
 
+def _in_turn(loops: Sequence[Loop]) -> NativeCalls:
+    """Compile each of `loops` as a kernel, and return the calls that run them in order."""
+    parts = [kernel_calls(Kernel([loop])) for loop in loops]
+    calls = [call for part in parts for call in part.calls]
+    return NativeCalls(calls, parts, any(part.threaded for part in parts))
+
+
+def walking_calls(step: Opaque, dtypes: Collection[DType]) -> NativeCalls | None:
+    """Return the native calls for a primitive that walks along an axis, such as `cumsum`."""
+    places = (*step.args, *step.results.values())
+    if not all(each.buffer.dtype in dtypes and each.geometry.size for each in places):
+        return None
+    loops = lowering_of(step.call.primitive).serial_loops(step)
+    return None if loops is None else _in_turn(loops)
+
+
 def wanted_outputs(step: Opaque) -> list[int]:
     """Return which outputs of the step's subgraph are needed: the carries, and those used."""
     carries = lowering_of(step.call.primitive).repetition(step.call).carries
@@ -129,8 +146,13 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
         Pointer(step.results[k].buffer if k in step.results else Buffer(out.size, out.dtype))
         for k, out in zip(wanted_outputs(step), body.outputs)
     ]
+    # A carry that the body writes in place is copied to the result once, and stays there.
+    in_place = [k for k in range(carries) if body.outputs[k] is body.inputs[k]]
+    copies = _in_turn([_copying(step.args[k], results[k].buffer) for k in in_place])
     spares = [Pointer(Buffer(out.size, out.dtype)) for out in body.outputs[:carries]]
-    # The carries go back and forth between two buffers, and must end in the result.
+    for k in in_place:
+        args[k] = spares[k] = results[k]
+    # The others go back and forth between two buffers, and must end in the result.
     first, second = (results, spares) if rounds % 2 else (spares, results)
     arena = Pointer(Buffer(body.arena, BOOL))
     flags = {Buffer(1, BOOL): call for call in body.flags.values()}
@@ -163,7 +185,7 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
             *alternating(old, new),
             *moving(args[carries : carries + xs], body.inputs[carries:], done),
             *fixed(args[carries + xs :]),
-            *alternating(new, old),
+            *(rule for k, rule in enumerate(alternating(new, old)) if k not in in_place),
             *moving(results[carries:], body.outputs[carries:], done),
             *fixed([Pointer(buffer) for buffer in (*body.constants, *flags)]),
         ]
@@ -174,4 +196,11 @@ def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
         )
 
     calls = [repeat(1, 0, args, first)] + [repeat(rounds - 1, 1, first, second)] * (rounds > 1)
-    return NativeCalls(calls, body, body.threaded, body.constants, flags)
+    threaded = body.threaded or copies.threaded
+    return NativeCalls([*copies.calls, *calls], (body, copies), threaded, body.constants, flags)
+
+
+def _copying(source: Location, target: Buffer) -> Loop:
+    """Return the loop that copies a value in C order to all of `target`."""
+    value = load(source.buffer, Address(source.geometry.offset, (1,)))
+    return Loop((target.size,), (Store(target, Address(0, (1,)), value),))

@@ -56,12 +56,13 @@ class NativeProgram(ScheduledProgram):
     """A graph compiled for the CPU.
 
     Each call works on a list of arrays: the arena, the inputs, the outputs, the constants and the
-    results of opaque calls. A `nested` program is not called; another one runs its `as_nested`.
+    results of opaque calls. A `nested` program is not called; another one runs its `as_nested`,
+    as the body of a loop with so many `carries`.
     """
 
-    def __init__(self, graph: Graph, nested: bool = False) -> None:
-        super().__init__(graph, KERNEL_DTYPES, most_buffers=1 << 30, distinct=nested)
-        lowered = self.lowered
+    def __init__(self, graph: Graph, nested: bool = False, carries: int = 0) -> None:
+        super().__init__(graph, KERNEL_DTYPES, 1 << 30, distinct=nested, carries=carries)
+        lowered, self._nested = self.lowered, nested
         self._linked = [self._link(each.step) for each in self.steps]
         natives = [step for step in self._linked if isinstance(step, NativeCalls)]
         self._threaded = any(step.threaded for step in natives)
@@ -110,7 +111,7 @@ class NativeProgram(ScheduledProgram):
                 self._lay_out(touched, flags, {*returned} - {*output_buffers})
         elif len(natives) == len(self._linked):
             calls = [call for step in natives for call in step.resolved(self._home)]
-            table, outputs = runtime.Table(calls, 0, 0), list(made)
+            table, outputs = runtime.Table(calls, 0, 0), output_buffers
             self.as_nested = NestedProgram(
                 table,
                 self._arena,
@@ -134,16 +135,17 @@ class NativeProgram(ScheduledProgram):
             return linking.kernel_calls(step)
         if lowering_of(step.call.primitive).is_product:
             return linking.product_calls(step) or step
-        if not step.call.subgraphs:
-            return step
+        if not step.call.subgraphs:  # NumPy is as quick, unless it takes a loop back to Python
+            return (self._nested and linking.walking_calls(step, KERNEL_DTYPES)) or step
         (inner,) = step.call.subgraphs
+        carries = lowering_of(step.call.primitive).repetition(step.call).carries
         outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
 
         def compile_body() -> NestedProgram | None:
             pruned = Graph.pruned(inner.inputs, inner.steps, outputs)
-            return NativeProgram(pruned, nested=True).as_nested
+            return NativeProgram(pruned, nested=True, carries=carries).as_nested
 
-        body = inner.cached((NestedProgram, *outputs), compile_body)
+        body = inner.cached((NestedProgram, carries, *outputs), compile_body)
         return step if body is None else linking.loop_calls(step, body)
 
     def _lay_out(

@@ -100,6 +100,10 @@ class Lowering:
         """Return loops with which a GPU can do an opaque call itself, if there are any."""
         return None
 
+    def serial_loops(self, step: Opaque) -> list[Loop] | None:
+        """Return loops with which a CPU can do an opaque call in NumPy's order, if any."""
+        return None
+
     def repetition(self, call: Call) -> Repetition:
         """Return how a call that has a subgraph runs it."""
         return Repetition()

@@ -1,4 +1,4 @@
-"""Primitives that walk along an axis. No kernel fuses them, but a GPU runs them as loops alone."""
+"""Primitives that walk along an axis. No kernel fuses them, but they can run as loops alone."""
 
 import math
 
@@ -33,7 +33,14 @@ def _at_row_start(location: Location) -> Expr:
     return ir.within(Range(len(location.geometry.shape) - 1, 0, 1))
 
 
-class ExtremeIndex(Lowering):
+class _Walk(Lowering):
+    """A primitive whose loops suit a CPU as they do a GPU."""
+
+    def serial_loops(self, step: Opaque) -> list[Loop] | None:
+        return self.loops(step)
+
+
+class ExtremeIndex(_Walk):
     """`argmax` or `argmin`: find the extreme value, and then the least index that has it."""
 
     def __init__(self, combine: str) -> None:
@@ -60,14 +67,19 @@ class Cumulative(Lowering):
         axis = step.call.params["axis"]
         return self._along_rows(_axis_last(step.results[0], axis), _axis_last(step.args[0], axis))
 
+    def serial_loops(self, step: Opaque) -> list[Loop]:
+        axis = step.call.params["axis"]
+        return [self._running(_axis_last(step.results[0], axis), _axis_last(step.args[0], axis))]
+
+    def _running(self, out: Location, x: Location, carry: Location | None = None) -> Loop:
+        """Return the loop that walks each row in order, starting from its `carry` if it has one."""
+        start = _load(x) if carry is None else apply(self.combine, _load(carry), _load(x))
+        later = apply(self.combine, ir.previous(x.buffer.dtype), _load(x))
+        return _filling(out, where(_at_row_start(x), start, later))
+
     def _along_rows(self, out: Location, x: Location) -> list[Loop]:
         """Cut each long row into blocks, and start each block from the total of those before."""
         (*rows, length), op, dtype = x.geometry.shape, self.combine, x.buffer.dtype
-
-        def running(out: Location, x: Location, carry: Location | None = None) -> Loop:
-            start = _load(x) if carry is None else apply(op, _load(carry), _load(x))
-            later = apply(op, ir.previous(dtype), _load(x))
-            return _filling(out, where(_at_row_start(x), start, later))
 
         def blocks(whole: Location, first: int, n: int, size: int, per_block: bool) -> Location:
             """View `n` blocks from number `first`, of values by element or by block."""
@@ -77,7 +89,7 @@ class Cumulative(Lowering):
             return Location(whole.buffer, geometry)
 
         if length <= _BLOCK:
-            return [running(out, x)]
+            return [self._running(out, x)]
         count = (length - 1) // _BLOCK  # of the blocks that another follows
         rest = length - count * _BLOCK
         totals, carries = (
@@ -90,11 +102,11 @@ class Cumulative(Lowering):
             if n:
                 carry = blocks(carries, first - 1, n, size, True) if first else None
                 target, source = (blocks(each, first, n, size, False) for each in (out, x))
-                loops.append(running(target, source, carry))
+                loops.append(self._running(target, source, carry))
         return loops
 
 
-class Recurrence(Lowering):
+class Recurrence(_Walk):
     """``y[i] = a[i] * y[i - 1] + b[i]``."""
 
     def loops(self, step: Opaque) -> list[Loop]:

@@ -10,21 +10,27 @@ from duckgrad.compiler.lowerings.base import Form
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.passes.inlining import Inlining
 from duckgrad.compiler.statements import Lowered, Statements
-from duckgrad.core.graph import Call, Constant, Graph
+from duckgrad.core.graph import Call, Constant, Graph, Var
 from duckgrad.dtypes import DType
 from duckgrad.kernels.expressions import Expr
 
 
-def lower(graph: Graph, dtypes: Collection[DType], distinct: bool = False) -> Lowered:
+def lower(
+    graph: Graph, dtypes: Collection[DType], distinct: bool = False, carries: int = 0
+) -> Lowered:
     """Lower `graph` for a device whose kernels know `dtypes`.
 
-    With `distinct`, each output gets a buffer that is no input, constant or other output.
+    With `distinct`, each output gets a buffer that is no input, constant or other output. But one
+    of the first `carries` that is its input with some parts written stays in that input's buffer.
     """
     plan = Inlining(graph, dtypes)
     views = {var for var, form in plan.forms.items() if form is Form.VIEW}
     out = Statements(dtypes, views, plan.last_read, _element)
     lowered = out.lowered
     lowered.inputs += [out.allocate(var).buffer for var in graph.inputs]
+    in_place = {k for k in range(carries) if _is_written(graph.outputs[k], graph.inputs[k], plan)}
+    for k in sorted(in_place):
+        out.give_over(lowered.inputs[k])
     for position, call in enumerate(graph.steps):
         out.position = position
         for arg in call.args:
@@ -32,7 +38,10 @@ def lower(graph: Graph, dtypes: Collection[DType], distinct: bool = False) -> Lo
                 out.locate(arg)
         _lower_call(out, call, plan.forms[call], call in plan.stored)
     taken = {*lowered.inputs, *lowered.constants}
-    for var in graph.outputs:
+    for k, var in enumerate(graph.outputs):
+        if k in in_place:
+            lowered.outputs.append(dense(lowered.inputs[k], var.shape))
+            continue
         location = out.locate(var)
         buffer = location.buffer
         is_whole = location.geometry.is_contiguous and buffer.size == var.size
@@ -40,7 +49,19 @@ def lower(graph: Graph, dtypes: Collection[DType], distinct: bool = False) -> Lo
             buffer = out.duplicate(var).buffer
         taken.add(buffer)
         lowered.outputs.append(dense(buffer, var.shape))
+    for k in sorted(in_place):  # a later read may have made one of the writes go to a copy
+        if out.locate(graph.outputs[k]).buffer is not lowered.inputs[k]:
+            out.fill(lowered.outputs[k], graph.outputs[k], partial=True)
     return lowered
+
+
+def _is_written(output: Var, carry: Var, plan: Inlining) -> bool:
+    """Whether `output` is `carry` after nothing but writes to parts of it, if any."""
+    while isinstance(output, Call) and output.primitive.writes:
+        if plan.forms[output] is not Form.WRITE:
+            return False
+        output = output.args[0]
+    return output is carry and carry.size > 16
 
 
 def _element(at: Elements, call: Call, index: Index, bounds: Bounds) -> Expr:

@@ -10,7 +10,7 @@ from duckgrad.backends.cpu.codegen import elementary
 from duckgrad.backends.cpu.codegen.entries import EntryFunction, in_memory
 from duckgrad.backends.cpu.codegen.instructions import Integer, Operand, literal, type_of
 from duckgrad.backends.cpu.codegen.tiling import Nest, Tiling
-from duckgrad.dtypes import BOOL, FLOAT64, DType
+from duckgrad.dtypes import BOOL, FLOAT64, INT64, DType
 from duckgrad.kernels import ir, rewrites
 from duckgrad.kernels.expressions import Expr, rewrite
 from duckgrad.kernels.ir import Address, Buffer, Loop, Store
@@ -186,7 +186,7 @@ class _Row:
 
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
         """Choose how many elements each step takes, on a stretch of `length` elements."""
-        if any(store.index is not None for store in loop.stores):
+        if any(store.index is not None for store in loop.stores) or rewrites.is_serial(loop):
             return 1
         floats = [e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"]
         widest = max(floats or [4, *(root.dtype.itemsize for root in loop.roots)])
@@ -208,12 +208,17 @@ class _Row:
             if expr.op == "load":
                 self.pointer(*expr.data)
             moves = expr.op == "load" and expr.data[1].strides[-1]
-            if moves or any(arg in varying for arg in expr.args):
+            if (
+                moves
+                or expr.op in ("previous", "position")
+                or any(arg in varying for arg in expr.args)
+            ):
                 varying[expr] = None
             else:
                 self.fixed[expr] = self.evaluate(expr, [self.fixed[a] for a in expr.args], 0, 1)
         for store in loop.stores:
             self.pointer(store.buffer, store.address)
+        self.first_store = loop.stores[0]
         return list(varying)
 
     def stretch(
@@ -360,6 +365,14 @@ class _Row:
             case "load":
                 buffer, address = expr.data
                 return self.read(buffer, address, i, lanes, args[0] if args else None)
+            case "previous":  # the row's first stretch never asks for it
+                buffer, address = self.first_store[:2]
+                return self.read(buffer, address, code.integer("sub", i, 1), 1, None)
+            case "position":
+                total = expr.data.offset
+                for index, stride in zip((*self.indices, i), expr.data.strides):
+                    total = code.integer("add", code.integer("mul", index, stride), total)
+                return code.emit(f"add i64 {total}, 0", INT64)
             case "within":
                 axis, low, high = expr.data
                 past = code.integer("sub", self.indices[axis], low)

@@ -82,8 +82,9 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     nests = [rewrites.merged(loop, int(kernel.tiled)) for loop in kernel.loops]
     work = sum(n.size * (ir.cost(walk(n.roots)) + 2 * len(n.stores)) for n in nests)
     scatters = any(store.index is not None for nest in nests for store in nest.stores)
+    is_serial = scatters or any(map(rewrites.is_serial, nests))
     phase, axis = Tiling(), None
-    if kernel.tiled or (len(nests) == 1 and work >= 2 * _TASK and not scatters):
+    if kernel.tiled or (len(nests) == 1 and work >= 2 * _TASK and not is_serial):
         axis = 0 if kernel.tiled else _split_axis(nests[0])
         phase.extent, size = nests[0].shape[axis], max(nest.size for nest in nests)
         tasks = min(_MOST_TASKS, work // _TASK, size // (64 * _partial_size(nests, axis) or 1))
