@@ -10,7 +10,7 @@ from duckgrad.compiler import explanation, verification
 from duckgrad.compiler.lowerings.base import Outcome
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.passes.factoring import factored
-from duckgrad.compiler.passes.fusion import schedule
+from duckgrad.compiler.passes.fusion import schedule, unfused
 from duckgrad.compiler.passes.lowering import lower
 from duckgrad.compiler.passes.simplification import simplified
 from duckgrad.core import devices
@@ -20,6 +20,8 @@ from duckgrad.dtypes import DType
 
 #: Whether the result of each pass is verified. The tests turn it on.
 VERIFY = False
+#: A graph with vectors of more lengths than this is an unrolled loop over slices such as `a[:i]`.
+_MOST_LENGTHS = 32
 
 
 class ScheduledProgram:
@@ -29,6 +31,8 @@ class ScheduledProgram:
     may touch. With `distinct`, no output shares a buffer with an input or another output,
     except that one of the first `carries` may be its own input, written in place.
     """
+
+    takes_lengths = False  # whether the backend's kernels can take their length as an argument
 
     def __init__(
         self,
@@ -45,16 +49,25 @@ class ScheduledProgram:
             graph = rewrite(graph)
             if VERIFY:
                 verification.verify_graph(graph)
-        self.lowered = lower(graph, dtypes, distinct, carries)
+        #: Whether its vectors have so many lengths that a kernel must serve for any of them.
+        self.is_ragged = self.takes_lengths and _count_lengths(graph) > _MOST_LENGTHS
+        self.lowered = lower(graph, dtypes, distinct, carries, self.is_ragged)
         if VERIFY:
             verification.verify_steps(self.lowered, self.lowered.steps)
-        self.steps = schedule(self.lowered, most_buffers)
+        self.steps = (
+            unfused(self.lowered) if self.is_ragged else schedule(self.lowered, most_buffers)
+        )
         if VERIFY:
             verification.verify_steps(self.lowered, [each.step for each in self.steps])
 
     def explain(self) -> str:
         """Describe the kernels and calls that it runs."""
         return explanation.explain(self.lowered, self.steps)
+
+
+def _count_lengths(graph: Graph) -> int:
+    """Return how many different lengths the vectors of `graph` have."""
+    return len({call.size for call in graph.steps if call.size == max(call.shape, default=0)})
 
 
 def can_continue(failed: Iterable[Call]) -> bool:

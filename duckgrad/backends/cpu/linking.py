@@ -84,9 +84,9 @@ class NestedProgram(NamedTuple):
     threaded: bool
 
 
-def kernel_calls(kernel: Kernel) -> NativeCalls:
+def kernel_calls(kernel: Kernel, is_ragged: bool = False) -> NativeCalls:
     """Compile `kernel`, and return a call for each of its phases."""
-    bound = routines.prepare(kernel)
+    bound = routines.prepare(kernel, is_ragged)
     words: list[Word] = []
     for buffer, offset in zip(bound.buffers, bound.offsets):
         words += (0, 0) if buffer is None else (Pointer(buffer, offset * buffer.dtype.itemsize),)

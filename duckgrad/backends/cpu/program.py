@@ -60,6 +60,8 @@ class NativeProgram(ScheduledProgram):
     as the body of a loop with so many `carries`.
     """
 
+    takes_lengths = True
+
     def __init__(self, graph: Graph, nested: bool = False, carries: int = 0) -> None:
         super().__init__(graph, KERNEL_DTYPES, 1 << 30, distinct=nested, carries=carries)
         lowered, self._nested = self.lowered, nested
@@ -132,7 +134,7 @@ class NativeProgram(ScheduledProgram):
     def _link(self, step: Kernel | Opaque) -> NativeCalls | Opaque:
         """Compile a step to native calls, or return it as it is if NumPy must run it."""
         if isinstance(step, Kernel):
-            return linking.kernel_calls(step)
+            return linking.kernel_calls(step, self.is_ragged)
         if lowering_of(step.call.primitive).is_product:
             return linking.product_calls(step) or step
         if not step.call.subgraphs:  # NumPy is as quick, unless it takes a loop back to Python

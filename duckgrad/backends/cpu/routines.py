@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from duckgrad.backends.cpu import machine
 from duckgrad.backends.cpu.codegen import llvm, tiling
-from duckgrad.backends.cpu.codegen.templates import Template
+from duckgrad.backends.cpu.codegen.templates import Template, apart
 from duckgrad.caches import BoundedCache
 from duckgrad.kernels.ir import Buffer, Kernel
 
@@ -41,21 +41,35 @@ class BoundKernel(NamedTuple):
 _routines: BoundedCache[Hashable, Routine] = BoundedCache(2048)
 
 
-def prepare(kernel: Kernel) -> BoundKernel:
-    """Compile `kernel` unless its template is cached, and bind it to its own arguments."""
-    template = Template(kernel, open_numbers=all(loop.size <= 1024 for loop in kernel.loops))
+def prepare(kernel: Kernel, is_ragged: bool = False) -> BoundKernel:
+    """Compile `kernel` unless its template is cached, and bind it to its own arguments.
+
+    `is_ragged` says that many kernels differ from this one only in their offsets and length.
+    """
+    is_small = all(loop.size <= 1024 for loop in kernel.loops)
+    kernel, homes = (kernel, {}) if is_small and not is_ragged else apart(kernel, is_ragged)
+    length = tiling.open_length(kernel) if is_ragged else None
+    if length is not None:
+        kernel = Kernel([kernel.loops[0]._replace(shape=(tiling.ANY_LENGTH,))])
+    template = Template(kernel, is_small or is_ragged, open_length=length is not None)
     with machine.lock:
         routine = _routines.get(template.key) or _routines.put(template.key, _compile(template))
-    buffers = [None if k in routine.on_stack else b for k, b in enumerate(template.buffers)]
+    buffers = [
+        None if k in routine.on_stack else homes.get(b, b) for k, b in enumerate(template.buffers)
+    ]
     partials = [Buffer(partial.size, partial.dtype) for partial in routine.partials]
     numbers = [int.from_bytes(n.data.tobytes(), "little", signed=True) for n in template.numbers]
+    numbers += [] if length is None else [length]
     offsets = [*template.offsets.values(), *[0] * len(partials)]
     return BoundKernel(routine.functions, [*buffers, *partials], offsets, numbers)
 
 
 def _compile(template: Template) -> Routine:
     """Tile a template's kernel, and compile each phase to a native function."""
-    phases = tiling.tiled(template.generic())
+    if template.open_length:
+        phases = [tiling.of_any_length(template.generic(), len(template.numbers))]
+    else:
+        phases = tiling.tiled(template.generic())
     partials = list(phases[0].partials)
     functions = []
     for phase in phases:

@@ -20,6 +20,9 @@ from duckgrad.traversal import walk
 #: kernels again and again, and each is compiled once.
 _SMALL_KERNEL = 500
 _LARGE_KERNEL = 4000
+#: A large kernel is cut at this many stores, for the same reason: the steps of an unrolled loop
+#: may not depend on each other, and would all fit in one.
+_MOST_STORES = 24
 #: Fewer rows than this cannot keep several threads busy.
 _FEWEST_ROWS = 8
 
@@ -136,6 +139,8 @@ class _Group:
         if self.shapes:
             if self.cost + item.cost > (_SMALL_KERNEL if self.small else _LARGE_KERNEL):
                 return "the size limit of a kernel"
+            if not self.small and sum(map(len, self.stores)) >= _MOST_STORES:
+                return "the size limit of a kernel"
             if len({*self.buffers, *item.reads, target}) > self.most_buffers:
                 return "the device's limit on buffers"
             if not self.small and (self.closed or item.scatters):
@@ -192,6 +197,15 @@ class _Group:
             if not rows or load.args or not all(same):
                 return "a reduction" if stores[0].combine else "a read of other elements"
         return None if rows else "a change of shape"
+
+
+def unfused(lowered: Lowered) -> list[Scheduled]:
+    """Return a schedule in which each statement is a kernel of its own."""
+    steps = []
+    for item in _dependency_graph(lowered):
+        buffers = list(dict.fromkeys((*item.writes, *item.reads)))
+        steps.append(Scheduled(item.opaque or Kernel([item.loop]), buffers, "a change of length"))
+    return steps
 
 
 def schedule(lowered: Lowered, most_buffers: int) -> list[Scheduled]:

@@ -30,10 +30,15 @@ def _form(call: Call, dtypes: Collection[DType]) -> Form:
 
 
 class Inlining:
-    """The form of each call in a graph, and the values that are `stored` in buffers."""
+    """The form of each call in a graph, and the values that are `stored` in buffers.
 
-    def __init__(self, graph: Graph, dtypes: Collection[DType]) -> None:
+    With `is_ragged`, no expression chooses by position, since that would tie it to one length.
+    """
+
+    def __init__(self, graph: Graph, dtypes: Collection[DType], is_ragged: bool = False) -> None:
         self.forms: dict[Var, Form] = {call: _form(call, dtypes) for call in graph.steps}
+        if is_ragged:
+            self.forms |= {c: Form.WRITE for c, form in self.forms.items() if form is Form.PIECES}
         self.stored = {var for var, form in self.forms.items() if form not in _EXPRESSIONS}
         self._store_what_calls_need(graph)
         self._store_what_is_costly(graph)

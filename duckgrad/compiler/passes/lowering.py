@@ -16,14 +16,19 @@ from duckgrad.kernels.expressions import Expr
 
 
 def lower(
-    graph: Graph, dtypes: Collection[DType], distinct: bool = False, carries: int = 0
+    graph: Graph,
+    dtypes: Collection[DType],
+    distinct: bool = False,
+    carries: int = 0,
+    is_ragged: bool = False,
 ) -> Lowered:
     """Lower `graph` for a device whose kernels know `dtypes`.
 
     With `distinct`, each output gets a buffer that is no input, constant or other output. But one
     of the first `carries` that is its input with some parts written stays in that input's buffer.
+    For `is_ragged`, see `Inlining`.
     """
-    plan = Inlining(graph, dtypes)
+    plan = Inlining(graph, dtypes, is_ragged)
     views = {var for var, form in plan.forms.items() if form is Form.VIEW}
     out = Statements(dtypes, views, plan.last_read, _element)
     lowered = out.lowered

@@ -347,3 +347,40 @@ def test_a_cache_that_cannot_be_written_costs_only_a_compile(obstacle, tmp_path,
     code = machine.Code(text)
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(code.address("seven"))() == 7
     assert len(list(tmp_path.rglob("*"))) <= 2  # no temporary file is left behind
+
+
+def substitution(a):
+    x = np.zeros(len(a), a.dtype)
+    for i in range(len(a)):
+        x[i] = (1 - a[i, :i] @ x[:i]) / a[i, i] + np.max(a[: i + 1, i])
+    return np.sum(x**2)
+
+
+def shrinking_tree(a):
+    v = a.ravel()[: 3 * len(a)].copy()
+    for n in range(len(a) - 1, 0, -1):
+        v[:n] = np.maximum(0.5 * v[1 : n + 1] + np.exp(-v[2 * n : 0 : -2]), 0.9)
+        v[1 : n + 1] += 0.01 * np.concatenate([v[n - 1 : n], v[: n - 1]])
+    return v[0]
+
+
+def independent_rows(a):
+    out, grid = np.zeros((len(a), 40), a.dtype), np.resize(a, (len(a), 40, 40))
+    for i in range(len(a)):
+        out[i] = np.sum(grid[i] * grid[0, 0], axis=1)
+    return np.sum(out**2)
+
+
+@pytest.mark.parametrize("f", [substitution, shrinking_tree, independent_rows])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_longer_unrolled_loop_compiles_no_more_kernels(f, dtype, monkeypatch):
+    compiled, compile_one = [], routines._compile
+    monkeypatch.setattr(routines, "_routines", BoundedCache(2048))
+    monkeypatch.setattr(routines, "_compile", lambda t: compiled.append(t) or compile_one(t))
+    gradient = dg.value_and_grad(f)
+    for n in (48, 96):
+        compiled.clear()
+        a = (np.eye(n) + 0.01 * np.cos(np.arange(n * n)).reshape(n, n)).astype(dtype)
+        for found, wanted in zip(dg.jit(gradient)(a), gradient(a)):
+            np.testing.assert_allclose(found, wanted, 1e-3 if dtype is np.float32 else 1e-10, 1e-6)
+    assert len(compiled) <= 10

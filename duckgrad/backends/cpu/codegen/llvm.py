@@ -65,6 +65,8 @@ class _Emitter(EntryFunction):
             self.nest(nest, 0, 0)
         first = self.integer("mul", task, phase.share)
         last = self.integer("smin", self.integer("add", first, phase.share), phase.extent)
+        if phase.length is not None:
+            last = self.word(2 * len(self.slots) + phase.length, INT64).name
 
         def tile(low: Integer, _: object) -> Sequence[Operand]:
             for buffer, (_, stride) in phase.local.items():

@@ -2,9 +2,49 @@
 
 from collections.abc import Hashable
 
+from duckgrad.dtypes import Shape
 from duckgrad.kernels.expressions import Expr, rewrite
-from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, load, number
+from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, load, number, span
 from duckgrad.traversal import walk
+
+
+def apart(kernel: Kernel, everywhere: bool) -> tuple[Kernel, dict[Buffer, Buffer]]:
+    """Give separate names to separate parts of a buffer, so that no template holds their distance.
+
+    Returns the kernel, and the buffer that each new name stands for. Only what the kernel reads
+    and does not write is renamed; with `everywhere`, each of its accesses is.
+    """
+    written = set() if everywhere else set(kernel.written)
+    parts: dict[Buffer, list[tuple[int, Buffer]]] = {}
+    homes: dict[Buffer, Buffer] = {}
+
+    def name(buffer: Buffer, address: Address, shape: Shape) -> Buffer:
+        low, high = span(address, shape)
+        known = parts.setdefault(buffer, [(address.offset, buffer)])
+        for offset, part in known:
+            if abs(offset - address.offset) < (1 if everywhere else high - low):
+                return part
+        known.append((address.offset, part := Buffer(buffer.size, buffer.dtype)))
+        homes[part] = buffer
+        return part
+
+    def renamed(loop: Loop) -> Loop:
+        def rule(expr: Expr) -> Expr:
+            if expr.op != "load" or expr.data[0] in written:
+                return expr
+            buffer, address = expr.data
+            return load(name(buffer, address, loop.shape), address, *expr.args)
+
+        for store in loop.stores if everywhere else ():
+            name(store.buffer, store.address, loop.shape)  # it comes first, and keeps its name
+        done: dict[Expr, Expr] = {}
+        rewrite(loop.roots, rule, done)
+        stores = (
+            s._replace(value=done[s.value], index=s.index and done[s.index]) for s in loop.stores
+        )
+        return Loop(loop.shape, tuple(stores))
+
+    return Kernel(list(map(renamed, kernel.loops)), kernel.tiled, kernel.private), homes
 
 
 class Template:
@@ -12,11 +52,12 @@ class Template:
 
     Kernels with equal keys can run the same code. Addresses count from the first one that touches
     each buffer. With `open_numbers`, float constants other than 0 and 1 are arguments too: the
-    steps of an unrolled loop often differ in nothing else.
+    steps of an unrolled loop often differ in nothing else. With `open_length`, the length of its
+    one loop is the argument after those.
     """
 
-    def __init__(self, kernel: Kernel, open_numbers: bool) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, open_numbers: bool, open_length: bool = False) -> None:
+        self.kernel, self.open_length = kernel, open_length
         self.offsets: dict[Buffer, int] = {}
         self.numbers: dict[Expr, int] = {}
         self._slots: dict[Buffer, int] = {}
@@ -24,7 +65,7 @@ class Template:
             s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index
         }
         self._entire = kernel.private | reduced  # those whose size matters
-        key: list[Hashable] = [kernel.tiled]
+        key: list[Hashable] = [kernel.tiled, open_length]
         for loop in kernel.loops:
             names: dict[Expr | None, int] = {None: -1}
             for expr in walk(loop.roots):

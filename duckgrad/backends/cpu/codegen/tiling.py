@@ -23,6 +23,9 @@ _TILE = 8192
 _STACK_BYTES = 1 << 19
 #: Tasks along a vectorised axis are multiples of this, and so of any vector's length.
 GRAIN = 32
+#: The length in the template of a loop that takes its own as an argument. It is long, so that sums
+#: are taken in blocks, and odd, so that the code deals with a remainder.
+ANY_LENGTH = 2 * _TASK + 1
 
 
 class Nest(NamedTuple):
@@ -44,6 +47,7 @@ class Tiling:
     extent: int = 1  # the length of the split axis
     share: int = 1  # how many of its indices one task takes
     tile: int = 1  # how many of those go through all the nests at a time
+    length: int | None = None  # which of the kernel's numbers is the `extent`, if one is
     accumulated: set[Buffer] = field(default_factory=set)  # reductions add to what is there
     partials: dict[Buffer, int] = field(default_factory=dict)  # each task has this many elements
     #: Buffers on the stack: their size, and how far each row of a tile lies from the last.
@@ -74,13 +78,32 @@ def _split_axis(loop: Loop) -> int:
     return max(range(len(loop.shape)), key=tasks)
 
 
+def open_length(kernel: Kernel) -> int | None:
+    """Return the length of a kernel of one loop, if `of_any_length` can serve in its place."""
+    (loop,) = kernel.loops
+    if len(loop.shape) != 1 or rewrites.ranges(loop) or _work([loop]) >= 2 * _TASK:
+        return None
+    return loop.shape[0]
+
+
+def of_any_length(kernel: Kernel, number: int) -> Tiling:
+    """Return the one task of a loop over one axis, whose length is the kernel's `number`."""
+    nests = [Nest(kernel.loops[0], 0)]
+    return Tiling(nests, extent=ANY_LENGTH, share=ANY_LENGTH, tile=ANY_LENGTH, length=number)
+
+
+def _work(nests: Sequence[Loop]) -> int:
+    """Estimate how many instructions these loops take."""
+    return sum(n.size * (ir.cost(walk(n.roots)) + 2 * len(n.stores)) for n in nests)
+
+
 def tiled(kernel: Kernel) -> list[Tiling]:
     """Divide `kernel` into tasks, and return its one or two phases.
 
     The first runs its loops. If tasks share a reduction, a second combines their partial results.
     """
     nests = [rewrites.merged(loop, int(kernel.tiled)) for loop in kernel.loops]
-    work = sum(n.size * (ir.cost(walk(n.roots)) + 2 * len(n.stores)) for n in nests)
+    work = _work(nests)
     scatters = any(store.index is not None for nest in nests for store in nest.stores)
     is_serial = scatters or any(map(rewrites.is_serial, nests))
     phase, axis = Tiling(), None
