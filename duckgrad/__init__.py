@@ -38,6 +38,7 @@ from duckgrad.errors import (
     JitWarning,
     NonFiniteError,
     NonFiniteWarning,
+    PerformanceWarning,
     RandomnessWarning,
     TapeError,
     TraceTooLongError,
@@ -66,7 +67,8 @@ __all__ = [  # noqa: RUF022
     # Errors and warnings
     "DegenerateWarning", "DeviceError", "EscapedTensorError", "FileFormatError",
     "GradientLostError", "GradientLostWarning", "JitWarning", "NonFiniteError", "NonFiniteWarning",
-    "RandomnessWarning", "TapeError", "TraceTooLongError", "UnsupportedError",
+    "PerformanceWarning", "RandomnessWarning", "TapeError", "TraceTooLongError",
+    "UnsupportedError",
     # The Array API
     "__array_api_version__", "__array_namespace_info__", "abs", "acos", "acosh", "add", "all",
     "any", "arange", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan",

@@ -81,6 +81,10 @@ class RandomnessWarning(RuntimeWarning):
     """Under `vmap`, one random number was drawn for all the members of a batch."""
 
 
+class PerformanceWarning(RuntimeWarning):
+    """A loop will be slow to differentiate, to compile or to run."""
+
+
 class JitWarning(RuntimeWarning):
     """`jit` gave up compiling a function and runs it eagerly."""
 

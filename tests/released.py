@@ -73,6 +73,7 @@ def functions():
         "custom_vjp": dg.grad(by_vjp),
         "custom_jvp": dg.grad(by_jvp),
         "jit of grad of checkpoint": dg.jit(dg.grad(dg.checkpoint(cubes))),
+        "grad of differentiable": dg.grad(dg.differentiable(cubes)),
         "decorated": decorated,
         "compiled method": Model().compiled,
         "checkpointed method": Model().checkpointed,

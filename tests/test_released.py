@@ -47,8 +47,9 @@ def test_tensors_open_whole(path):
 
 def test_transformed_functions_give_their_results(path):
     found, today = opened(path, "functions"), released.functions()
-    assert found.keys() == today.keys()
-    for name, (f, args) in today.items():
+    assert today.keys() - found.keys() <= {"grad of differentiable"}  # the first release had none
+    for name in found:
+        f, args = today[name]
         got, want = found[name](*args), f(*args)
         assert_all_same(*((got, want) if isinstance(want, tuple) else ([got], [want])))
 

@@ -23,7 +23,7 @@ from duckgrad.levels.tape import Taped
 from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, is_recording
 from duckgrad.state.journal import Journal
 from duckgrad.transforms import boundary
-from duckgrad.twins import exposure, sessions
+from duckgrad.twins import exposure, forecasts, sessions
 
 StepFunction: TypeAlias = Callable[[Tree, Tree], Tree]
 
@@ -109,11 +109,12 @@ class _ScanCall(NamedTuple):
     length: int
     reverse: bool
 
-    def unrolled(self, carry: Tree) -> tuple[Tree, Tree]:
-        """Run the scan as a Python loop."""
+    def unrolled(self, carry: Tree, reason: str | None = None) -> tuple[Tree, Tree]:
+        """Run the scan as a Python loop. Under a trace, `reason` says why it cannot be staged."""
         ys = []
         carry = trees.map_leaves(_own, carry)
-        for k in range(self.length)[:: -1 if self.reverse else 1]:
+        steps = range(self.length)[:: -1 if self.reverse else 1]
+        for k in steps if reason is None else forecasts.measured(steps, self.length, reason):
             x = trees.unflatten(self.structure, [column[k] for column in self.columns])
             carry, y = trees.map_leaves(_own, _pair(twins.call(self.step, carry, x)))
             ys.append(y)
@@ -139,12 +140,12 @@ class _ScanCall(NamedTuple):
         """
         leaves, structure = trees.flatten(carry)
         if not all(map(boundary.is_numeric, (*leaves, *self.columns))):
-            return self.unrolled(carry)
+            return self.unrolled(carry, "its carry holds more than numbers. Leave the rest out")
         start = [boundary.in_place_of(leaf, operands.kept(leaf)) for leaf in leaves]
         xs = [operands.as_tensor(column) for column in self.columns]
         # A carry that starts as a constant may come to depend on anything that records.
         recording = any(is_recording(t._cell.value) for t in (*start, *xs))
-        while (body := self._body(start, structure, xs, recording)) is not None:
+        while isinstance(body := self._body(start, structure, xs, recording), _TracedStep):
             pairs = list(zip(start, body.graph.outputs, body.kinds))
             alike = trees.alike(body.carry, structure) and all(
                 t.shape == var.shape for t, var, _ in pairs
@@ -160,12 +161,12 @@ class _ScanCall(NamedTuple):
             elif alike and all(t.dtype == var.dtype for t, var, _ in pairs):
                 if (found := self._bound(body, start, xs)) is not None:
                     return found
-                break
+                return self.unrolled(carry, "a shape depends on its data. Use np.where")
             elif may_peel and self.length > 1:
                 return self._peeled(carry)
             else:
-                break
-        return self.unrolled(carry)
+                return self.unrolled(carry, "its carry changes shape or dtype. Keep those fixed")
+        return self.unrolled(carry, body)
 
     def _peeled(self, carry: Tree) -> tuple[Tree, Tree]:
         """Run the first step by itself, and stage the rest.
@@ -183,8 +184,8 @@ class _ScanCall(NamedTuple):
         structure: trees.Structure,
         xs: Sequence[Tensor],
         recording: bool,
-    ) -> _TracedStep | None:
-        """Trace one step, or return None if the steps may differ in more than their numbers."""
+    ) -> _TracedStep | str:
+        """Trace one step, or say why the steps may differ in more than their numbers."""
         journal = Journal(Trace("scan"), sessions.watching())
         try:
             return self._traced(journal, start, structure, xs, recording)
@@ -192,7 +193,7 @@ class _ScanCall(NamedTuple):
             raise
         except Exception as error:  # the unrolled loop works, or raises where it should
             dealt_with(error)
-            return None
+            return str(error) if isinstance(error, UntraceableError) else f"it raised {error!r}"
 
     def _traced(
         self,
@@ -215,8 +216,10 @@ class _ScanCall(NamedTuple):
             (carry, carry_structure), (y, y_structure) = map(trees.flatten, _pair(result))
             outputs = list(map(operands.kept, (*carry, *y)))
         outside = [*trace.shadows.values(), *(x._cell for x in inner[len(start) :])]
-        if trace.reads or any(cell in trace.writes for cell in outside):
-            raise UntraceableError("it branches on values, or writes to more than its carry")
+        for line, *_ in trace.reads:
+            raise UntraceableError(f"Python reads a value in its step ({line}). Use np.where")
+        if any(cell in trace.writes for cell in outside):
+            raise UntraceableError("its step writes to more than its carry. Carry that array too")
         kinds = list(map(boundary.kind_of, carry))
         finished = trace.finish(outputs)
         return _TracedStep(finished, list(trace.shadows), kinds, carry_structure, y_structure)

@@ -69,6 +69,7 @@ class Staged:
         #: Takes back what the function did to Python's state, which only `checkpoint` leaves done.
         self.undo: Callable[[], None] = (lambda: None) if journal.is_replayed else journal.undo
         self.guards, self.reads, self._feeds = Guards(journal), trace.reads, journal.feeds
+        self.unrolled = journal.unrolled
         #: Whether a replay needs nothing but its program and `build`.
         self.only_computes = self.results.detached and not (
             self.written or self._effects or self._feeds

@@ -1,10 +1,11 @@
 """Describing a compiled program in words, for `explain`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from duckgrad.compiler.passes.fusion import Scheduled
 from duckgrad.compiler.statements import Lowered
+from duckgrad.core.graph import Call
 from duckgrad.kernels.ir import Kernel, Loop
 from duckgrad.traversal import walk
 
@@ -27,7 +28,7 @@ def _loop(loop: Loop) -> str:
     return f"  over {loop.shape}: {_listed(operations) or 'constants'} -> {_listed(results)}"
 
 
-def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
+def explain(lowered: Lowered, steps: Sequence[Scheduled], remarks: Mapping[Call, str]) -> str:
     """Describe a schedule: a line of totals, then each kernel with its loops, and each call."""
     kernels = sum(isinstance(each.step, Kernel) for each in steps)
     lines = [
@@ -39,7 +40,7 @@ def explain(lowered: Lowered, steps: Sequence[Scheduled]) -> str:
             lines += map(_loop, step.loops)
         else:
             args = ", ".join(f"{arg.dtype}{list(arg.shape)}" for arg in step.call.args)
-            lines.append(f"{number}. call {step.call.label}({args})")
+            lines.append(f"{number}. call {step.call.label}({args}){remarks.get(step.call, '')}")
     if len(steps) > _MOST_STEPS:
         lines.append(f"... and {len(steps) - _MOST_STEPS} more steps")
     return "\n".join(lines)

@@ -43,6 +43,7 @@ class ScheduledProgram:
         carries: int = 0,
     ) -> None:
         self.graph = graph
+        self.remarks: dict[Call, str] = {}  # how the backend runs each call that has a subgraph
         if VERIFY:
             verification.verify_graph(graph)
         for rewrite in (simplified, factored):
@@ -62,7 +63,7 @@ class ScheduledProgram:
 
     def explain(self) -> str:
         """Describe the kernels and calls that it runs."""
-        return explanation.explain(self.lowered, self.steps)
+        return explanation.explain(self.lowered, self.steps, self.remarks)
 
 
 def _count_lengths(graph: Graph) -> int:

@@ -166,7 +166,7 @@ class Members(Operators, Methods):
     def __iter__(self: Tensor) -> Iterator[Tensor]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        return (self[k] for k in range(self.shape[0]))
+        return map(self.__getitem__, range(self.shape[0]))
 
     def __getitem__(self: Tensor, key: object) -> Tensor:
         quick = shortcuts.item(self, key)

@@ -237,12 +237,16 @@ class Trace(Level):
     def _append(self, var: Call) -> Call:
         """Add a step to the graph and return it, or raise if the graph is at its limit."""
         if len(self.steps) >= MAX_OPERATIONS:
-            raise TraceTooLongError(
-                f"{self.name} has recorded {MAX_OPERATIONS:,} operations, which is its limit. "
-                "Write the long loop with duckgrad.scan, which compiles its body once."
-            )
+            raise self.too_long(f"has recorded too many operations ({user_line()})")
         self.steps.append(var)
         return var
+
+    def too_long(self, fault: str) -> TraceTooLongError:
+        """Return the error for a trace that has passed its limit, or that would."""
+        return TraceTooLongError(
+            f"{self.name} {fault}, and its limit is {MAX_OPERATIONS:,}. "
+            "Write the long loop with duckgrad.scan, which compiles its body once."
+        )
 
     def _foreign(self, value: Value) -> Tracer:
         """Turn an operand that is not one of this trace's tracers into a constant."""

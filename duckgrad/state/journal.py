@@ -53,6 +53,7 @@ class Journal:
         self.cells: dict[int, Cell] = {}  # over the memory of outside ndarrays, by their roots
         self.roots: dict[int, NDArray[Any]] = {}  # of every outside ndarray
         self.deferred: list[tuple[Callable[..., object], object]] = []  # calls such as `print`
+        self.unrolled: dict[str, str] = {}  # what `explain` says of long loops, by their lines
         self.may_pass = False
         self.has_pickles = False  # some guard is `Pickled`
         self.lines: dict[Hashable, str] = {}  # of the writes

@@ -1,6 +1,6 @@
 """The hooks that twins call, by the names that the rewriter gives them."""
 
-from duckgrad.twins import attributes, callees, calls, items, making, operators, steps
+from duckgrad.twins import attributes, callees, calls, forecasts, items, making, operators, steps
 
 __all__ = ["callees"]
 
@@ -25,6 +25,7 @@ vars(making.hooks).update(
     hold_item=items.hold_item,
     Target=items.Target,
     each=items.each,
+    loop=forecasts.loop,
     unpacked=items.unpacked,
     mapping=items.mapping,
 )

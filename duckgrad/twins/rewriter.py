@@ -285,7 +285,13 @@ class Rewriter(ast.NodeTransformer):
         return _run("each", node, self.visit(node), pattern)
 
     def _for(self, node: ast.For) -> ast.stmt:
-        items, node.iter = self._each(node.iter, _pattern(node.target)), ast.Constant(None)
+        if any(
+            isinstance(each, ast.Break | ast.Return | ast.Yield) for each in _own_nodes(node.body)
+        ):
+            items = self._each(node.iter, _pattern(node.target))
+        else:  # the number of its steps is known when it starts
+            items = _run("loop", node.iter, self.visit(node.iter), _pattern(node.target))
+        node.iter = ast.Constant(None)
         self.generic_visit(node)
         node.iter = items
         return node

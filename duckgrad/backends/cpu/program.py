@@ -25,12 +25,15 @@ from duckgrad.core.graph import Call, Graph, GuardError
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.values import Box, Params, Value
 from duckgrad.dtypes import BOOL, SUPPORTED, DType, Shape
+from duckgrad.errors import PerformanceWarning, warn
 from duckgrad.kernels.ir import Buffer, Kernel
 
 #: Half precision and complex arithmetic stay with NumPy.
 KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
 _Arrays: TypeAlias = list[NDArray[Any]]
 _as_array: Callable[..., NDArray[Any]] = np.asarray
+#: A loop that Python runs takes seconds if it has this many rounds.
+_SLOW_ROUNDS = 50_000
 _IN_C_ORDER = itertools.repeat("C")
 
 
@@ -140,15 +143,26 @@ class NativeProgram(ScheduledProgram):
         if not step.call.subgraphs:  # NumPy is as quick, unless it takes a loop back to Python
             return (self._nested and linking.walking_calls(step, KERNEL_DTYPES)) or step
         (inner,) = step.call.subgraphs
-        carries = lowering_of(step.call.primitive).repetition(step.call).carries
+        rounds, carries, *_ = lowering_of(step.call.primitive).repetition(step.call)
         outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
 
-        def compile_body() -> NestedProgram | None:
+        def compile_body() -> NativeProgram:
             pruned = Graph.pruned(inner.inputs, inner.steps, outputs)
-            return NativeProgram(pruned, nested=True, carries=carries).as_nested
+            return NativeProgram(pruned, nested=True, carries=carries)
 
         body = inner.cached((NestedProgram, carries, *outputs), compile_body)
-        return step if body is None else linking.loop_calls(step, body)
+        if body.as_nested is not None:
+            self.remarks[step.call] = ": native"
+            return linking.loop_calls(step, body.as_nested)
+        names = dict.fromkeys(each.call.label for each in body._linked if isinstance(each, Opaque))
+        remark = f"run by Python, because it has no kernel for {', '.join(names)}"
+        self.remarks[step.call] = f": {remark}"
+        if rounds >= _SLOW_ROUNDS:
+            warn(
+                f"A scan of {rounds:,} steps is {remark}. Move that out of its step if you can.",
+                PerformanceWarning,
+            )
+        return step
 
     def _lay_out(
         self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Call], passing: set[Buffer]
