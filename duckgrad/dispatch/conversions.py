@@ -17,8 +17,8 @@ from duckgrad.errors import GradientLostError, refusals, user_line
 
 _REMEDY = (
     "To keep it, run the code in a transform or duckgrad.differentiable, from a file or a notebook "
-    "and on that thread; or else use np.* functions, with `import duckgrad.numpy as np`. Wrap "
-    "compiled code with duckgrad.custom_vjp"
+    "and on that thread; or else use np.* functions, `a @ t` for `a.dot(t)`, and "
+    "`import duckgrad.numpy as np`. Wrap compiled code with duckgrad.custom_vjp"
 )
 #: Libraries that convert an operand whatever its type, and the way round each.
 _REMEDIES = {

@@ -434,25 +434,26 @@ def test_eight_threads_share_one_trace():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_child_forked_during_a_trace_can_trace():
-    started, done = threading.Event(), threading.Event()
+    started, done = threading.Lock(), threading.Lock()  # an `Event` would end the trace
+    started.acquire(), done.acquire()
 
     @dg.jit
     def f(x, waits):
         if waits:
-            started.set()
-            done.wait()
+            started.release()
+            done.acquire()
         return x + 1
 
     thread = threading.Thread(target=f, args=(ramp(2), True))
     thread.start()
-    started.wait()
+    started.acquire()
     child = multiprocessing.get_context("fork").Process(
         target=f, args=(ramp(2), False), daemon=True
     )
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child.start()
     child.join(60)
-    done.set()
+    done.release()
     thread.join()
     assert child.exitcode == 0
 

@@ -295,6 +295,7 @@ def test_a_masked_element_gets_no_gradient():
         assert_same(gradient(x), np.array([0.5, 0, 0, 0.25]))
 
 
+@pytest.mark.filterwarnings("ignore:.*encountered in:RuntimeWarning")
 @pytest.mark.parametrize("run", [lambda f: f, dg.jit])
 @pytest.mark.parametrize(
     ("f", "error"), [(math.sqrt, ValueError), (lambda x: math.exp(-1e3 * x), OverflowError)]
