@@ -254,7 +254,7 @@ class Compiled(Wrapper):
                 print(f"Runs eagerly, because {[*refusal.args, None][0] or entry.postponed}.")
             else:
                 print(variant.program.explain())
-                for line, verdict in variant.unrolled.items():
+                for line, verdict in variant.verdicts.items():
                     print(f"The loop at {line}: {verdict}")
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

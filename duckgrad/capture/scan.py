@@ -233,21 +233,23 @@ class _ScanCall(NamedTuple):
         """
         args, count = [*start, *xs, *map(of_cell, body.captured)], len(start)
         loop = loops.Scan(body.graph, count, len(xs), self.length, self.reverse)
-        values = list(map(views.keep, args))
-        if body.graph.has_unknown_shapes and not _keeps_its_shapes(loop, values):
+        if body.graph.has_unknown_shapes and not _keeps_its_shapes(loop, [*map(views.keep, args)]):
             return None
-        if any(map(_is_taped, values)):
-            loop = loop._replace(graph=loops.with_history(body.graph, count))
-        found = list(map(operands.kept, loop.bind(args)[: len(body.graph.outputs)]))
-        recording = [t.requires_grad for t in args]
-        moving = loop.affected(recording, differentiably=True)[1]
+        found = bound(loop, args)
         kinds = [*body.kinds, *[tensor.ARRAY] * len(found)]
-        results = [
-            tensor.make(Cell(value if moves else detached(value), SHARED), None, kind)
-            for value, moves, kind in zip(found, moving, kinds)
-        ]
+        results = [tensor.make(Cell(value, SHARED), None, k) for value, k in zip(found, kinds)]
         last, stacked = results[:count], results[count:]
         return trees.unflatten(body.carry, last), trees.unflatten(body.y, stacked)
+
+
+def bound(loop: loops.Scan, args: Sequence[Tensor]) -> list[Value]:
+    """Apply the `scan` primitive. A result that no recording argument reaches has no derivative."""
+    count = len(loop.graph.outputs)
+    if any(_is_taped(views.keep(arg)) for arg in args):
+        loop = loop._replace(graph=loops.with_history(loop.graph, loop.carries))
+    found = map(operands.kept, loop.bind(args)[:count])
+    moving = loop.affected([t.requires_grad for t in args], differentiably=True)[1]
+    return [value if moves else detached(value) for value, moves in zip(found, moving)]
 
 
 def _is_taped(value: Value) -> bool:

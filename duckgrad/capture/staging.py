@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from duckgrad import twins
 from duckgrad.capture.guards import Guards
 from duckgrad.capture.results import Results, is_constant
+from duckgrad.capture.rolling import Loop
 from duckgrad.capture.signatures import Arguments, dense_span, state_of
 from duckgrad.control import calls
 from duckgrad.core import devices, regions, tensor, trees, views, writes
@@ -53,6 +54,7 @@ class Staged:
         self.detours = 0  # those that no generated check found
         trace = Trace(name)
         journal = Journal(trace, sessions.watching(), live)
+        journal.roll = Loop if journal.is_replayed else None
         try:
             self._record(journal, function, arguments)
         except BaseException as error:
@@ -69,7 +71,7 @@ class Staged:
         #: Takes back what the function did to Python's state, which only `checkpoint` leaves done.
         self.undo: Callable[[], None] = (lambda: None) if journal.is_replayed else journal.undo
         self.guards, self.reads, self._feeds = Guards(journal), trace.reads, journal.feeds
-        self.unrolled = journal.unrolled
+        self.verdicts = journal.verdicts
         #: Whether a replay needs nothing but its program and `build`.
         self.only_computes = self.results.detached and not (
             self.written or self._effects or self._feeds

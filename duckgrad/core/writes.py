@@ -104,6 +104,21 @@ def link(copy: Tensor, source: Tensor, addresses: Value) -> None:
     copy._kind = views.storage_of(source)._kind
 
 
+def origin(cell: Cell) -> Cell:
+    """Return the cell that `cell` is a linked copy of, through any others; or else `cell`."""
+    while (found := _LINKS.get(cell)) is not None:
+        cell = found.source
+    return cell
+
+
+def is_linked(cell: Cell) -> bool:
+    """Whether `cell` is a linked copy that was made before the running trace began."""
+    found = _LINKS.get(cell)
+    bottom = None if found is None else payload(found.addresses)
+    running: object = current().trace
+    return found is not None and not (isinstance(bottom, Box) and bottom.level is running)
+
+
 def _is_live(found: _Link) -> bool:
     """Whether the transform that hid the index of a linked copy is still running."""
     bottom = payload(found.addresses)

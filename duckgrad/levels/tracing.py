@@ -91,6 +91,8 @@ class Trace(Level):
         self.inputs: list[Var] = []
         self.steps: list[Call] = []
         self.shadows: dict[Cell, Cell] = {}  # by the cell outside
+        self.shadow_inputs: dict[Cell, Var] = {}  # the input that each of those began with
+        self.work = 0  # how many operations it has been asked for, counting those of inner traces
         self.writes: set[Cell] = set()
         self.reads: list[tuple[str, str, bytes]] = []  # by Python: line, kind of dtype, and value
         self.has_ended = False
@@ -109,6 +111,8 @@ class Trace(Level):
     def __exit__(self, *_: object) -> None:
         MODE.reset(self._token)
         self.has_ended = True
+        if self.outer is not None:
+            self.outer.work += self.work
         del self._token
 
     def input(self, value: Value, recording: bool = False) -> Tracer:
@@ -157,6 +161,7 @@ class Trace(Level):
             source = cell if self.outer is None else self.outer.shadow(cell)
             found = self.shadows[cell] = Cell(self.input(source.value), SHARED)
             self._outside.add(found)
+            self.shadow_inputs[cell] = self.inputs[-1]
         return found
 
     def within(self, other: Trace) -> bool:
@@ -165,6 +170,10 @@ class Trace(Level):
 
     def is_shadow(self, cell: Cell) -> bool:
         return cell in self._outside
+
+    def is_from_outside(self, cell: Cell) -> bool:
+        """Whether `cell` stands for a tensor from outside the trace, or for an ndarray."""
+        return cell in self._outside or cell in self._exported
 
     def exported(self, cell: Cell) -> None:
         self._exported.add(cell)
@@ -239,6 +248,7 @@ class Trace(Level):
         if len(self.steps) >= MAX_OPERATIONS:
             raise self.too_long(f"has recorded too many operations ({user_line()})")
         self.steps.append(var)
+        self.work += 1
         return var
 
     def too_long(self, fault: str) -> TraceTooLongError:
@@ -322,7 +332,7 @@ class Trace(Level):
         """Let go of the examples and of all that was recorded, which refer back to the trace."""
         self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
-        self._sources, self._elements = {}, {}
+        self._sources, self._elements, self.shadow_inputs = {}, {}, {}
 
 
 def running() -> Trace | None:

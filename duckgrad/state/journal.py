@@ -36,7 +36,7 @@ _ITEMISED = 256
 
 
 class Journal:
-    """The record of one trace, which is named "jit", "scan" or "checkpoint".
+    """The record of one trace, which is named "jit", "scan", "loop" or "checkpoint".
 
     Only the trace of `jit` is replayed in later calls, so only it has guards. It is the outermost.
     The places whose identities are in `live` have changed before, and become inputs of the graph.
@@ -47,13 +47,19 @@ class Journal:
     ) -> None:
         self.trace, self.outer, self.live = trace, outer, live
         self.is_replayed = trace.name == "jit"
+        #: Whether the trace stands for many steps, or lies in one that does. It can have no effect.
+        self.is_repeated: bool = trace.name in ("scan", "loop") or bool(outer and outer.is_repeated)
         self.outside: dict[int, object] = {id(MISSING): MISSING}
         self.guards: dict[Hashable, tuple[Place, str]] = {}  # each with the line that read it
         self.feeds: dict[Cell, Feed] = {}
         self.cells: dict[int, Cell] = {}  # over the memory of outside ndarrays, by their roots
         self.roots: dict[int, NDArray[Any]] = {}  # of every outside ndarray
         self.deferred: list[tuple[Callable[..., object], object]] = []  # calls such as `print`
-        self.unrolled: dict[str, str] = {}  # what `explain` says of long loops, by their lines
+        self.verdicts: dict[str, str] = {}  # what `explain` says of long loops, by their lines
+        #: What makes the object that runs a `for` statement, if the trace may roll loops.
+        self.roll: Callable[..., object] | None = None
+        self.rounds = 1  # how often the loops that are running will run what is traced now
+        self.unpromoted: NDArray[Any] | None = None  # an outside array that a loop tried to write
         self.may_pass = False
         self.has_pickles = False  # some guard is `Pickled`
         self.lines: dict[Hashable, str] = {}  # of the writes
@@ -231,7 +237,7 @@ class Journal:
     def _writing(self, holder: object, what: object) -> list[Journal]:
         """Return the journals that must log a write to `holder`, or refuse it."""
         found = list(self._seeing(holder))
-        if found and self.trace.name == "scan":
+        if found and self.is_repeated:
             self.refuse(f"it changes {what}")
         return found
 
@@ -269,7 +275,7 @@ class Journal:
     def draw(self, method: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         """Draw from an outside generator. Under `jit`, the result is an input of the graph."""
         generator, top = method.__self__, self.top
-        if self.trace.name == "scan" or (top.is_replayed and top is not self):
+        if self.is_repeated or (top.is_replayed and top is not self):
             self.refuse("it draws random numbers")
         if not self.is_replayed:
             for journal in self._seeing(generator):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
 from duckgrad.core import nodes
@@ -22,14 +23,14 @@ _SAMPLES = (1, 1, 2, 4)
 #: A shorter loop is not measured.
 _SHORTEST = 16
 
-_UNROLLED = "a Python loop is traced step by step. Write it with duckgrad.scan"
+_UNROLLED = "it could not be traced as one step. Write it with duckgrad.scan"
 
 
-def _length(thing: Any) -> int:
+def length_of(thing: Any) -> int:
     """Return how many items `thing` will give, or 0 if that is not known."""
     if type(thing) in (zip, enumerate, map):
         parts = [part for part in thing.__reduce__()[1] if isinstance(part, Iterator)]
-        return min(map(_length, parts), default=0)
+        return min(map(length_of, parts), default=0)
     is_plain = type(thing).__module__.partition(".")[0] in ("builtins", "duckgrad", "numpy")
     try:
         return operator.length_hint(thing) if is_plain else 0
@@ -40,7 +41,36 @@ def _length(thing: Any) -> int:
 def loop(thing: Any, pattern: Pattern) -> Step:
     """The hook for what a `for` statement iterates over, if nothing in it leaves the loop early."""
     found = run(*items.each(thing, pattern))
-    return done(measured(found, _length(found), _UNROLLED))
+    return done(measured(found, length_of(found), _UNROLLED))
+
+
+def rolled(
+    thing: Any, pattern: Pattern, assigned: FunctionType, others: FunctionType, is_private: bool
+) -> object:
+    """The hook for a `for` statement that a trace may roll; see `duckgrad.capture.rolling.Loop`.
+
+    The two lambdas refer to the variables that it assigns, and to the others that it names.
+    """
+    journal, cells = watching(), (assigned.__closure__ or (), others.__closure__ or ())
+    if journal is None or journal.top.roll is None or tracing.running() is not journal.trace:
+        return _Unrolled(run(*loop(thing, pattern)))
+    return journal.top.roll(run(*items.each(thing)), pattern, *cells, is_private)
+
+
+class _Unrolled:
+    """Takes the place of a loop that could be rolled, where nothing is to roll it."""
+
+    def __init__(self, steps: Iterable[Any]) -> None:
+        self._steps, self.is_running = steps, True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._steps)
+
+    def __enter__(self) -> None:
+        self.is_running = False
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 def measured(steps: Iterable[Any], length: int, reason: str) -> Iterable[Any]:
@@ -65,11 +95,11 @@ def _samples(steps: Iterator[Any], length: int, reason: str) -> Iterator[Iterato
         return
     line = user_line()
     if trace is not None and (journal := watching()) is not None:
-        journal.top.unrolled.setdefault(line, f"{length:,} steps, unrolled, because {reason}.")
+        journal.top.verdicts.setdefault(line, f"{length:,} steps, unrolled, because {reason}.")
     if trace is None:
         losses.warn_once(
             f"This loop ({line}) will record about {_rounded(total)} operations one by one, "
-            "which is slow. Write it with duckgrad.scan, and compile it with duckgrad.jit.",
+            "which is slow. Compile the function with duckgrad.jit, and use np.where for branches.",
             PerformanceWarning,
         )
     elif total > 2 * tracing.MAX_OPERATIONS:

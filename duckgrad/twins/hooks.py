@@ -25,6 +25,7 @@ vars(making.hooks).update(
     hold_item=items.hold_item,
     Target=items.Target,
     each=items.each,
+    rolled=forecasts.rolled,
     loop=forecasts.loop,
     unpacked=items.unpacked,
     mapping=items.mapping,

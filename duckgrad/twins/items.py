@@ -193,7 +193,7 @@ def built_in_items(thing: Any) -> Any:
     """Return what to iterate over for `thing`, whose class has no `__iter__` in Python."""
     if isinstance(thing, np.ndarray):  # it may be promoted while the loop runs
         is_lazy = thing.ndim and (ALERT or (thing.flags.writeable and thing.dtype.kind in "fc"))
-        return _Rows(thing) if is_lazy else thing
+        return Rows(thing) if is_lazy else thing
     if isinstance(thing, np.flatiter):
         return _flat(thing, promotion.operand(thing.base, False))
     if not hasattr(type(thing), "__iter__") and special(thing, "__getitem__") is not None:
@@ -211,7 +211,7 @@ def built_in_items(thing: Any) -> Any:
     return thing
 
 
-class _Rows:
+class Rows:
     """The items of an ndarray, each read when it is asked for."""
 
     __slots__ = ("_array",)

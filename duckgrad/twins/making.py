@@ -92,7 +92,7 @@ def _rewritten(function: FunctionType, reports_reads: bool) -> CodeType | None:
     try:
         tree = Rewriter(node, code.co_freevars, owner, reports_reads).rewrite()
         twin = _linked(sources.compiled(tree, code))
-    except RecursionError:  # an expression of hundreds of terms, or a stack that was nearly full
+    except (RecursionError, SyntaxError):  # its expressions or its blocks are nested too deeply
         return None
     return twin if twin.co_freevars == code.co_freevars else None
 

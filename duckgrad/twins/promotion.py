@@ -170,7 +170,7 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     `followed` says that what will be written is, or is chosen by, a followed tensor.
     """
     if (found := tensor_of(array)) is not None:
-        _check_trace(array)
+        _check_trace(array, is_promoted=True)
         return found
     if (session := running()) is None or not array.flags.writeable:
         return array
@@ -178,7 +178,7 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     memory = _memory(root)
     fits = memory is not None and array.dtype == root.dtype and is_aligned(array)
     if journal is not None and journal.is_outside(array):
-        _check_trace(array)
+        _check_trace(array, is_promoted=False)
         if not fits or (cell := journal.cell_over(root)) is None:
             journal.refuse(f"it writes to an outside array of dtype {array.dtype}")
         _enter(session, root, cell)
@@ -193,11 +193,17 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     return tensor_of(array)
 
 
-def _check_trace(array: NDArray[Any]) -> None:
-    """Refuse a write, by the step of `scan` or a checkpoint, to an array from outside it."""
+def _check_trace(array: NDArray[Any], is_promoted: bool) -> None:
+    """Refuse a write, in a trace inside another, to an array from outside it.
+
+    The step of a rolled loop may make one, if the array was promoted before that step began.
+    """
     session = running()
     journal = None if session is None else session.journal
-    if journal is not None and not journal.is_replayed and journal.is_outside(array):
+    if journal is None or journal.is_replayed or not journal.is_outside(array):
+        return
+    if journal.trace.name != "loop" or not is_promoted:
+        journal.unpromoted = array
         journal.refuse("it writes to an outside array")
 
 

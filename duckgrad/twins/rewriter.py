@@ -2,8 +2,8 @@
 
 ``a + b`` becomes ``hooks.run(*hooks.add(a, b))``. The hook only decides what is to be called, and
 returns that as a step. The call itself is made from the twin's own frame, on the line of the
-original expression, so warnings, tracebacks and `locals()` are those of the function. No variable
-is added. A function that is defined inside is left as it is, and gets its twin when it is called.
+original expression, so warnings, tracebacks and `locals()` are those of the function. A function
+that is defined inside is left as it is, and gets its twin when it is called.
 """
 
 from __future__ import annotations
@@ -30,6 +30,10 @@ _OPERATORS: dict[type, str] = {
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.In: "in", ast.NotIn: "not_in",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
+#: Functions that would see the variable which a rolled loop adds.
+_INTROSPECTION = ("locals", "vars", "dir", "eval", "exec")
+#: Each such loop takes three of the 20 blocks that Python lets a function nest.
+_DEEPEST = 5
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _DISPLAYS = (ast.Tuple, ast.List, ast.Constant, ast.ListComp, ast.GeneratorExp)
 
@@ -115,6 +119,9 @@ class Rewriter(ast.NodeTransformer):
         bound = {name for name in map(_bound, nodes) if name is not None}
         self._declarations, self._stored = declarations, sorted(declared & bound)
         self._locals = bound - declared
+        named = {node.id for node in nodes if isinstance(node, ast.Name)}
+        self._may_roll = reports_reads and not self._stored and named.isdisjoint(_INTROSPECTION)
+        self._depth = 0
 
     def rewrite(self) -> Definition:
         """Return the function, rewritten."""
@@ -284,11 +291,45 @@ class Rewriter(ast.NodeTransformer):
             return self.visit(node)  # type: ignore[no-any-return]
         return _run("each", node, self.visit(node), pattern)
 
+    def _rolled(self, node: ast.For) -> ast.stmt:
+        """Rewrite a loop in the form that `duckgrad.capture.rolling.Loop` describes."""
+
+        def closure(names: Iterable[str]) -> ast.expr:
+            nothing = ast.arguments([], [], None, [], [], None, [])
+            loads: list[ast.expr] = [ast.Name(name, ast.Load()) for name in sorted(names)]
+            return ast.Lambda(nothing, ast.Tuple(loads, ast.Load()))
+
+        parts = [node.target, *node.body]
+        assigned = {name for name in map(_bound, _own_nodes(parts)) if name in self._locals}
+        named = {each.id for part in parts for each in ast.walk(part) if isinstance(each, ast.Name)}
+        others = {
+            n for n in named - assigned if n in self._locals or self._mangled(n) in self._free
+        }
+        name, is_private = f".loop{node.lineno}", isinstance(node.iter, ast.Call)
+        given = self.visit(node.iter), _pattern(node.target), *map(closure, (assigned, others))
+        start = ast.Assign(
+            [ast.Name(name, ast.Store())], _hook("rolled", node.iter, *given, is_private)
+        )
+        where, node.iter = node.iter, ast.Constant(None)
+        self.generic_visit(node)
+        node.iter = ast.Name(name, ast.Load())
+        inside = ast.With([ast.withitem(ast.Name(name, ast.Load()))], [node])
+        again = ast.While(
+            ast.Attribute(ast.Name(name, ast.Load()), "is_running", ast.Load()), [inside], []
+        )
+        return ast.fix_missing_locations(_at(ast.If(ast.Constant(True), [start, again], []), where))
+
     def _for(self, node: ast.For) -> ast.stmt:
         if any(
-            isinstance(each, ast.Break | ast.Return | ast.Yield) for each in _own_nodes(node.body)
+            isinstance(each, ast.Break | ast.Return | ast.Yield | ast.YieldFrom)
+            for each in _own_nodes(node.body)
         ):
             items = self._each(node.iter, _pattern(node.target))
+        elif self._may_roll and not node.orelse and self._depth < _DEEPEST:
+            self._depth += 1
+            rolled = self._rolled(node)
+            self._depth -= 1
+            return rolled
         else:  # the number of its steps is known when it starts
             items = _run("loop", node.iter, self.visit(node.iter), _pattern(node.target))
         node.iter = ast.Constant(None)

@@ -5,14 +5,17 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.backends.cpu import program
+from duckgrad.capture import rolling
 from duckgrad.twins import forecasts
 
 HERE = r"test_forecasts.py, line \d+"
+STEPS = []
 pytestmark = pytest.mark.filterwarnings("error::duckgrad.errors.PerformanceWarning")
 
 
 @pytest.fixture
 def impatient(monkeypatch):
+    monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
     for module, name in (
         (forecasts, "SLOW_TRACE"),
         (forecasts, "SLOW_TAPE"),
@@ -24,6 +27,7 @@ def impatient(monkeypatch):
 def decay(x, steps):
     for _ in steps():
         x = x - 0.001 * np.sin(x)
+        STEPS.append(None)  # an effect, so that the loop is unrolled
     return x
 
 
@@ -57,10 +61,12 @@ def test_a_loop_that_stops_early_or_has_one_heavy_step_is_not_refused():
 
 def test_a_slow_unrolling_warns_once_and_is_explained(impatient, capsys):
     compiled = dg.jit(lambda x: decay(decay(x, lambda: range(40)), lambda: range(40)))
-    with pytest.warns(dg.PerformanceWarning, match=f"{HERE}.*about 120 operations.*scan") as caught:
+    with pytest.warns(
+        dg.PerformanceWarning, match=f"{HERE}.*about 110 operations.*changes a list"
+    ) as caught:
         compiled.explain(1.0)
     assert len(caught) == 1
-    assert "40 steps, unrolled" in capsys.readouterr().out
+    assert "38 steps, unrolled" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

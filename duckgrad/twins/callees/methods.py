@@ -141,7 +141,7 @@ def _of_outside(
 
 def _deferred(journal: Journal, function: Any, args: Args, kwargs: Keywords) -> Step:
     """Leave a call that only writes text to each replay, with its arguments as they are now."""
-    if journal.trace.name == "scan":
+    if journal.is_repeated:
         journal.refuse("it prints")
 
     def frozen(thing: Any) -> Any:

@@ -1,0 +1,240 @@
+"""A long `for` loop becomes a scan under `jit`, and gives what the plain loop gives."""
+
+import importlib.util
+import math
+import os
+import random
+import types
+
+import numpy as np
+import pytest
+
+import duckgrad as dg
+from duckgrad.capture import rolling
+from duckgrad.control import loops
+from tests.capture.tracking import TRANSFORMS, stays_compiled
+from tests.compiler.schedules import graph_of
+from tests.oracles import assert_same
+
+pytestmark = stays_compiled
+
+N = 14
+P = np.array([0.7, 0.3, -0.4])
+DATA = np.cos(np.arange(N * 3.0)).reshape(N, 3)
+
+
+@pytest.fixture(autouse=True)
+def always(monkeypatch):
+    monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
+
+
+def scans(f, *args):
+    return sum(call.primitive is loops.scan for call in graph_of(f, *args).steps)
+
+
+def recurrence(p, n=N):
+    u, total = np.ones(n), 0
+    for i in range(1, n):
+        u[i] = math.sin(u[i - 1]) * p[0] + p[1]
+        total += u[i] ** 2
+    return total + u[i]
+
+
+def leapfrog(p):
+    u, previous, seen = DATA[0] * p, np.zeros(3), np.zeros((N, 2))
+    for t, (row, weight) in enumerate(zip(DATA, np.linspace(0, 1, N), strict=True)):
+        following = 0.9 * u - 0.5 * previous + np.sin(row * p)
+        following[1] += weight
+        previous, u = u, following
+        seen[t] = u[::2]
+    return np.sum(seen**2) + previous @ u
+
+
+def nested(p):
+    grid, state = np.outer(np.arange(N) / N, np.ones(N)), (p[0], 1)
+    for i in reversed(range(N)):
+        row = grid[i]
+        for j in range(1, N):
+            row[j] = np.tanh(row[j - 1] * p[1] + grid[i - 1, j]) + state[0]
+        state = state[0] * p[2], (3 * state[1] + i) % N
+    return np.sum(grid**2) * state[1]
+
+
+def relax(u, k, rate):
+    u[k] -= rate * u[k] * u[k - 1]
+
+
+def through_helpers(p):
+    model, marks = types.SimpleNamespace(u=np.ones(N)), np.zeros(N)
+    for k in range(N):
+        relax(model.u, k, p[0])
+        marks[k] = k
+    return model.u @ marks
+
+
+ROLLED = [recurrence, leapfrog, nested, through_helpers]
+
+
+@pytest.mark.parametrize("f", ROLLED)
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_every_transform_of_a_rolled_loop_is_that_of_the_plain_one(f, transform):
+    assert scans(f, P) >= 1
+    assert_same(dg.jit(transform(f))(P), transform(f)(P), 1e-9)
+
+
+def test_more_steps_make_no_larger_graph():
+    sizes = [len(graph_of(dg.grad(recurrence), P, n).steps) for n in (100, 100_000)]
+    assert sizes[0] == sizes[1]
+
+
+def swapped(p):
+    old, new = (first := p * 1), np.zeros(3)
+    for _ in range(N + 1):
+        new[:] = np.sin(old)
+        old, new = new, old
+    first[0] = 5
+    return old @ new
+
+
+def view_of_what_is_written(p):
+    u = np.ones((N, 3)) * p
+    last = u[0]
+    for i in range(1, N):
+        u[i - 1] *= 2
+        u[i] = last * p
+        last = u[i]
+    return np.sum(u)
+
+
+def view_of_a_carried_view(p):
+    grid, total = np.outer(np.arange(N), p), 0
+    row = grid[0]
+    for i in range(N):
+        backwards = row[::-1]
+        total, row = total + np.sin(backwards @ p), grid[i]
+    backwards[0] += p[0]
+    return total + np.sum(grid**2)
+
+
+def test_a_view_that_outlives_a_rolled_loop_is_still_a_view():
+    assert scans(view_of_a_carried_view, P) == 1
+    assert_same(dg.jit(view_of_a_carried_view)(P), view_of_a_carried_view(P))
+
+
+def branching(p):
+    x = p[0]
+    for i in range(N):
+        x = np.sin(x) if i % 3 else 2 * x
+    return x
+
+
+def effects(p):
+    log, counts, x = [], {"steps": 0}, p
+    for _ in range(N):
+        log.append(x := np.cos(x))
+        counts["steps"] += 1
+    return np.sum(log) / counts["steps"]
+
+
+def handled(p):
+    x = p[0]
+    for k in range(N):
+        try:
+            x = np.sin(x) * [1.0, 2.0][k]
+        except Exception:
+            x = x + 1
+    return x
+
+
+def shared_iterator(p):
+    steps, x = iter(range(3 * N)), p[0]
+    for a, b in zip(steps, steps):
+        x = np.sin(x * a / (1 + b))
+    return x
+
+
+@pytest.mark.parametrize(
+    "f", [swapped, view_of_what_is_written, branching, effects, handled, shared_iterator]
+)
+def test_a_loop_whose_steps_may_differ_is_unrolled(f):
+    assert scans(f, P) == 0
+    assert_same(dg.jit(f)(P), f(P))
+    assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
+
+
+def test_an_error_in_a_middle_step_is_the_plain_calls():
+    def f(p):
+        total = 0.0
+        for k in range(N):
+            total += p[(k == 7) * 5] + math.sqrt(p[0])
+        return total
+
+    with pytest.raises(IndexError):
+        dg.jit(f)(P)
+
+
+#: Statements of random loops. Capitals stand for a scalar, a vector, a matrix and an index.
+STATEMENTS = [
+    *(
+        "S = np.sin(S) * np.tanh(V[I]) + S / 3",
+        "S += 0.1 * np.tanh(M[I, I])",
+        "S, S = S, math.cos(S)",
+    ),
+    *("V[I] = np.tanh(S * V[I])", "V[I] += 0.1 * S", "V *= 0.9", "V = np.sin(V + V) * p[0]"),
+    *("V = V", "V, V = V, V", "V = M[I]", "V = M[:, I]", "V = V.copy()", "V = V[::-1]"),
+    *("M[I] = np.cos(V)", "M[I, I] = S", "M[:, I] -= 0.1 * V", "M = M.T", "M = 0.9 * M"),
+    *("V[1:] = 0.5 * (V[:-1] + V[1:])", "k = (k + I + 1) % N", "S = float(V[I])", "V[I] = I / 7"),
+    *("S = np.tanh(V @ V)", "pair = (S, np.cos(V))", "S, V = pair", "S = I / 7", "box.u[I] = S"),
+    *("V = box.u", "S = max(S, S)", "S = S if I % 2 else 0.5", "V = np.zeros(N)", "V = W"),
+]
+NAMES = {"S": "abc", "V": "uvw", "M": "AB"}
+
+
+def random_source(choose):
+    def block(counters, depth):
+        lines = []
+        for _ in range(choose.randint(1, 4)):
+            if depth < 2 and choose.random() < (0.15 if counters else 0.7):
+                counter = "ij"[depth]
+                head = choose.choice(
+                    [
+                        f"{counter} in range(N)",
+                        f"{counter} in reversed(range(1, N - 1))",
+                        f"{counter}, c in enumerate({choose.choice('uv')})",
+                        f"{counter}, w in zip(range(N), {choose.choice('AB')})",
+                    ]
+                )
+                lines += [
+                    f"for {head}:",
+                    *(f"    {s}" for s in block([*counters, counter], depth + 1)),
+                ]
+                continue
+            names = NAMES | {
+                "I": ["k", "2", *counters, *counters, *(f"({c} - 1)" for c in counters)]
+            }
+            lines.append("".join(choose.choice(names.get(c, c)) for c in choose.choice(STATEMENTS)))
+        return lines
+
+    lines = [
+        "a, b, c, k, W = p[0], 0.5, 0, 0, np.linspace(0, 1, N)",
+        "u, v, w = np.sin(np.arange(N) * p[1]), np.ones(N), np.zeros(N)",
+        "A, B = np.outer(u, W) + p[2], np.eye(N)",
+        "pair, box, first = (0.0, v), SimpleNamespace(u=np.ones(N)), (u, v, w, A, B)",
+        *block([], 0),
+        "u[0] += a; w[1] *= 2; A[2] += 1",
+        "everything = (a, b, c, k, u, v, w, A, B, W, box.u, *pair, *first)",
+        "return sum(np.sum(np.sin(x + n)) for n, x in enumerate(everything))",
+    ]
+    head = "import math\nfrom types import SimpleNamespace\nimport numpy as np\nN = 12\ndef f(p):\n"
+    return head + "".join(f"    {line}\n" for line in lines)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DUCKGRAD_LOOP_SEEDS", "30"))))
+def test_random_loops(seed, tmp_path):
+    (path := tmp_path / "program.py").write_text(source := random_source(random.Random(seed)))
+    print(source)
+    spec = importlib.util.spec_from_file_location("program", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    value, slopes = dg.jit(dg.value_and_grad(module.f))(P)
+    np.testing.assert_allclose(value, module.f(P), 1e-7)
+    np.testing.assert_allclose(slopes, dg.grad(module.f)(P), 1e-6, 1e-8)
