@@ -24,6 +24,7 @@ from duckgrad.core.graph import Graph, Var
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.dispatch import operands
+from duckgrad.dtypes import FLOAT64
 from duckgrad.errors import TraceTooLongError, dealt_with, user_line
 from duckgrad.levels.tracing import Trace, UntraceableError, running
 from duckgrad.state.feeds import can_feed
@@ -50,9 +51,11 @@ _REMEDY = "Use np.where for branches, and keep its state in variables and arrays
 class _Carried:
     """One array or number in a variable that the loop assigns, and its stand-in for one step."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, is_widened: bool = False) -> None:
         self.given = value
-        self.start = _as_tensor(value)
+        self.start = acting_as(value)
+        if is_widened:
+            self.start = tensor.wrap(views.keep(operands.astype(self.start, FLOAT64)))
         self.example = views.read(self.start)
 
     def stand_in(self, trace: Trace) -> Tensor:
@@ -63,7 +66,7 @@ class _Carried:
         return self.inner
 
 
-def _as_tensor(value: Any) -> Tensor:
+def acting_as(value: Any) -> Tensor:
     """Return a tensor that acts as a number or an array does."""
     if type(value := promotion.real(value)) is Tensor:
         return value
@@ -73,7 +76,8 @@ def _as_tensor(value: Any) -> Tensor:
     return made
 
 
-def _is_numeric(leaf: object) -> bool:
+def is_numeric(leaf: object) -> bool:
+    """Whether a tensor can stand for `leaf`."""
     is_array = type(leaf) is Tensor or (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc")
     return is_array or can_feed(leaf)
 
@@ -95,16 +99,15 @@ class _Step:
             leaves, structure = _flatten(variable.value)
             is_number = can_feed(earlier) and not isinstance(earlier, np.ndarray | Tensor)
             is_number |= type(earlier) is Tensor and earlier._kind >= tensor.SCALAR
-            if variable.value is earlier and not is_number:
+            is_same = variable.value is earlier and earlier is not MISSING
+            if is_same and not is_number and id(variable.holder) not in loop.reassigned:
                 self._kept.append(variable)
-            elif leaves and all(map(_is_numeric, leaves)):
-                self._carried[variable] = list(map(_Carried, leaves)), structure
-        self._columns = [
-            operands.as_tensor(np.arange(r.start, r.stop, r.step, dtype=np.int64))
-            for r in (counter[:length] for counter in upcoming.counters)
-        ]
-        self._firsts = [views.read(column[0]) for column in self._columns]
+            elif leaves and all(map(is_numeric, leaves)):
+                wide = [(id(variable.holder), k) in loop.widened for k in range(len(leaves))]
+                self._carried[variable] = list(map(_Carried, leaves, wide)), structure
+        self._counters = [_Carried(counter[0]) for counter in upcoming.counters]
         self.journal = Journal(Trace("loop"), sessions.watching())
+        self.widened, self.reassigned = len(loop.widened), len(loop.reassigned)
         self.is_done = False  # the scan has been added, so there is no way back
         self._scope: twins.Scope[Trace] | None = None
 
@@ -121,10 +124,7 @@ class _Step:
                 variable.put(trees.unflatten(structure, [each.stand_in(trace) for each in leaves]))
             elif variable not in self._kept and variable.value is not MISSING:
                 variable.put(MISSING)  # a step that reads it before it assigns to it fails
-        tracers = list(map(trace.input, self._firsts))
-        self._counters = [tracer.var for tracer in tracers]
-        counters = [tensor.make(Cell(tracer, SHARED), None, tensor.WEAK) for tracer in tracers]
-        return self._upcoming.item(counters)
+        return self._upcoming.item([counter.stand_in(trace) for counter in self._counters])
 
     def end(self, error: BaseException | None = None) -> None:
         """End the trace, and give each variable back what it held."""
@@ -138,13 +138,27 @@ class _Step:
     def _ends(self) -> dict[_Carried, Tensor]:
         """Return what each carried value has become, or raise if that is not like its start."""
         found = {}
-        if any(variable.get() is not variable.value for variable in self._kept):
+        for counter, values in zip(self._counters, self._upcoming.counters):
+            found[counter] = acting_as(np.add(counter.inner, values.step))
+        if moved := [id(v.holder) for v in self._kept if v.get() is not v.value]:
+            self._loop.reassigned.update(moved)
             raise UntraceableError("a variable is assigned in some steps only")
         for variable, (carried, structure) in self._carried.items():
             leaves, new_structure = _flatten(variable.get())
-            if new_structure != structure or not all(map(_is_numeric, leaves)):
+            if new_structure != structure or not all(map(is_numeric, leaves)):
                 raise UntraceableError("a variable changes its type from step to step")
-            for each, end in zip(carried, map(_as_tensor, leaves)):
+            for k, (each, end) in enumerate(zip(carried, map(acting_as, leaves))):
+                is_number = each.start._kind == tensor.WEAK and each.start.dtype.kind in "if"
+                is_double = end._kind >= tensor.SCALAR and end.dtype == FLOAT64
+                if (
+                    is_number
+                    and is_double
+                    and (end._kind, end.dtype) != (tensor.WEAK, each.start.dtype)
+                ):
+                    self._loop.widened.add((id(variable.holder), k))  # some later step makes it so
+                    continue
+                if is_double and each.start._kind == tensor.SCALAR:
+                    end = tensor.wrap(views.keep(end))
                 if (end.shape, end.dtype, end._kind) != (
                     each.start.shape,
                     each.start.dtype,
@@ -154,6 +168,8 @@ class _Step:
                         "a variable changes its shape or dtype from step to step"
                     )
                 found[each] = end
+        if len(self._loop.widened) > self.widened:
+            raise UntraceableError("a variable changes its type from step to step")
         return found
 
     def _check_aliases(self, ends: dict[_Carried, Tensor], written: Sequence[Cell]) -> None:
@@ -178,11 +194,20 @@ class _Step:
             if is_view or is_stray or (each.inner._cell in trace.writes and not is_new(each)):
                 raise UntraceableError("it carries an array that has another name too")
 
+    def _may_be_start(self, each: _Carried, end: Tensor) -> bool:
+        """Whether a branch may leave an array as it was, in every step."""
+        is_selected = end._kind < tensor.SCALAR and self.journal.trace.is_from_outside(
+            each.inner._cell
+        )
+        return is_selected and not self._loop.is_made(each.given)
+
     def finish(self) -> None:
         """Add the loop to the trace around it, and leave the variables as its last step does."""
         trace = self.journal.trace
         for line, *_ in trace.reads:
             raise UntraceableError(f"Python reads a value in it ({line}), as a branch does")
+        if trace.wrote_exported():
+            raise UntraceableError("it writes to an array that a branch may or may not replace")
         ends = self._ends()
         values = {each: views.keep(end) for each, end in ends.items()}
         written = [cell for cell, shadow in trace.shadows.items() if shadow in trace.writes]
@@ -190,6 +215,8 @@ class _Step:
         graph = trace.finish(outputs)
         used = {*graph.outputs, *(arg for call in trace.steps for arg in call.args)}
         live = [each for each in ends if each.input in used]
+        if any(self._may_be_start(each, ends[each]) for each in live):
+            raise UntraceableError("some steps leave in a variable an array from before the loop")
         self._check_aliases({each: ends[each] for each in live}, written)
         self.end()
         inputs = trace.shadow_inputs
@@ -197,20 +224,24 @@ class _Step:
         carries = [*(each.input for each in live), *map(inputs.__getitem__, written)]
         results = [var for var, each in zip(graph.outputs, ends) if each in live]
         body = Graph.pruned(
-            [*carries, *self._counters, *map(inputs.__getitem__, constants)],
+            [*carries, *map(inputs.__getitem__, constants)],
             graph.steps,
             [*results, *graph.outputs[len(ends) :]],
         )
         if body.has_unknown_shapes:
             raise UntraceableError("it calls a function whose shapes may depend on its data")
-        scan = Scan(body, len(carries), len(self._counters), self.length, False)
-        args = [*(each.start for each in live), *map(of_cell, written), *self._columns]
+        scan = Scan(body, len(carries), 0, self.length, False)
+        args = [*(each.start for each in live), *map(of_cell, written)]
         found = (
             bound(scan, [*args, *map(of_cell, constants)]) if body.outputs or body.effect else []
         )
         self.is_done = True
         for cell, value in zip(written, found[len(live) :]):
             writes.write(of_cell(cell), tensor.wrap(value))
+        for variable in self._variables:  # the last steps may not assign to each of these
+            is_known = variable in self._carried or variable in self._kept
+            if not is_known and variable.value is not MISSING:
+                variable.put(MISSING)
         lasts = {e: tensor.make(Cell(v, SHARED), None, e.start._kind) for e, v in zip(live, found)}
         for variable, (carried, structure) in self._carried.items():
             variable.put(trees.unflatten(structure, [lasts.get(e, e.given) for e in carried]))
@@ -241,7 +272,12 @@ class Loop:
         self._reason = "its iterator has a name of its own"
         self._step: _Step | None = None
         self._steps = self._all_steps()
+        before = [leaf for c in (*assigned, *others) for leaf in _flatten(Variable(c, "").value)[0]]
+        self._cells_before = {leaf._cell for leaf in before if type(leaf) is Tensor}
         self._tries = 0
+        self.reassigned: set[int] = set()  # the cells that only some steps assign
+        #: The cells, and places in them, where a number of Python's is to start as NumPy's double.
+        self.widened: set[tuple[int, int]] = set()
         self.earlier: list[object] = []  # what the assigned variables held one step ago
         self.is_running = True
         journal = sessions.watching()
@@ -271,11 +307,15 @@ class Loop:
             str(error) if isinstance(error, UntraceableError) else f"tracing it raised {error!r}"
         )
         self._tries += 1
-        self._may_roll = False
+        self._may_roll = len(self.widened) > step.widened or len(self.reassigned) > step.reassigned
         if (array := step.journal.unpromoted) is not None and self._tries < _TRIES:
             self._may_roll = type(promotion.target(array, True)) is Tensor
         self._steps = self._later_steps()
         return True
+
+    def is_made(self, value: object) -> bool:
+        """Whether `value` is a tensor that one of the first steps made."""
+        return type(value) is Tensor and value._cell not in self._cells_before
 
     def _all_steps(self) -> Iterator[Any]:
         trace, rate = running(), 0
@@ -284,7 +324,7 @@ class Loop:
             self.earlier = [Variable(cell, "").value for cell in self.assigned]
             before = trace.work
             yield item
-            rate = trace.work - before
+            rate = max(rate, trace.work - before)
         left = forecasts.length_of(self._iterator)
         self._is_long = left >= _FEWEST and rate * left * self._rounds > MOST_UNROLLED
         yield from self._later_steps()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckgrad import twins
+from duckgrad.capture.forks import Fork
 from duckgrad.capture.guards import Guards
 from duckgrad.capture.results import Results, is_constant
 from duckgrad.capture.rolling import Loop
@@ -54,7 +55,8 @@ class Staged:
         self.detours = 0  # those that no generated check found
         trace = Trace(name)
         journal = Journal(trace, sessions.watching(), live)
-        journal.roll = Loop if journal.is_replayed else None
+        if journal.is_replayed:
+            journal.roll, journal.fork = Loop, Fork
         try:
             self._record(journal, function, arguments)
         except BaseException as error:

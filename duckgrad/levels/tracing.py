@@ -178,6 +178,10 @@ class Trace(Level):
     def exported(self, cell: Cell) -> None:
         self._exported.add(cell)
 
+    def wrote_exported(self) -> bool:
+        """Whether a cell was written, and only afterwards `exported`."""
+        return not self.writes.isdisjoint(self._exported)
+
     def before_write(self, cell: Cell) -> None:
         if cell in self._exported:
             self.give_up("it writes to a tensor that shares memory with an ndarray")

@@ -58,6 +58,7 @@ class Journal:
         self.verdicts: dict[str, str] = {}  # what `explain` says of long loops, by their lines
         #: What makes the object that runs a `for` statement, if the trace may roll loops.
         self.roll: Callable[..., object] | None = None
+        self.fork: type | None = None  # and the class that traces both arms of a branch
         self.rounds = 1  # how often the loops that are running will run what is traced now
         self.unpromoted: NDArray[Any] | None = None  # an outside array that a loop tried to write
         self.may_pass = False

@@ -1,6 +1,16 @@
 """The hooks that twins call, by the names that the rewriter gives them."""
 
-from duckgrad.twins import attributes, callees, calls, forecasts, items, making, operators, steps
+from duckgrad.twins import (
+    attributes,
+    branches,
+    callees,
+    calls,
+    forecasts,
+    items,
+    making,
+    operators,
+    steps,
+)
 
 __all__ = ["callees"]
 
@@ -26,6 +36,9 @@ vars(making.hooks).update(
     Target=items.Target,
     each=items.each,
     rolled=forecasts.rolled,
+    forked=branches.forked,
+    chosen=branches.chosen,
+    truth=branches.truth,
     loop=forecasts.loop,
     unpacked=items.unpacked,
     mapping=items.mapping,

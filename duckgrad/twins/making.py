@@ -90,7 +90,9 @@ def _rewritten(function: FunctionType, reports_reads: bool) -> CodeType | None:
         return None
     owner = ["", *(name for name, is_class in sources.scopes_of(code) if is_class)][-1]
     try:
-        tree = Rewriter(node, code.co_freevars, owner, reports_reads).rewrite()
+        tree = Rewriter(
+            node, code.co_freevars, owner, reports_reads, not is_installed(code.co_filename)
+        ).rewrite()
         twin = _linked(sources.compiled(tree, code))
     except (RecursionError, SyntaxError):  # its expressions or its blocks are nested too deeply
         return None

@@ -9,6 +9,7 @@ that is defined inside is left as it is, and gets its twin when it is called.
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,6 +35,7 @@ _OPERATORS: dict[type, str] = {
 _INTROSPECTION = ("locals", "vars", "dir", "eval", "exec")
 #: Each such loop takes three of the 20 blocks that Python lets a function nest.
 _DEEPEST = 5
+_EXITS = (ast.Break, ast.Return, ast.Yield, ast.YieldFrom)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _DISPLAYS = (ast.Tuple, ast.List, ast.Constant, ast.ListComp, ast.GeneratorExp)
 
@@ -58,6 +60,21 @@ def _run(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()
     """Return an expression that asks a hook for a step, and runs it."""
     step = _hook(name, where, *args, keywords=keywords)
     return _hook("run", where, _at(ast.Starred(step, ast.Load()), where))
+
+
+def _thunk(body: ast.expr) -> ast.expr:
+    """Return a lambda of no arguments."""
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+
+
+def _without_continue(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Turn ``if test: ...; continue`` in a loop into a branch with the rest as its `else`."""
+    for k, node in enumerate(body):
+        if isinstance(node, ast.If) and not node.orelse and isinstance(node.body[-1], ast.Continue):
+            node.body[-1] = _at(ast.Pass(), node.body[-1])
+            node.orelse = _without_continue(body[k + 1 :])
+            return body[: k + 1]
+    return body
 
 
 def _from_name(node: ast.expr, attribute: ast.Attribute) -> ast.expr:
@@ -104,11 +121,17 @@ class Rewriter(ast.NodeTransformer):
     """Rewrites one function in place.
 
     `free` are the variables of its closure, and `owner` is the class around it, for private
-    names. With `reports_reads`, it also tells the hooks of each outer variable that it reads.
+    names. With `reports_reads`, it also tells the hooks of each outer variable that it reads,
+    and lets a trace roll its loops. With `may_fork` too, a trace may take both arms of a branch.
     """
 
     def __init__(
-        self, function: Definition, free: Sequence[str], owner: str, reports_reads: bool
+        self,
+        function: Definition,
+        free: Sequence[str],
+        owner: str,
+        reports_reads: bool,
+        may_fork: bool,
     ) -> None:
         self._function, self._free, self._owner = function, free, owner.lstrip("_")
         self._reports_reads = reports_reads
@@ -121,7 +144,7 @@ class Rewriter(ast.NodeTransformer):
         self._locals = bound - declared
         named = {node.id for node in nodes if isinstance(node, ast.Name)}
         self._may_roll = reports_reads and not self._stored and named.isdisjoint(_INTROSPECTION)
-        self._depth = 0
+        self._may_fork, self._depth = may_fork and self._may_roll, 0
 
     def rewrite(self) -> Definition:
         """Return the function, rewritten."""
@@ -157,8 +180,7 @@ class Rewriter(ast.NodeTransformer):
         """Return a call of `hook` on an outer variable. A lambda shows it a closure's cell."""
         closure = None
         if self._mangled(name) in self._free:
-            nothing = ast.arguments([], [], None, [], [], None, [])
-            closure = _at(ast.Lambda(nothing, _at(ast.Name(name, ast.Load()), where)), where)
+            closure = _at(_thunk(_at(ast.Name(name, ast.Load()), where)), where)
         return _hook(hook, where, self._mangled(name), closure, *more)
 
     def _name(self, node: ast.Name) -> ast.expr:
@@ -224,13 +246,13 @@ class Rewriter(ast.NodeTransformer):
         node.values = [*map(self._test, node.values[:-1]), self.visit(node.values[-1])]
         return node
 
-    def _if(self, node: ast.If | ast.While | ast.IfExp | ast.Assert) -> ast.AST:
+    def _while(self, node: ast.If | ast.While | ast.IfExp | ast.Assert) -> ast.AST:
         test, node.test = node.test, ast.Constant(None)
         self.generic_visit(node)
         node.test = self._test(test)
         return node
 
-    _while = _ifexp = _assert = _if
+    _assert = _while
 
     def _formattedvalue(self, node: ast.FormattedValue) -> ast.expr:
         self.generic_visit(node)
@@ -291,45 +313,100 @@ class Rewriter(ast.NodeTransformer):
             return self.visit(node)  # type: ignore[no-any-return]
         return _run("each", node, self.visit(node), pattern)
 
-    def _rolled(self, node: ast.For) -> ast.stmt:
-        """Rewrite a loop in the form that `duckgrad.capture.rolling.Loop` describes."""
-
-        def closure(names: Iterable[str]) -> ast.expr:
-            nothing = ast.arguments([], [], None, [], [], None, [])
-            loads: list[ast.expr] = [ast.Name(name, ast.Load()) for name in sorted(names)]
-            return ast.Lambda(nothing, ast.Tuple(loads, ast.Load()))
-
-        parts = [node.target, *node.body]
+    def _closures(self, parts: Sequence[ast.AST]) -> list[ast.expr]:
+        """Return lambdas that refer to the variables which `parts` assign, and to the others."""
         assigned = {name for name in map(_bound, _own_nodes(parts)) if name in self._locals}
         named = {each.id for part in parts for each in ast.walk(part) if isinstance(each, ast.Name)}
         others = {
             n for n in named - assigned if n in self._locals or self._mangled(n) in self._free
         }
-        name, is_private = f".loop{node.lineno}", isinstance(node.iter, ast.Call)
-        given = self.visit(node.iter), _pattern(node.target), *map(closure, (assigned, others))
-        start = ast.Assign(
-            [ast.Name(name, ast.Store())], _hook("rolled", node.iter, *given, is_private)
-        )
-        where, node.iter = node.iter, ast.Constant(None)
+        groups = ([ast.Name(name, ast.Load()) for name in sorted(g)] for g in (assigned, others))
+        return [_thunk(ast.Tuple(list(loads), ast.Load())) for loads in groups]
+
+    def _repeated(self, start: ast.expr, node: ast.For | ast.If) -> ast.stmt:
+        """Return the statement that runs `node` for as long as the object from `start` says.
+
+        That is the form which `duckgrad.capture.rolling.Loop` and `forks.Fork` describe.
+        """
+        name = f".block{self._depth}"
+        runner = ast.Name(name, ast.Load())
+        self._depth += 1
+        setattr(node, field := "iter" if isinstance(node, ast.For) else "test", ast.Constant(None))
         self.generic_visit(node)
-        node.iter = ast.Name(name, ast.Load())
-        inside = ast.With([ast.withitem(ast.Name(name, ast.Load()))], [node])
-        again = ast.While(
-            ast.Attribute(ast.Name(name, ast.Load()), "is_running", ast.Load()), [inside], []
+        self._depth -= 1
+        first = ast.Attribute(runner, "takes_first", ast.Load())
+        setattr(node, field, runner if field == "iter" else first)
+        inside = ast.With([ast.withitem(runner)], [node])
+        again = ast.While(ast.Attribute(runner, "is_running", ast.Load()), [inside], [])
+        block = ast.If(
+            ast.Constant(True), [ast.Assign([ast.Name(name, ast.Store())], start), again], []
         )
-        return ast.fix_missing_locations(_at(ast.If(ast.Constant(True), [start, again], []), where))
+        return ast.fix_missing_locations(_at(block, start))
+
+    def _rolled(self, node: ast.For) -> ast.stmt:
+        """Rewrite a loop so that a trace may roll it."""
+        if self._may_fork:
+            node.body = _without_continue(node.body)
+        closures, is_private = (
+            self._closures([node.target, *node.body]),
+            isinstance(node.iter, ast.Call),
+        )
+        given = self.visit(node.iter), _pattern(node.target), *closures, is_private
+        return self._repeated(_hook("rolled", node.iter, *given), node)
+
+    def _lazy_test(self, node: ast.expr) -> ast.expr:
+        """Rewrite a test so that it gives a tensor if its value is traced, and reads none."""
+        if isinstance(node, ast.Compare) and len(node.ops) > 1:
+            operands = [node.left, *node.comparators]
+            if all(isinstance(each, ast.Name | ast.Constant) for each in operands[1:-1]):
+                links = zip(operands, node.ops, copy.deepcopy(operands[1:]))
+                parts: list[ast.expr] = [_at(ast.Compare(a, [op], [b]), node) for a, op, b in links]
+                node = _at(ast.BoolOp(ast.And(), parts), node)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return _hook("truth", node, self._lazy_test(node.operand), True)
+        if not isinstance(node, ast.BoolOp):
+            return self._test(node)
+        found, *rest = map(self._lazy_test, node.values)
+        for each in rest:
+            later, known = (
+                _hook("truth", node, each, False),
+                ast.Constant(isinstance(node.op, ast.Or)),
+            )
+            arms = (known, later) if isinstance(node.op, ast.Or) else (later, known)
+            found = _hook("chosen", node, found, *map(_thunk, arms))
+        return ast.fix_missing_locations(found)
+
+    def _can_fork(self, node: ast.If | ast.IfExp) -> bool:
+        """Whether both arms of a branch may be traced, and its expressions be put in lambdas."""
+        if not self._may_fork or self._depth >= _DEEPEST:
+            return False
+        in_lambdas = ast.walk(node.test if isinstance(node, ast.If) else node)
+        if any(isinstance(n, ast.NamedExpr) or getattr(n, "id", "") == "super" for n in in_lambdas):
+            return False
+        return not any(isinstance(each, (*_EXITS, ast.Continue)) for each in _own_nodes([node]))
+
+    def _if(self, node: ast.If) -> ast.AST:
+        if not self._can_fork(node):
+            return self._while(node)
+        raising = tuple(
+            len(arm) == 1 and isinstance(arm[0], ast.Raise) for arm in (node.body, node.orelse)
+        )
+        closures = self._closures([*node.body, *node.orelse])
+        return self._repeated(
+            _hook("forked", node.test, self._lazy_test(node.test), *closures, raising), node
+        )
+
+    def _ifexp(self, node: ast.IfExp) -> ast.AST:
+        if not self._can_fork(node):
+            return self._while(node)
+        arms = (_thunk(self.visit(arm)) for arm in (node.body, node.orelse))
+        return ast.fix_missing_locations(_hook("chosen", node, self._lazy_test(node.test), *arms))
 
     def _for(self, node: ast.For) -> ast.stmt:
-        if any(
-            isinstance(each, ast.Break | ast.Return | ast.Yield | ast.YieldFrom)
-            for each in _own_nodes(node.body)
-        ):
+        if any(isinstance(each, _EXITS) for each in _own_nodes(node.body)):
             items = self._each(node.iter, _pattern(node.target))
         elif self._may_roll and not node.orelse and self._depth < _DEEPEST:
-            self._depth += 1
-            rolled = self._rolled(node)
-            self._depth -= 1
-            return rolled
+            return self._rolled(node)
         else:  # the number of its steps is known when it starts
             items = _run("loop", node.iter, self.visit(node.iter), _pattern(node.target))
         node.iter = ast.Constant(None)

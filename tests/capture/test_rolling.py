@@ -5,6 +5,7 @@ import math
 import os
 import random
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ import pytest
 import duckgrad as dg
 from duckgrad.capture import rolling
 from duckgrad.control import loops
-from tests.capture.tracking import TRANSFORMS, stays_compiled
+from duckgrad.twins import branches
+from tests.capture.tracking import TRANSFORMS, Tracked, stays_compiled
 from tests.compiler.schedules import graph_of
 from tests.oracles import assert_same
 
@@ -26,6 +28,7 @@ DATA = np.cos(np.arange(N * 3.0)).reshape(N, 3)
 @pytest.fixture(autouse=True)
 def always(monkeypatch):
     monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
+    monkeypatch.setattr(branches, "MANY_ROUNDS", 2)
 
 
 def scans(f, *args):
@@ -72,14 +75,52 @@ def through_helpers(p):
     return model.u @ marks
 
 
-ROLLED = [recurrence, leapfrog, nested, through_helpers]
+def thresholds(p):
+    store, count, flow = 0.0, 0, np.zeros(N)
+    for t, (rain, warmth, _) in enumerate(DATA):
+        if p[0] > 5 or not -9 < store < 9:
+            raise ValueError("out of range")
+        if warmth < 0 and t % 4:
+            store += abs(rain) * p[0]
+        elif store > 0.2:
+            melt = min(store, p[1] * math.sqrt(store - 0.2))
+            store -= melt
+            flow[t] += melt
+            count += 1
+        flow[t] *= p[2] if t + 1 < N and DATA[t + 1, 0] > 0 else max(store, 0.5, 1)
+    return np.sum(flow**2) + store * count
+
+
+def gaps(p):
+    mean, y = np.zeros(3), np.where(DATA[:, 0] > 0.5, np.nan, DATA[:, 1])
+    for t in range(N):
+        mean = np.sin(mean + p)
+        if np.isnan(y[t]):
+            continue
+        mean = mean + p[0] * (y[t] - mean[0])
+    return mean @ mean
+
+
+ROLLED = [recurrence, leapfrog, nested, through_helpers, thresholds, gaps]
 
 
 @pytest.mark.parametrize("f", ROLLED)
 @pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
 def test_every_transform_of_a_rolled_loop_is_that_of_the_plain_one(f, transform):
     assert scans(f, P) >= 1
+    if f is thresholds and "vmap" in next(k for k, v in TRANSFORMS.items() if v is transform):
+        rows = np.stack([P, 0.5 * P])  # the plain `vmap` refuses a branch on a value
+        return assert_same(dg.vmap(dg.jit(f))(rows), np.array(list(map(f, rows))))
     assert_same(dg.jit(transform(f))(P), transform(f)(P), 1e-9)
+
+
+def test_a_changed_branch_needs_no_new_trace_and_a_raise_is_the_plain_calls():
+    f = Tracked(dg.value_and_grad(thresholds))
+    for scale in np.linspace(0.1, 2, 8):
+        f.check(P * scale)
+    assert f.traces == 1
+    with pytest.raises(ValueError, match="out of range"):
+        f(P * 10)
 
 
 def test_more_steps_make_no_larger_graph():
@@ -124,7 +165,7 @@ def test_a_view_that_outlives_a_rolled_loop_is_still_a_view():
 def branching(p):
     x = p[0]
     for i in range(N):
-        x = np.sin(x) if i % 3 else 2 * x
+        x = np.sin(x) * len("odd" if i % 2 else "even")
     return x
 
 
@@ -187,6 +228,13 @@ STATEMENTS = [
     *("S = np.tanh(V @ V)", "pair = (S, np.cos(V))", "S, V = pair", "S = I / 7", "box.u[I] = S"),
     *("V = box.u", "S = max(S, S)", "S = S if I % 2 else 0.5", "V = np.zeros(N)", "V = W"),
 ]
+TESTS = [
+    "S > 0.31",
+    "I % 3",
+    "V[I] < 0.43 and I > 2",
+    "not 0.11 < S < 0.57",
+    "k + 1 < N and V[k + 1] > 0.2",
+]
 NAMES = {"S": "abc", "V": "uvw", "M": "AB"}
 
 
@@ -212,7 +260,18 @@ def random_source(choose):
             names = NAMES | {
                 "I": ["k", "2", *counters, *counters, *(f"({c} - 1)" for c in counters)]
             }
-            lines.append("".join(choose.choice(names.get(c, c)) for c in choose.choice(STATEMENTS)))
+
+            def filled(options, names=names):
+                return "".join(choose.choice(names.get(c, c)) for c in choose.choice(options))
+
+            if counters and choose.random() < 0.35:
+                arm = [f"    {filled(STATEMENTS)}" for _ in range(choose.randint(1, 2))]
+                ending = choose.choice(
+                    [[], ["else:", f"    {filled(STATEMENTS)}"], ["    continue"]]
+                )
+                lines += [f"if {filled(TESTS)}:", *arm, *ending]
+            else:
+                lines.append(filled(STATEMENTS))
         return lines
 
     lines = [
@@ -235,6 +294,7 @@ def test_random_loops(seed, tmp_path):
     print(source)
     spec = importlib.util.spec_from_file_location("program", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    value, slopes = dg.jit(dg.value_and_grad(module.f))(P)
+    with warnings.catch_warnings(action="ignore", category=dg.JitWarning):
+        value, slopes = dg.jit(dg.value_and_grad(module.f))(P)
     np.testing.assert_allclose(value, module.f(P), 1e-7)
     np.testing.assert_allclose(slopes, dg.grad(module.f)(P), 1e-6, 1e-8)

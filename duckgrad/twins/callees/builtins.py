@@ -20,8 +20,8 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.state.bytecode import usage_of
 from duckgrad.state.journal import ANYWHERE
 from duckgrad.state.places import MISSING, Answer, Item, Length
-from duckgrad.twins import attributes, exposure, items, losses, operators, promotion
-from duckgrad.twins.calls import callee_of, rule_for, rule_for_kind, special, step_for
+from duckgrad.twins import attributes, branches, exposure, items, losses, operators, promotion
+from duckgrad.twins.calls import SIMPLE, callee_of, rule_for, rule_for_kind, special, step_for
 from duckgrad.twins.sessions import ALERT, note_store, plain_type, running, stands_in, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
@@ -276,7 +276,9 @@ def _extreme(function: Any, args: Args, kwargs: Keywords) -> Step:
     if "key" in kwargs:
         kwargs = {**kwargs, "key": callee_of(kwargs["key"])}
     elif ALERT:
-        found = map(operators.shown, found)
+        found = list(map(operators.shown, found))
+        if found and not kwargs and all(type(each) in SIMPLE for each in found):
+            return branches.extreme, operator.gt if function is max else operator.lt, found
     return calling(function, (found,) if args else (), kwargs)
 
 
