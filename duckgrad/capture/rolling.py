@@ -45,7 +45,7 @@ _LAST = 2
 _FEWEST = 8
 #: How many ndarrays may be found to need promoting, each at the cost of one more try.
 _TRIES = 32
-_REMEDY = "Use np.where for branches, and keep its state in variables and arrays of fixed shape"
+_REMEDY = "Keep its state in variables and arrays of fixed shape, and use np.where"
 
 
 class _Carried:

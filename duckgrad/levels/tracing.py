@@ -297,7 +297,9 @@ class Trace(Level):
         known = self._elements
         with self._evaluating():
             for each in walk([var], known):
-                if isinstance(each, Call):
+                if isinstance(each, Call) and each.primitive.graphs:
+                    known[each] = _compiled_call(each, [known[arg] for arg in each.args])
+                elif isinstance(each, Call):
                     known[each] = each.evaluate([known[arg] for arg in each.args])
                 elif each.constant is not None:
                     known[each] = each.constant
@@ -337,6 +339,20 @@ class Trace(Level):
         self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
         self._sources, self._elements, self.shadow_inputs = {}, {}, {}
+
+
+def _compiled_call(call: Call, args: Sequence[Result]) -> Result:
+    """Compute a call that has a subgraph with compiled code, since it may be a long loop."""
+    assert call.primitive.infer is not None
+    inputs = [Var(arg.shape, arg.dtype, arg.device) for arg in call.args]
+    specs, alone = call.primitive.infer(*inputs, **call.params), call.with_args(inputs)
+    homes = call.subgraphs[0].outputs
+    parts = [
+        Call(spec.shape, spec.dtype, homes[k].device, graph.part, (alone,), {"index": k})
+        for k, spec in enumerate(specs)
+    ]
+    program = devices.compiled(Graph(inputs, [alone, *parts], parts))
+    return tuple(program(cast("Sequence[Value]", args)))
 
 
 def running() -> Trace | None:

@@ -73,6 +73,11 @@ def truth(test: Any, is_negated: bool) -> Any:
     return np.equal(test, 0) if is_negated else np.not_equal(test, 0)
 
 
+def is_hidden(value: object) -> bool:
+    """Whether `value` is a traced scalar in a long loop, which Python had better not read."""
+    return _fork_class(value) is not None
+
+
 def extreme(beats: Callable[[Any, Any], Any], values: Sequence[Any]) -> Any:
     """Return Python's `min` or `max` of `values`: the first that no later one `beats`."""
     best = values[0]

@@ -99,7 +99,7 @@ def _samples(steps: Iterator[Any], length: int, reason: str) -> Iterator[Iterato
     if trace is None:
         losses.warn_once(
             f"This loop ({line}) will record about {_rounded(total)} operations one by one, "
-            "which is slow. Compile the function with duckgrad.jit, and use np.where for branches.",
+            "which is slow. Compile the function with duckgrad.jit.",
             PerformanceWarning,
         )
     elif total > 2 * tracing.MAX_OPERATIONS:

@@ -12,6 +12,7 @@ import numpy as np
 
 from duckgrad.errors import is_installed
 from duckgrad.twins import sources
+from duckgrad.twins.blocks import TracingRewriter
 from duckgrad.twins.rewriter import HOOKS, Rewriter
 
 #: What a twin calls. `duckgrad.twins.hooks` fills it.
@@ -90,10 +91,9 @@ def _rewritten(function: FunctionType, reports_reads: bool) -> CodeType | None:
         return None
     owner = ["", *(name for name, is_class in sources.scopes_of(code) if is_class)][-1]
     try:
-        tree = Rewriter(
-            node, code.co_freevars, owner, reports_reads, not is_installed(code.co_filename)
-        ).rewrite()
-        twin = _linked(sources.compiled(tree, code))
+        given, is_users = (node, code.co_freevars, owner), not is_installed(code.co_filename)
+        rewriter = TracingRewriter(*given, is_users) if reports_reads else Rewriter(*given)
+        twin = _linked(sources.compiled(rewriter.rewrite(), code))
     except (RecursionError, SyntaxError):  # its expressions or its blocks are nested too deeply
         return None
     return twin if twin.co_freevars == code.co_freevars else None

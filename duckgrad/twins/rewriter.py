@@ -9,7 +9,6 @@ that is defined inside is left as it is, and gets its twin when it is called.
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -31,63 +30,48 @@ _OPERATORS: dict[type, str] = {
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.In: "in", ast.NotIn: "not_in",
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
-#: Functions that would see the variable which a rolled loop adds.
-_INTROSPECTION = ("locals", "vars", "dir", "eval", "exec")
-#: Each such loop takes three of the 20 blocks that Python lets a function nest.
-_DEEPEST = 5
-_EXITS = (ast.Break, ast.Return, ast.Yield, ast.YieldFrom)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _DISPLAYS = (ast.Tuple, ast.List, ast.Constant, ast.ListComp, ast.GeneratorExp)
 
 
-def _at(new: N, old: Any) -> N:
+def placed(new: N, old: Any) -> N:
     """Put `new` where `old` is in the source."""
     new.lineno, new.col_offset = old.lineno, old.col_offset  # type: ignore[attr-defined]
     new.end_lineno, new.end_col_offset = old.end_lineno, old.end_col_offset  # type: ignore[attr-defined]
     return new
 
 
-def _hook(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()) -> ast.expr:
+def hook(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()) -> ast.expr:
     """Return a call of a hook. An argument that is not a node becomes a constant."""
-    start = _at(ast.Constant(HOOKS), where)
+    start = placed(ast.Constant(HOOKS), where)
     start.end_lineno, start.end_col_offset = start.lineno, start.col_offset
-    function = _at(ast.Attribute(start, name, ast.Load()), start)
-    nodes = [a if isinstance(a, ast.expr) else _at(ast.Constant(a), start) for a in args]
-    return _at(ast.Call(function, nodes, list(keywords)), where)
+    function = placed(ast.Attribute(start, name, ast.Load()), start)
+    nodes = [a if isinstance(a, ast.expr) else placed(ast.Constant(a), start) for a in args]
+    return placed(ast.Call(function, nodes, list(keywords)), where)
 
 
 def _run(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()) -> ast.expr:
     """Return an expression that asks a hook for a step, and runs it."""
-    step = _hook(name, where, *args, keywords=keywords)
-    return _hook("run", where, _at(ast.Starred(step, ast.Load()), where))
+    step = hook(name, where, *args, keywords=keywords)
+    return hook("run", where, placed(ast.Starred(step, ast.Load()), where))
 
 
-def _thunk(body: ast.expr) -> ast.expr:
+def thunk(body: ast.expr) -> ast.expr:
     """Return a lambda of no arguments."""
     return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
-
-
-def _without_continue(body: list[ast.stmt]) -> list[ast.stmt]:
-    """Turn ``if test: ...; continue`` in a loop into a branch with the rest as its `else`."""
-    for k, node in enumerate(body):
-        if isinstance(node, ast.If) and not node.orelse and isinstance(node.body[-1], ast.Continue):
-            node.body[-1] = _at(ast.Pass(), node.body[-1])
-            node.orelse = _without_continue(body[k + 1 :])
-            return body[: k + 1]
-    return body
 
 
 def _from_name(node: ast.expr, attribute: ast.Attribute) -> ast.expr:
     """Return where Python places `node`: on the line of the attribute's name, if that is later."""
     if attribute.lineno == attribute.end_lineno:
         return node
-    where = _at(ast.Constant(None), node)
+    where = placed(ast.Constant(None), node)
     where.lineno = attribute.end_lineno or where.lineno
     where.col_offset = max((attribute.end_col_offset or 0) - len(attribute.attr), 0)
     return where
 
 
-def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Yield all that lies in these nodes, but for inner scopes and targets of comprehensions."""
     pending = list(nodes)
     while pending:
@@ -98,7 +82,13 @@ def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
-def _bound(node: ast.AST) -> str | None:
+def leaves_early(body: Iterable[ast.AST]) -> bool:
+    """Whether these statements may leave the loop or the function that they are in."""
+    exits = (ast.Break, ast.Return, ast.Yield, ast.YieldFrom)
+    return any(isinstance(each, exits) for each in own_nodes(body))
+
+
+def bound_by(node: ast.AST) -> str | None:
     """Return the variable that `node` binds, if it binds one."""
     if isinstance(node, ast.Name):
         return None if isinstance(node.ctx, ast.Load) else node.id
@@ -108,11 +98,11 @@ def _bound(node: ast.AST) -> str | None:
     return node.arg if isinstance(node, ast.arg) else name if isinstance(name, str) else None
 
 
-def _pattern(target: ast.expr) -> Pattern:
+def pattern_of(target: ast.expr) -> Pattern:
     """Return how `target` takes a value apart. With a star, it has no patterns for the parts."""
     if not isinstance(target, ast.Tuple | ast.List):
         return None
-    parts = tuple(map(_pattern, target.elts))
+    parts = tuple(map(pattern_of, target.elts))
     is_fixed = not any(isinstance(part, ast.Starred) for part in target.elts)
     return parts if is_fixed and any(part is not None for part in parts) else ()
 
@@ -121,30 +111,20 @@ class Rewriter(ast.NodeTransformer):
     """Rewrites one function in place.
 
     `free` are the variables of its closure, and `owner` is the class around it, for private
-    names. With `reports_reads`, it also tells the hooks of each outer variable that it reads,
-    and lets a trace roll its loops. With `may_fork` too, a trace may take both arms of a branch.
+    names.
     """
 
-    def __init__(
-        self,
-        function: Definition,
-        free: Sequence[str],
-        owner: str,
-        reports_reads: bool,
-        may_fork: bool,
-    ) -> None:
+    reports_reads = False  # whether it tells the hooks of each outer variable that is read
+
+    def __init__(self, function: Definition, free: Sequence[str], owner: str) -> None:
         self._function, self._free, self._owner = function, free, owner.lstrip("_")
-        self._reports_reads = reports_reads
         body = function.body if isinstance(function.body, list) else [function.body]
-        nodes = list(_own_nodes([function.args, *body]))
+        nodes = list(own_nodes([function.args, *body]))
         declarations = [node for node in nodes if isinstance(node, ast.Global | ast.Nonlocal)]
         declared = {name for node in declarations for name in node.names}
-        bound = {name for name in map(_bound, nodes) if name is not None}
+        bound = {name for name in map(bound_by, nodes) if name is not None}
         self._declarations, self._stored = declarations, sorted(declared & bound)
         self._locals = bound - declared
-        named = {node.id for node in nodes if isinstance(node, ast.Name)}
-        self._may_roll = reports_reads and not self._stored and named.isdisjoint(_INTROSPECTION)
-        self._may_fork, self._depth = may_fork and self._may_roll, 0
 
     def rewrite(self) -> Definition:
         """Return the function, rewritten."""
@@ -154,7 +134,7 @@ class Rewriter(ast.NodeTransformer):
             return function
         first = function.body[0]
         stores = [self._variable("will_store", name, first) for name in self._stored]
-        start = [*self._declarations, *(_at(ast.Expr(store), first) for store in stores)]
+        start = [*self._declarations, *(placed(ast.Expr(store), first) for store in stores)]
         function.body = [*start, *map(self.visit, function.body)]
         return function
 
@@ -168,7 +148,7 @@ class Rewriter(ast.NodeTransformer):
     _matchvalue = _matchclass = _matchmapping = _typealias = _constant
 
     def _global(self, node: ast.stmt) -> ast.stmt:
-        return _at(ast.Pass(), node)  # the declarations have moved to the top
+        return placed(ast.Pass(), node)  # the declarations have moved to the top
 
     _nonlocal = _global
 
@@ -176,15 +156,15 @@ class Rewriter(ast.NodeTransformer):
         is_private = self._owner and name.startswith("__") and not name.endswith("__")
         return f"_{self._owner}{name}" if is_private else name
 
-    def _variable(self, hook: str, name: str, where: Any, *more: ast.expr) -> ast.expr:
-        """Return a call of `hook` on an outer variable. A lambda shows it a closure's cell."""
+    def _variable(self, kind: str, name: str, where: Any, *more: ast.expr) -> ast.expr:
+        """Return a call of this kind of hook on an outer variable. A lambda shows it a closure's cell."""
         closure = None
         if self._mangled(name) in self._free:
-            closure = _at(_thunk(_at(ast.Name(name, ast.Load()), where)), where)
-        return _hook(hook, where, self._mangled(name), closure, *more)
+            closure = placed(thunk(placed(ast.Name(name, ast.Load()), where)), where)
+        return hook(kind, where, self._mangled(name), closure, *more)
 
     def _name(self, node: ast.Name) -> ast.expr:
-        if self._reports_reads and isinstance(node.ctx, ast.Load) and node.id not in self._locals:
+        if self.reports_reads and isinstance(node.ctx, ast.Load) and node.id not in self._locals:
             return self._variable("read_variable", node.id, node, node)
         return node
 
@@ -210,7 +190,7 @@ class Rewriter(ast.NodeTransformer):
             value = self.visit(keyword.value)
             keyword.value = value if keyword.arg else _run("mapping", value, value)
         if is_recursive:  # that must not deepen the C stack, as running a step does
-            return _at(ast.Call(_hook("callee", where, function), args, node.keywords), where)
+            return placed(ast.Call(hook("callee", where, function), args, node.keywords), where)
         return _run("call", where, function, *args, keywords=node.keywords)
 
     def _binop(self, node: ast.BinOp) -> ast.expr:
@@ -230,7 +210,7 @@ class Rewriter(ast.NodeTransformer):
         if len(names) == 1 and names[0] is not None:
             return _run(f"op_{names[0]}", node, *operands)
         if all(names):  # Python evaluates the middle of a chain once, so the chain stays
-            operands = [_hook("shown", each, each) for each in operands]
+            operands = [hook("shown", each, each) for each in operands]
         node.left, *node.comparators = operands
         return node
 
@@ -240,7 +220,7 @@ class Rewriter(ast.NodeTransformer):
             node.values = list(map(self._test, node.values))
             return node
         is_plain = isinstance(node, ast.Compare | ast.Constant | ast.UnaryOp)
-        return self.visit(node) if is_plain else _hook("tested", node, self.visit(node))
+        return self.visit(node) if is_plain else hook("tested", node, self.visit(node))
 
     def _boolop(self, node: ast.BoolOp) -> ast.expr:
         node.values = [*map(self._test, node.values[:-1]), self.visit(node.values[-1])]
@@ -252,11 +232,11 @@ class Rewriter(ast.NodeTransformer):
         node.test = self._test(test)
         return node
 
-    _assert = _while
+    _if = _ifexp = _assert = _while
 
     def _formattedvalue(self, node: ast.FormattedValue) -> ast.expr:
         self.generic_visit(node)
-        node.value = _hook("shown", node.value, node.value)
+        node.value = hook("shown", node.value, node.value)
         return node
 
     # Attributes and items
@@ -272,7 +252,7 @@ class Rewriter(ast.NodeTransformer):
         kind, where, holder, key = self._parts(node)
         if isinstance(node.ctx, ast.Load):
             return _run(f"get_{kind}", where, holder, key)
-        node.value = _hook("Target", node, holder)
+        node.value = hook("Target", node, holder)
         if isinstance(node, ast.Subscript):
             node.slice = key
         return node
@@ -283,27 +263,27 @@ class Rewriter(ast.NodeTransformer):
         value, target = self.visit(node.value), node.targets[0]
         if len(node.targets) == 1 and isinstance(target, ast.Attribute | ast.Subscript):
             kind, where, holder, key = self._parts(target)
-            return _at(ast.Expr(_run(f"set_{kind}", where, value, holder, key)), node)
-        patterns = [found for found in map(_pattern, node.targets) if found is not None]
+            return placed(ast.Expr(_run(f"set_{kind}", where, value, holder, key)), node)
+        patterns = [found for found in map(pattern_of, node.targets) if found is not None]
         if patterns and (patterns[0] or not isinstance(node.value, _DISPLAYS)):
-            hook = "unpacked" if len(node.targets) == 1 else "shown"
-            value = _hook(hook, target, value, *patterns[: hook == "unpacked"])
+            name = "unpacked" if len(node.targets) == 1 else "shown"
+            value = hook(name, target, value, *patterns[: name == "unpacked"])
         node.value, node.targets = value, list(map(self.visit, node.targets))
         return node
 
     def _annassign(self, node: ast.AnnAssign) -> ast.stmt:
         if node.value is None:
             return node
-        return self._assign(_at(ast.Assign([node.target], node.value), node))
+        return self._assign(placed(ast.Assign([node.target], node.value), node))
 
     def _augassign(self, node: ast.AugAssign) -> ast.stmt:
         name, target = f"op_i{_OPERATORS[type(node.op)]}", node.target
         if isinstance(target, ast.Name):
-            old = self.visit(_at(ast.Name(target.id, ast.Load()), target))
-            return _at(ast.Assign([target], _run(name, node, old, self.visit(node.value))), node)
+            old = self.visit(placed(ast.Name(target.id, ast.Load()), target))
+            return placed(ast.Assign([target], _run(name, node, old, self.visit(node.value))), node)
         kind, where, holder, key = self._parts(target)
         held = _run(f"hold_{kind}", where, holder, key)
-        return _at(ast.Expr(_run("update", node, held, self.visit(node.value), name)), node)
+        return placed(ast.Expr(_run("update", node, held, self.visit(node.value), name)), node)
 
     # Iteration
 
@@ -313,102 +293,11 @@ class Rewriter(ast.NodeTransformer):
             return self.visit(node)  # type: ignore[no-any-return]
         return _run("each", node, self.visit(node), pattern)
 
-    def _closures(self, parts: Sequence[ast.AST]) -> list[ast.expr]:
-        """Return lambdas that refer to the variables which `parts` assign, and to the others."""
-        assigned = {name for name in map(_bound, _own_nodes(parts)) if name in self._locals}
-        named = {each.id for part in parts for each in ast.walk(part) if isinstance(each, ast.Name)}
-        others = {
-            n for n in named - assigned if n in self._locals or self._mangled(n) in self._free
-        }
-        groups = ([ast.Name(name, ast.Load()) for name in sorted(g)] for g in (assigned, others))
-        return [_thunk(ast.Tuple(list(loads), ast.Load())) for loads in groups]
-
-    def _repeated(self, start: ast.expr, node: ast.For | ast.If) -> ast.stmt:
-        """Return the statement that runs `node` for as long as the object from `start` says.
-
-        That is the form which `duckgrad.capture.rolling.Loop` and `forks.Fork` describe.
-        """
-        name = f".block{self._depth}"
-        runner = ast.Name(name, ast.Load())
-        self._depth += 1
-        setattr(node, field := "iter" if isinstance(node, ast.For) else "test", ast.Constant(None))
-        self.generic_visit(node)
-        self._depth -= 1
-        first = ast.Attribute(runner, "takes_first", ast.Load())
-        setattr(node, field, runner if field == "iter" else first)
-        inside = ast.With([ast.withitem(runner)], [node])
-        again = ast.While(ast.Attribute(runner, "is_running", ast.Load()), [inside], [])
-        block = ast.If(
-            ast.Constant(True), [ast.Assign([ast.Name(name, ast.Store())], start), again], []
-        )
-        return ast.fix_missing_locations(_at(block, start))
-
-    def _rolled(self, node: ast.For) -> ast.stmt:
-        """Rewrite a loop so that a trace may roll it."""
-        if self._may_fork:
-            node.body = _without_continue(node.body)
-        closures, is_private = (
-            self._closures([node.target, *node.body]),
-            isinstance(node.iter, ast.Call),
-        )
-        given = self.visit(node.iter), _pattern(node.target), *closures, is_private
-        return self._repeated(_hook("rolled", node.iter, *given), node)
-
-    def _lazy_test(self, node: ast.expr) -> ast.expr:
-        """Rewrite a test so that it gives a tensor if its value is traced, and reads none."""
-        if isinstance(node, ast.Compare) and len(node.ops) > 1:
-            operands = [node.left, *node.comparators]
-            if all(isinstance(each, ast.Name | ast.Constant) for each in operands[1:-1]):
-                links = zip(operands, node.ops, copy.deepcopy(operands[1:]))
-                parts: list[ast.expr] = [_at(ast.Compare(a, [op], [b]), node) for a, op, b in links]
-                node = _at(ast.BoolOp(ast.And(), parts), node)
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return _hook("truth", node, self._lazy_test(node.operand), True)
-        if not isinstance(node, ast.BoolOp):
-            return self._test(node)
-        found, *rest = map(self._lazy_test, node.values)
-        for each in rest:
-            later, known = (
-                _hook("truth", node, each, False),
-                ast.Constant(isinstance(node.op, ast.Or)),
-            )
-            arms = (known, later) if isinstance(node.op, ast.Or) else (later, known)
-            found = _hook("chosen", node, found, *map(_thunk, arms))
-        return ast.fix_missing_locations(found)
-
-    def _can_fork(self, node: ast.If | ast.IfExp) -> bool:
-        """Whether both arms of a branch may be traced, and its expressions be put in lambdas."""
-        if not self._may_fork or self._depth >= _DEEPEST:
-            return False
-        in_lambdas = ast.walk(node.test if isinstance(node, ast.If) else node)
-        if any(isinstance(n, ast.NamedExpr) or getattr(n, "id", "") == "super" for n in in_lambdas):
-            return False
-        return not any(isinstance(each, (*_EXITS, ast.Continue)) for each in _own_nodes([node]))
-
-    def _if(self, node: ast.If) -> ast.AST:
-        if not self._can_fork(node):
-            return self._while(node)
-        raising = tuple(
-            len(arm) == 1 and isinstance(arm[0], ast.Raise) for arm in (node.body, node.orelse)
-        )
-        closures = self._closures([*node.body, *node.orelse])
-        return self._repeated(
-            _hook("forked", node.test, self._lazy_test(node.test), *closures, raising), node
-        )
-
-    def _ifexp(self, node: ast.IfExp) -> ast.AST:
-        if not self._can_fork(node):
-            return self._while(node)
-        arms = (_thunk(self.visit(arm)) for arm in (node.body, node.orelse))
-        return ast.fix_missing_locations(_hook("chosen", node, self._lazy_test(node.test), *arms))
-
     def _for(self, node: ast.For) -> ast.stmt:
-        if any(isinstance(each, _EXITS) for each in _own_nodes(node.body)):
-            items = self._each(node.iter, _pattern(node.target))
-        elif self._may_roll and not node.orelse and self._depth < _DEEPEST:
-            return self._rolled(node)
+        if leaves_early(node.body):
+            items = self._each(node.iter, pattern_of(node.target))
         else:  # the number of its steps is known when it starts
-            items = _run("loop", node.iter, self.visit(node.iter), _pattern(node.target))
+            items = _run("loop", node.iter, self.visit(node.iter), pattern_of(node.target))
         node.iter = ast.Constant(None)
         self.generic_visit(node)
         node.iter = items
@@ -431,9 +320,9 @@ class Rewriter(ast.NodeTransformer):
 
     def _listcomp(self, node: Comprehension) -> ast.expr:
         around = self._locals
-        names = {_bound(each) for loop in node.generators for each in ast.walk(loop.target)}
+        names = {bound_by(each) for loop in node.generators for each in ast.walk(loop.target)}
         for loop in node.generators:
-            loop.iter = self._each(loop.iter, _pattern(loop.target))
+            loop.iter = self._each(loop.iter, pattern_of(loop.target))
             self._locals = around | {name for name in names if name}
             loop.target, loop.ifs = self.visit(loop.target), list(map(self._test, loop.ifs))
         for field in ("key", "value") if isinstance(node, ast.DictComp) else ("elt",):
@@ -447,40 +336,40 @@ class Rewriter(ast.NodeTransformer):
 
     def _withitem(self, node: ast.withitem) -> ast.AST:
         self.generic_visit(node)
-        node.context_expr = _hook("context", node.context_expr, node.context_expr)
+        node.context_expr = hook("context", node.context_expr, node.context_expr)
         return node
 
     def _match(self, node: ast.Match) -> ast.stmt:
         self.generic_visit(node)
-        node.subject = _hook("shown", node.subject, node.subject)
-        if self._reports_reads and any(map(_reads_names, node.cases)):
+        node.subject = hook("shown", node.subject, node.subject)
+        if self.reports_reads and any(map(_reads_names, node.cases)):
             reason = "it matches against a dotted name or the attributes of a class. Use `if`"
-            node.subject = _hook("unreported", node.subject, reason, node.subject)
+            node.subject = hook("unreported", node.subject, reason, node.subject)
         return node
 
     def _importfrom(self, node: ast.ImportFrom | ast.Import) -> ast.stmt:
-        if not self._reports_reads or not isinstance(node, ast.ImportFrom):
+        if not self.reports_reads or not isinstance(node, ast.ImportFrom):
             return node
         names = tuple(alias.name for alias in node.names)
-        report = _at(ast.Expr(_hook("imported", node, node.module, node.level, names)), node)
-        return _at(ast.If(_at(ast.Constant(True), node), [node, report], []), node)
+        report = placed(ast.Expr(hook("imported", node, node.module, node.level, names)), node)
+        return placed(ast.If(placed(ast.Constant(True), node), [node, report], []), node)
 
     def _lambda(self, node: ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         args = node.args
         args.defaults = list(map(self.visit, args.defaults))
         args.kw_defaults = [each and self.visit(each) for each in args.kw_defaults]
         if not isinstance(node, ast.Lambda):
-            node.decorator_list = [_hook("callee", d, self.visit(d)) for d in node.decorator_list]
+            node.decorator_list = [hook("callee", d, self.visit(d)) for d in node.decorator_list]
         return node
 
     _functiondef = _asyncfunctiondef = _lambda
 
     def _classdef(self, node: ast.ClassDef) -> ast.stmt:
-        if not self._reports_reads:
+        if not self.reports_reads:
             return node
         reason = "it defines a class. Define it outside the function"
-        report = _at(ast.Expr(_hook("unreported", node, reason, None)), node)
-        return _at(ast.If(_at(ast.Constant(True), node), [report, node], []), node)
+        report = placed(ast.Expr(hook("unreported", node, reason, None)), node)
+        return placed(ast.If(placed(ast.Constant(True), node), [report, node], []), node)
 
 
 def _reads_names(case: ast.match_case) -> bool:

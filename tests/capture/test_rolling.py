@@ -91,6 +91,15 @@ def thresholds(p):
     return np.sum(flow**2) + store * count
 
 
+def deposits(p):
+    density = np.zeros(4)
+    for position in DATA[:, 0] * 5 * p[0]:
+        cell = math.floor(position)
+        density[cell % 4] += position - cell
+        density[int(position) // 2] -= np.sin(position)
+    return np.sum(density**2)
+
+
 def gaps(p):
     mean, y = np.zeros(3), np.where(DATA[:, 0] > 0.5, np.nan, DATA[:, 1])
     for t in range(N):
@@ -121,6 +130,13 @@ def test_a_changed_branch_needs_no_new_trace_and_a_raise_is_the_plain_calls():
     assert f.traces == 1
     with pytest.raises(ValueError, match="out of range"):
         f(P * 10)
+
+
+def test_an_integer_that_a_loop_computes_needs_no_new_trace():
+    f = Tracked(dg.value_and_grad(deposits))
+    for scale in np.linspace(0.1, 2, 8):
+        f.check(P * scale)
+    assert (f.traces, scans(deposits, P)) == (1, 1)
 
 
 def test_more_steps_make_no_larger_graph():

@@ -18,7 +18,7 @@ from duckgrad.core.values import Array, boxes, example
 from duckgrad.dispatch import libraries, numbers
 from duckgrad.dispatch.operands import as_tensor, tensors_in
 from duckgrad.functions.arguments import lowered
-from duckgrad.twins import exposure, items, ndarrays, unseen
+from duckgrad.twins import branches, exposure, items, ndarrays, unseen
 from duckgrad.twins.calls import rule_for, special, step_for
 from duckgrad.twins.sessions import ALERT, note_conversion
 from duckgrad.twins.steps import Args, Keywords, Step, calling, run
@@ -140,6 +140,21 @@ def _frexp(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     x: Array = tensor.wrap(views.keep(as_tensor(exposure.exposed(args[0]))))
     fraction, exponent = np.frexp(x)
     return tuple, (numbers.as_number(fraction), int(exponent))
+
+
+#: The functions that give one of Python's integers, each with its rounding.
+_ROUNDINGS: dict[object, np.ufunc] = {int: np.trunc, math.trunc: np.trunc}
+_ROUNDINGS |= {math.floor: np.floor, math.ceil: np.ceil}
+
+
+@rule_for(*_ROUNDINGS)
+def _whole(function: Any, args: Args, kwargs: Keywords) -> Step | None:
+    if len(args) != 1 or kwargs or not branches.is_hidden(args[0]) or args[0].dtype.kind != "f":
+        return None
+    x: Array = _ROUNDINGS[function](tensor.wrap(views.keep(views.detach(args[0]))))
+    fits = np.abs(x.astype(np.float64)) < numbers.LARGEST
+    host.alert(~fits, message="a float has no 64-bit integer", category=OverflowError)
+    return numbers.as_number, np.where(fits, x, 0).astype(np.int64)
 
 
 @rule_for(math.prod)
