@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad import twins
-from duckgrad.capture.rolling import acting_as, is_numeric
+from duckgrad.capture.rolling import acting_as, append, is_numeric
 from duckgrad.core import elementwise, host, regions, tensor, views, writes
 from duckgrad.core.graph import Call, Graph, Var
 from duckgrad.core.storage import SHARED, Cell
@@ -41,6 +41,8 @@ class _Arm:
 
     def finish(self, ends: Sequence[object]) -> None:
         """Make the graph of the arm, while its trace is running. Raise if no gate can hold it."""
+        self.journal.check_appends()
+        ends = [*ends, *(part for _, *parts in self.journal.appends for part in parts)]
         trace, self.ends, outputs = self.journal.trace, list(ends), []
         if trace.reads or any(map(writes.is_linked, trace.shadows)):
             raise UntraceableError("Python reads a value in it")
@@ -82,6 +84,9 @@ class _Arm:
             self.ends[k] = tensor.make(Cell(value, SHARED), None, kind)
         for cell, value in zip(self._written, found[len(self._kinds) :]):
             writes.write(of_cell(cell), tensor.wrap(value))
+        given: list[Any] = self.ends[len(self.ends) - 2 * len(self.journal.appends) :]
+        for (container, _, _), item, inner in zip(self.journal.appends, given[::2], given[1::2]):
+            append(container, item, gate if inner is None else gate & inner)
 
 
 _CHECKS = (host.alert, regions.wrap_index)

@@ -23,9 +23,11 @@ from duckgrad.core import tensor, trees, views, writes
 from duckgrad.core.graph import Graph, Var
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
+from duckgrad.core.values import Value, concrete
 from duckgrad.dispatch import operands
 from duckgrad.dtypes import FLOAT64
 from duckgrad.errors import TraceTooLongError, dealt_with, user_line
+from duckgrad.geometry import contiguous
 from duckgrad.levels.tracing import Trace, UntraceableError, running
 from duckgrad.state.feeds import can_feed
 from duckgrad.state.journal import Journal
@@ -80,6 +82,15 @@ def is_numeric(leaf: object) -> bool:
     """Whether a tensor can stand for `leaf`."""
     is_array = type(leaf) is Tensor or (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc")
     return is_array or can_feed(leaf)
+
+
+def append(container: list[Any], item: object, gate: Tensor | None) -> None:
+    """Append `item` as a twin would, if `gate` is None or true."""
+    journal = sessions.watching()
+    if journal is not None and journal.holds_back(container):
+        journal.appends.append((container, item, gate))
+    elif gate is None or gate:
+        twins.call(container.append, item)
 
 
 def _flatten(value: object) -> tuple[list[Any], trees.Structure]:
@@ -176,7 +187,7 @@ class _Step:
         """Raise unless the carried arrays can be passed on by value, with no write going astray."""
         trace = self.journal.trace
         arrays = {each: end for each, end in ends.items() if end._kind < tensor.SCALAR}
-        homes = {each: writes.origin(views.cell_of(end)) for each, end in arrays.items()}
+        homes = {each: self._home(end) for each, end in arrays.items()}
         starts = {each.inner._cell: each for each in arrays}
         shared = {*written, *(trace.shadows[cell] for cell in written)}
         if any(map(writes.is_linked, trace.shadows)):
@@ -201,6 +212,50 @@ class _Step:
         )
         return is_selected and not self._loop.is_made(each.given)
 
+    def _home(self, t: Tensor) -> Cell:
+        """Return the cell that `t` is, or acts as, a view of."""
+        return self.journal.trace.shadow(writes.origin(views.cell_of(t)))
+
+    def _appended(self, ends: dict[_Carried, Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """Return each item that the step appends, with the test of whether it does."""
+        journal, trace, found = self.journal, self.journal.trace, []
+        journal.check_appends()
+        starts = {each.inner._cell: each for each in ends}
+        homes = {each: self._home(end) for each, end in ends.items()}
+        owners = {home: each for each, home in homes.items()} | starts
+        is_written = any(cell in trace.writes for cell in starts)
+        seen: set[Cell] = set()
+        for _, given, gate in journal.appends:
+            if not is_numeric(given):
+                raise UntraceableError(f"it appends a {type(given).__name__} to a list")
+            if gate is not None and not trace.is_readable():
+                raise UntraceableError("it appends in some steps only, under vmap")
+            if (item := acting_as(given))._kind < tensor.SCALAR:
+                home = self._home(item)
+                is_carried, made = home in owners, homes[starts[home]] if home in starts else home
+                is_old = trace.is_from_outside(made) or made in starts or made in seen
+                if is_old or (is_carried and (is_written or gate is not None)):
+                    raise UntraceableError("it appends an array that may be written afterwards")
+                seen.add(made)
+            found.append((item, operands.as_tensor(True) if gate is None else gate))
+        return found
+
+    def _append(self, stacks: Sequence[Value], kinds: Sequence[int]) -> None:
+        """Append the items of all the steps, as views. The tests that chose them become guards."""
+        columns = []
+        for (container, _, gate), stack, tests, kind in zip(
+            self.journal.appends, stacks[::2], stacks[1::2], kinds
+        ):
+            cell, row = Cell(stack, SHARED), contiguous(stack.shape[1:])
+            chosen = np.ones(self.length, bool) if gate is None else np.asarray(concrete(tests))
+            columns.append((container, cell, row, kind, chosen.tolist()))
+        for k in range(self.length if columns else 0):
+            for container, cell, row, kind, is_chosen in columns:
+                if is_chosen[k]:
+                    append(
+                        container, tensor.make(cell, row._replace(offset=k * row.size), kind), None
+                    )
+
     def finish(self) -> None:
         """Add the loop to the trace around it, and leave the variables as its last step does."""
         trace = self.journal.trace
@@ -212,7 +267,8 @@ class _Step:
         values = {each: views.keep(end) for each, end in ends.items()}
         written = [cell for cell, shadow in trace.shadows.items() if shadow in trace.writes]
         outputs = [*values.values(), *(trace.shadows[cell].value for cell in written)]
-        graph = trace.finish(outputs)
+        appended = self._appended(ends)
+        graph = trace.finish([*outputs, *(views.keep(t) for pair in appended for t in pair)])
         used = {*graph.outputs, *(arg for call in trace.steps for arg in call.args)}
         live = [each for each in ends if each.input in used]
         if any(self._may_be_start(each, ends[each]) for each in live):
@@ -243,6 +299,7 @@ class _Step:
             if not is_known and variable.value is not MISSING:
                 variable.put(MISSING)
         lasts = {e: tensor.make(Cell(v, SHARED), None, e.start._kind) for e, v in zip(live, found)}
+        self._append(found[len(live) + len(written) :], [item._kind for item, _ in appended])
         for variable, (carried, structure) in self._carried.items():
             variable.put(trees.unflatten(structure, [lasts.get(e, e.given) for e in carried]))
 

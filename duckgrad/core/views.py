@@ -99,7 +99,7 @@ def restride(t: Tensor, geometry: Geometry, writeable: bool = True) -> Tensor:
     cell = t._cell
     if t._kind >= tensor.SCALAR:  # a scalar has no storage to share
         cell = Cell(keep(t), SHARED)
-        cell.square = t._cell.square
+        cell.square, geometry = t._cell.square, geometry._replace(offset=0)
     kind = tensor.ARRAY if writeable and t._kind != tensor.READ_ONLY else tensor.READ_ONLY
     return tensor.make(cell, None if geometry == contiguous(cell.value.shape) else geometry, kind)
 

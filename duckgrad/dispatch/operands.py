@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from duckgrad.core import devices, elementwise, host, tensor, transfers, views
+from duckgrad.core import devices, elementwise, host, regions, tensor, transfers, views
 from duckgrad.core.modes import changed, current
 from duckgrad.core.storage import FOREIGN, SHARED, Cell
 from duckgrad.core.tensor import Tensor
@@ -16,9 +17,11 @@ from duckgrad.core.values import Value
 from duckgrad.dispatch import libraries, placement
 from duckgrad.dtypes import SUPPORTED, DType, bounds, is_inexact, supported
 from duckgrad.errors import UnsupportedError, warn
-from duckgrad.geometry import is_aligned, layout, spanned
+from duckgrad.geometry import contiguous, is_aligned, layout, spanned
 
 PYTHON_SCALARS = (int, float, complex)
+#: A list of fewer tensors is stacked as it is.
+_MANY = 32
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 
 
@@ -72,7 +75,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
         return data if dtype is None else astype(data, supported(dtype))
     if holds_tensor(data):
         with changed(device=placement.gpu_among(data) or current().device):
-            stacked: Any = np.stack([as_tensor(item, dtype) for item in data])
+            stacked: Any = _stacked([as_tensor(item, dtype) for item in data])
         return stacked  # type: ignore[no-any-return]
     array, mode = host_array(data, dtype), current()
     if mode.device != "cpu":
@@ -84,6 +87,26 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     if mode.trace is not None:
         mode.trace.adopt(made._cell)
     return made
+
+
+def _stacked(items: Sequence[Tensor]) -> Any:
+    """Return ``np.stack(items)``. Rows of one array, as a rolled loop appends, take one step."""
+    if len(items) < _MANY or len({t.shape for t in items}) > 1:
+        return np.stack(items)
+
+    def home(t: Tensor) -> Cell | None:
+        return t._cell if t._view is not None and t._view.is_contiguous else None
+
+    parts = []
+    for cell, group in itertools.groupby(items, home):
+        rows = list(group)
+        if cell is None or len(rows) == 1:
+            parts.append(np.stack(rows))
+        else:
+            starts = [views.geometry_of(t).offset for t in rows]
+            addresses = np.add.outer(starts, contiguous(rows[0].shape).addresses())
+            parts.append(regions.gather(tensor.of_cell(cell), addresses))
+    return np.concatenate(parts)
 
 
 def _alias(array: NDArray[Any]) -> Tensor:

@@ -272,12 +272,12 @@ class Trace(Level):
         """Apply a primitive to the examples of tracers, where the trace is not running."""
         if not self.has_ended and current().trace is None and running_thread() != self._thread:
             self.failure = "another thread computes with its arguments"
-        if any(type(arg) is Tracer and arg.recording for arg in args) or not self._readable():
+        if any(type(arg) is Tracer and arg.recording for arg in args) or not self.is_readable():
             raise self.escaped()
         args = [arg.peek() if type(arg) is Tracer and arg.level is self else arg for arg in args]
         return bind_any(primitive, args, primitive.in_place(params, False))
 
-    def _readable(self) -> bool:
+    def is_readable(self) -> bool:
         """Whether the examples are the inputs' elements: not after the trace, or under `vmap`."""
         sources = self._sources.values()
         return not self.has_ended and all(b.readable for value in sources for b in boxes(value))
@@ -313,7 +313,7 @@ class Trace(Level):
         """Return the example value of `var` for Python to use, and guard the graph on it."""
         if var.constant is not None:
             return var.constant
-        if current().trace is not self and not self._readable():
+        if current().trace is not self and not self.is_readable():
             raise self.escaped()
         value = self.elements(var)
         if current().trace is self:

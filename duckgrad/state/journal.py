@@ -59,6 +59,9 @@ class Journal:
         #: What makes the object that runs a `for` statement, if the trace may roll loops.
         self.roll: Callable[..., object] | None = None
         self.fork: type | None = None  # and the class that traces both arms of a branch
+        #: What the step of a loop, or an arm, is yet to append: the list, the item and its test.
+        self.appends: list[tuple[list[Any], Any, Tensor | None]] = []
+        self.containers_read: set[int] = set()  # by a trace that `is_repeated`
         self.rounds = 1  # how often the loops that are running will run what is traced now
         self.unpromoted: NDArray[Any] | None = None  # an outside array that a loop tried to write
         self.may_pass = False
@@ -145,6 +148,8 @@ class Journal:
         """Report that a place in `holder` is read. Return what it holds, or an input for that."""
         value, identity = place.value, place.identity
         for journal in self._seeing(holder):
+            if journal.is_repeated:
+                journal.containers_read.add(id(place.holder))
             if id(place.holder) in journal._changed or id(place.holder) in journal._appended:
                 journal._read_before(place.holder)
             elif (first := journal._written.get(identity)) is not None and (
@@ -184,6 +189,8 @@ class Journal:
     def read_whole(self, container: Any, aspect: type[Place] = Contents) -> None:
         """Report that the `Contents`, `Keys` or `Length` of a container are read."""
         for journal in self._seeing(container):
+            if journal.is_repeated:
+                journal.containers_read.add(id(container))
             if id(container) in journal._before:
                 journal._read_before(container)
             else:
@@ -272,6 +279,15 @@ class Journal:
             journal._keep(container)
             journal._appended.setdefault(id(container), []).extend(items)
             journal.lines[id(container)] = user_line()
+
+    def holds_back(self, container: object) -> bool:
+        """Whether an item for `container` goes to `appends`, and not to the container itself."""
+        return self.trace.name == "loop" and type(container) is list and self.is_outside(container)
+
+    def check_appends(self) -> None:
+        """Refuse if a list has been read that lacks the items in `appends`."""
+        if any(id(container) in self.containers_read for container, _, _ in self.appends):
+            self.refuse("it reads a list that it appends to")
 
     def draw(self, method: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         """Draw from an outside generator. Under `jit`, the result is an input of the graph."""

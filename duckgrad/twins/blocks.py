@@ -101,7 +101,8 @@ class TracingRewriter(Rewriter):
         """Rewrite a test so that it gives a tensor if its value is traced, and reads none."""
         if isinstance(node, ast.Compare) and len(node.ops) > 1:
             operands = [node.left, *node.comparators]
-            if all(isinstance(each, ast.Name | ast.Constant) for each in operands[1:-1]):
+            middles = (part for each in operands[1:-1] for part in ast.walk(each))
+            if not any(isinstance(part, ast.Call) for part in middles):  # they are evaluated twice
                 links = zip(operands, node.ops, copy.deepcopy(operands[1:]))
                 parts: list[ast.expr] = [
                     placed(ast.Compare(a, [op], [b]), node) for a, op, b in links

@@ -13,7 +13,7 @@ import numpy as np
 
 from duckgrad.core import views
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import Box, outlived
+from duckgrad.core.values import Box, outlived, payload
 from duckgrad.state.journal import ATOMS
 from duckgrad.state.places import Attribute, ClassAttribute, Place, Variable
 from duckgrad.twins.sessions import as_plain
@@ -28,6 +28,8 @@ class _Sweep:
 
     def _is_leftover(self, thing: Any) -> bool:
         if type(thing) is not Tensor or thing._cell.born < self._era or thing._cell.leaf:
+            return False
+        if isinstance(payload(thing._cell.value), Box):  # a tracer, or an array on a GPU
             return False
         return not isinstance(outlived(thing._cell.value), Box)
 

@@ -157,7 +157,7 @@ class Rewriter(ast.NodeTransformer):
         return f"_{self._owner}{name}" if is_private else name
 
     def _variable(self, kind: str, name: str, where: Any, *more: ast.expr) -> ast.expr:
-        """Return a call of this kind of hook on an outer variable. A lambda shows it a closure's cell."""
+        """Return a call of a hook on an outer variable. A lambda shows it a closure's cell."""
         closure = None
         if self._mangled(name) in self._free:
             closure = placed(thunk(placed(ast.Name(name, ast.Load()), where)), where)

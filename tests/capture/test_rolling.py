@@ -110,7 +110,18 @@ def gaps(p):
     return mean @ mean
 
 
-ROLLED = [recurrence, leapfrog, nested, through_helpers, thresholds, gaps]
+def histories(p):
+    x, values, rows = p[0], [1.0], []
+    for t in range(4 * N):
+        x = np.sin(x + p[1])
+        values.append(x)
+        if t % 3 == 1:
+            rows.append(p * x)
+            values.append(t)
+    return np.array(values) @ np.cos(np.arange(len(values))) + np.sum(np.array(rows)[::2] ** 2)
+
+
+ROLLED = [histories, recurrence, leapfrog, nested, through_helpers, thresholds, gaps]
 
 
 @pytest.mark.parametrize("f", ROLLED)
@@ -171,6 +182,20 @@ def view_of_a_carried_view(p):
         total, row = total + np.sin(backwards @ p), grid[i]
     backwards[0] += p[0]
     return total + np.sum(grid**2)
+
+
+def test_appended_views_see_a_later_write():
+    def f(p):
+        grid, rows = np.outer(np.arange(N), p), []
+        row = grid[0]
+        for i in range(N):
+            rows.append(row)
+            row = grid[i]
+            p = np.sin(p)
+        grid += 1
+        return np.array(rows) @ p
+
+    assert_same(dg.jit(f)(P), f(P))
 
 
 def test_a_view_that_outlives_a_rolled_loop_is_still_a_view():
@@ -243,6 +268,7 @@ STATEMENTS = [
     *("V[1:] = 0.5 * (V[:-1] + V[1:])", "k = (k + I + 1) % N", "S = float(V[I])", "V[I] = I / 7"),
     *("S = np.tanh(V @ V)", "pair = (S, np.cos(V))", "S, V = pair", "S = I / 7", "box.u[I] = S"),
     *("V = box.u", "S = max(S, S)", "S = S if I % 2 else 0.5", "V = np.zeros(N)", "V = W"),
+    *("log.append(S)", "rows.append(V)", "rows.append(V * S)", "S = log[-1]", "log.append(V[I])"),
 ]
 TESTS = [
     "S > 0.31",
@@ -295,9 +321,11 @@ def random_source(choose):
         "u, v, w = np.sin(np.arange(N) * p[1]), np.ones(N), np.zeros(N)",
         "A, B = np.outer(u, W) + p[2], np.eye(N)",
         "pair, box, first = (0.0, v), SimpleNamespace(u=np.ones(N)), (u, v, w, A, B)",
+        "log, rows = [0.5], [W]",
         *block([], 0),
         "u[0] += a; w[1] *= 2; A[2] += 1",
         "everything = (a, b, c, k, u, v, w, A, B, W, box.u, *pair, *first)",
+        "everything += (np.cumsum(log), np.array(rows))",
         "return sum(np.sum(np.sin(x + n)) for n, x in enumerate(everything))",
     ]
     head = "import math\nfrom types import SimpleNamespace\nimport numpy as np\nN = 12\ndef f(p):\n"

@@ -9,7 +9,7 @@ from duckgrad.capture import rolling
 from duckgrad.twins import forecasts
 
 HERE = r"test_forecasts.py, line \d+"
-STEPS = []
+STEPS = {}
 pytestmark = pytest.mark.filterwarnings("error::duckgrad.errors.PerformanceWarning")
 
 
@@ -27,7 +27,7 @@ def impatient(monkeypatch):
 def decay(x, steps):
     for _ in steps():
         x = x - 0.001 * np.sin(x)
-        STEPS.append(None)  # an effect, so that the loop is unrolled
+        STEPS["last"] = None  # an effect, so that the loop is unrolled
     return x
 
 
@@ -62,7 +62,7 @@ def test_a_loop_that_stops_early_or_has_one_heavy_step_is_not_refused():
 def test_a_slow_unrolling_warns_once_and_is_explained(impatient, capsys):
     compiled = dg.jit(lambda x: decay(decay(x, lambda: range(40)), lambda: range(40)))
     with pytest.warns(
-        dg.PerformanceWarning, match=f"{HERE}.*about 110 operations.*changes a list"
+        dg.PerformanceWarning, match=f"{HERE}.*about 110 operations.*changes `last`"
     ) as caught:
         compiled.explain(1.0)
     assert len(caught) == 1
