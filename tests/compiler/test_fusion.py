@@ -60,7 +60,9 @@ def test_a_chain_along_rows_is_one_kernel():
     assert sum(buffer.size > 1 for buffer in set(kernel.written) - kernel.private) == 1
 
 
-def test_an_unrolled_loop_reuses_its_kernels():
+def test_an_unrolled_loop_reuses_its_kernels(monkeypatch):
+    monkeypatch.setattr("duckgrad.capture.rolling.MOST_UNROLLED", 10**9)
+
     def distinct(steps):
         def run(x):
             for k in range(steps):
