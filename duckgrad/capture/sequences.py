@@ -61,9 +61,8 @@ class Items:
             number = self._counter(range(parts[1], parts[1] + len(self)))
             return lambda counters: (number(counters), inner(counters))
         row = parts[0]
-        if type(row) is not MethodType or type(row.__self__) not in (Rows, Tensor) or parts[2:]:
-            raise TypeError("it takes its items from a map")
-        if row.__name__ != "__getitem__":
+        is_array_method = type(row) is MethodType and type(row.__self__) in (Rows, Tensor)
+        if not is_array_method or parts[2:] or row.__name__ != "__getitem__":
             raise TypeError("it takes its items from a map")
         index = self._builder(parts[1])
         return lambda counters: row(index(counters))

@@ -219,7 +219,7 @@ class Journal:
         top = self.top
         if not self.is_outside(array):
             return
-        if array.dtype.hasobject and array.dtype.kind == "O":
+        if array.dtype.kind == "O":
             self.pass_on(array, *array.flat)
         key = arrays.extent_of(array)
         if top.is_replayed and key not in top.guards and top.is_outside(array):
