@@ -106,6 +106,8 @@ class Compiled(Wrapper):
             except GuardError:
                 failed += (variant,)
                 continue
+            except MemoryError:
+                raise
             except Exception:  # the general path meets it again, and knows what to do
                 break
             variant.hits += 1
@@ -169,6 +171,8 @@ class Compiled(Wrapper):
                     raise _Eager from None
                 failed += (variant,)
                 continue
+            except MemoryError:  # the plain call would need far more
+                raise
             except Exception as error:
                 raise _Eager(f"its compiled form raised {error!r}") from None
             variant.hits += 1

@@ -245,7 +245,7 @@ class _ScanCall(NamedTuple):
 def bound(loop: loops.Scan, args: Sequence[Tensor]) -> list[Value]:
     """Apply the `scan` primitive. A result that no recording argument reaches has no derivative."""
     count = len(loop.graph.outputs)
-    if any(_is_taped(views.keep(arg)) for arg in args):
+    if not loop.graph.is_on_cpu and any(_is_taped(views.keep(arg)) for arg in args):
         loop = loop._replace(graph=loops.with_history(loop.graph, loop.carries))
     found = map(operands.kept, loop.bind(args)[:count])
     moving = loop.affected([t.requires_grad for t in args], differentiably=True)[1]

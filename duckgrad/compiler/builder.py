@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from duckgrad.core.graph import Call, Constant, Var
+from duckgrad.core.graph import Call, Constant, Var, parts_of
 from duckgrad.core.primitive import Primitive
 
 
@@ -43,6 +43,12 @@ class Builder:
         shape, dtype = primitive.infer(*args, **params)
         device = next((arg.device for arg in args if arg.constant is None), args[0].device)
         return self.add(Call(shape, dtype, device, primitive, args, params))
+
+    def parts(self, primitive: Primitive, *args: Var, **params: object) -> list[Var]:
+        """Add a call on the CPU that has several results, and return those."""
+        call, *parts = parts_of(primitive, args, params)
+        call = self.add(call)
+        return [self.like(each, [call]) for each in parts]
 
     def like(self, call: Call, args: Sequence[Var]) -> Call:
         """Add a call like `call`, on other arguments."""

@@ -9,9 +9,11 @@ import numpy as np
 from duckgrad.compiler import explanation, verification
 from duckgrad.compiler.lowerings.base import Outcome
 from duckgrad.compiler.lowerings.table import lowering_of
+from duckgrad.compiler.passes.decomposition import decomposed
 from duckgrad.compiler.passes.factoring import factored
 from duckgrad.compiler.passes.fusion import schedule, unfused
 from duckgrad.compiler.passes.lowering import lower
+from duckgrad.compiler.passes.reversal import with_histories
 from duckgrad.compiler.passes.simplification import simplified
 from duckgrad.core import devices
 from duckgrad.core.graph import Call, Graph, GuardError
@@ -29,10 +31,12 @@ class ScheduledProgram:
 
     `dtypes` are those that the device's kernels know, and `most_buffers` is how many one kernel
     may touch. With `distinct`, no output shares a buffer with an input or another output,
-    except that one of the first `carries` may be its own input, written in place.
+    except that the first `carries` may lie in those of as many inputs, which may be overwritten.
+    A graph that `is_body` of a loop gets no rewrite that needs a second try.
     """
 
     takes_lengths = False  # whether the backend's kernels can take their length as an argument
+    has_loops = False  # whether it runs loops natively, with a history
 
     def __init__(
         self,
@@ -41,18 +45,20 @@ class ScheduledProgram:
         most_buffers: int,
         distinct: bool = False,
         carries: int = 0,
+        is_body: bool = False,
     ) -> None:
         self.graph = graph
         self.remarks: dict[Call, str] = {}  # how the backend runs each call that has a subgraph
         if VERIFY:
             verification.verify_graph(graph)
-        for rewrite in (simplified, factored):
+        rewrites = [simplified, *[with_histories] * self.has_loops]
+        for rewrite in (*rewrites, decomposed if is_body else factored):
             graph = rewrite(graph)
             if VERIFY:
                 verification.verify_graph(graph)
         #: Whether its vectors have so many lengths that a kernel must serve for any of them.
-        self.is_ragged = self.takes_lengths and _count_lengths(graph) > _MOST_LENGTHS
-        self.lowered = lower(graph, dtypes, distinct, carries, self.is_ragged)
+        self.is_ragged = self.takes_lengths and not is_body and _count_lengths(graph) > _MOST_LENGTHS
+        self.lowered = lower(graph, dtypes, distinct, carries, self.is_ragged, self.has_loops)
         if VERIFY:
             verification.verify_steps(self.lowered, self.lowered.steps)
         self.steps = (
@@ -93,7 +99,7 @@ class _CompiledGraph(Graph):
     """A graph whose `run` compiles it."""
 
     def __init__(self, graph: Graph) -> None:
-        super().__init__(graph.inputs, graph.steps, graph.outputs)
+        super().__init__(graph.inputs, graph.steps, graph.outputs, None, graph._derived)
         self._original = graph
 
     def run(

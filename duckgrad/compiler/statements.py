@@ -31,6 +31,7 @@ class Opaque(NamedTuple):
     call: Call
     args: Sequence[Location]
     results: dict[int, Location]  # by position among the results
+    follows: Sequence[Buffer] = ()  # the flags that must have been tested before a loop starts
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Statements:
 
     `dtypes` are those that the device's kernels know, and `views` the calls that only show a
     region of their argument. `last_read` gives the position of the last step that needs a value.
+    With `has_loops`, the backend runs loops natively, and their carries change in place.
     """
 
     def __init__(
@@ -59,7 +61,10 @@ class Statements:
         views: Container[Var],
         last_read: Mapping[Var, float],
         compute: Compute,
+        has_loops: bool = False,
     ) -> None:
+        self._has_loops = has_loops
+        self._stops: list[Buffer] = []  # the flags since the last loop, but for mere warnings
         self.lowered = Lowered()
         self.locations: dict[Var, Location] = {}
         self.opaques: dict[Var, Opaque] = {}
@@ -140,20 +145,29 @@ class Statements:
         self.add(at, store)
         return ir.load(store.buffer, store.address)
 
-    def opaque(self, call: Call) -> None:
-        """Add `call` as a step that runs outside kernels."""
-        args = [self.locate(arg) for arg in call.args]
+    def opaque(self, call: Call, carries: int = 0) -> None:
+        """Add `call` as a step that runs outside kernels. A loop has so many `carries`."""
+        is_native = bool(call.subgraphs) and self._has_loops
+        args = [self.locate(arg) for arg in call.args[carries * is_native :]]
         if call.subgraphs:  # a nested program takes its arguments in C order
             args = [
                 location if location.geometry.is_contiguous else self.duplicate(arg)
-                for location, arg in zip(args, call.args)
+                for location, arg in zip(args, call.args[carries * is_native :])
             ]
-        step = self.opaques[call] = Opaque(call, args, {})
+        step = self.opaques[call] = Opaque(call, args, {}, self._stops if is_native else ())
+        if is_native:
+            self._stops, taken = [], {location.buffer for location in args}
+            for k, arg in enumerate(call.args[:carries]):
+                location = self.overwritable(arg)
+                step.results[k] = self.duplicate(arg) if location.buffer in taken else location
+                taken.add(step.results[k].buffer)
+                self._scratch.add(step.results[k].buffer)
+            args[:0] = step.results.values()
         if not call.primitive.multiple:
             step.results[0] = self.allocate(call)
         self.lowered.steps.append(step)
 
-    def flag(self, at: Elements, call: Call, failed: Expr) -> None:
+    def flag(self, at: Elements, call: Call, failed: Expr, stops: bool) -> None:
         """Add the statements that raise a flag for `call` if `failed` is true anywhere in `at`."""
         if failed is constant(False, BOOL):
             return
@@ -164,4 +178,5 @@ class Statements:
             failed = ir.load(found, point)
         flag = Buffer(1, BOOL)
         self.lowered.flags[flag] = call
+        self._stops += [flag] * stops
         self.add(self.elements(()), Store(flag, point, ir.load(flag, point) | failed), True)

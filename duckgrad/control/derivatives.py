@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import compress
+from itertools import accumulate, compress
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from duckgrad.core import regions, tensor, views
-from duckgrad.core.graph import Graph
+from duckgrad.core import devices, regions, tensor, views
+from duckgrad.core.graph import Graph, Var, parts_of
 from duckgrad.core.modes import changed, current
-from duckgrad.core.primitive import Selection
-from duckgrad.core.values import Array, Value, payload
+from duckgrad.core.primitive import Primitive, Selection
+from duckgrad.core.values import Array, Box, Params, Value, payload
+from duckgrad.dtypes import Shaped
 from duckgrad.errors import TraceTooLongError, UnsupportedError
 from duckgrad.levels import tape
 from duckgrad.levels.batching import Batch, Batched
@@ -27,7 +28,14 @@ GraphFunction: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 
 def values_of(arrays: Iterable[Array]) -> list[Value]:
     """Return the values of a rule's arrays, safe from later writes to tensors. None stays None."""
-    return [views.keep(a) if type(a) is tensor.Tensor else a for a in arrays]
+    return [
+        views.keep(a) if type(a) is tensor.Tensor else a if a is None else _lifted(a) for a in arrays
+    ]
+
+
+def _lifted(value: Value) -> Value:
+    """Under a trace, make host data a constant: in a box it would pass for a captured tensor."""
+    return value if isinstance(value, Box) else views.value_of(value)
 
 
 def not_none(items: Iterable[object]) -> tuple[bool, ...]:
@@ -39,6 +47,30 @@ def with_gaps(chosen: Selection, items: Iterable[T]) -> list[T | None]:
     """Put `items` at the chosen places and None at the rest. It undoes `itertools.compress`."""
     given = iter(items)
     return [next(given) if is_chosen else None for is_chosen in chosen]
+
+
+def chunks(items: Sequence[T], *sizes: int) -> list[Sequence[T]]:
+    """Cut `items` into consecutive slices of these sizes, and one more that has the rest."""
+    starts = [0, *accumulate(sizes)]
+    return [items[start:stop] for start, stop in zip(starts, [*starts[1:], None])]
+
+
+def graph_of(primitive: Primitive, args: Sequence[Shaped], params: Params) -> Graph:
+    """Return the graph of one call on the CPU, of a primitive that has several results."""
+    inputs = [Var(arg.shape, arg.dtype) for arg in args]
+    steps = parts_of(primitive, inputs, params)
+    return Graph(inputs, steps, steps[1:])
+
+
+def run_alone(
+    owner: Graph, primitive: Primitive, args: Sequence[Value], params: Params
+) -> tuple[Value, ...]:
+    """Compile and run the `graph_of` a call, which is cached with a graph among its parameters."""
+    graph = owner.cached((primitive, *params.values()), lambda: graph_of(primitive, args, params))
+    with changed(trace=None):
+        program = devices.compiled(graph)
+        outputs = zip(program(args), program.fresh)
+        return tuple(out if is_fresh else views.copied(out) for out, is_fresh in outputs)
 
 
 def _zeros(value: Value) -> Value:

@@ -1,40 +1,51 @@
 """The primitive of a staged loop, whose derivatives and batched form are loops too.
 
-``scan(*carries, *xs, *constants, graph=, carries=, xs=, length=, reverse=)`` gives
+``scan(*carries, *xs, *constants, graph=, carries=, xs=, length=, reverse=, tested=)`` gives
 ``(*final carries, *stacked ys)``. The graph maps ``(*carry, *x, *constants)`` to ``(*carry, *y)``.
 `length` is at least 1.
+
+A `tested` scan has no xs or ys. Its first carry is a boolean, and it ends as soon as that is false:
+so it is a `while` loop of at most `length` steps, or with a length of 1 the arm of a branch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import compress
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from duckgrad.control.derivatives import (
     GraphFunction,
+    chunks,
     derived,
     not_none,
     repeated,
+    run_alone,
     run_batched,
     run_jvp,
     run_vjp,
     values_of,
     with_gaps,
 )
+from duckgrad.control.pullbacks import pullback_of
 from duckgrad.control.residuals import residuals_of
 from duckgrad.core import regions, tensor, views
 from duckgrad.core.graph import Graph
-from duckgrad.core.modes import changed
+from duckgrad.core.modes import changed, current
 from duckgrad.core.primitive import Primitive, Rule, Selection
-from duckgrad.core.values import Array, Value, bind_multiple
+from duckgrad.core.values import Array, Value, bind_multiple, concrete, device_of
 from duckgrad.core.views import copied
 from duckgrad.dtypes import Shaped, Spec
 
 T = TypeVar("T")
+
+#: The `length` of a tested scan that has no bound.
+ENDLESS = 2**62
+#: A scan of fewer operations in all is quicker to run call by call than to compile.
+_BRIEF = 500
 
 
 class Scan(NamedTuple):
@@ -44,7 +55,8 @@ class Scan(NamedTuple):
     carries: int
     xs: int
     length: int
-    reverse: bool
+    reverse: bool = False
+    tested: bool = False
 
     def split(self, args: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         """Split a sequence with an item for each argument into carries, xs and constants."""
@@ -61,6 +73,8 @@ class Scan(NamedTuple):
         carry, xs, constants = self.split(args)
         carry, constants, rows = values_of(carry), values_of(constants), []
         for k in range(self.length)[:: -1 if self.reverse else 1]:
+            if self.tested and not concrete(carry[0]):
+                break
             outputs = body([*carry, *values_of(x[k] for x in xs), *constants])
             carry = outputs[: self.carries]
             rows.append(list(map(tensor.expose, outputs[self.carries :])))
@@ -93,10 +107,25 @@ class Scan(NamedTuple):
         chosen = tuple(chosen)
         while True:
             outputs = self.graph.affected(chosen, differentiably)
+            if self.tested and chosen[0] and not differentiably:
+                outputs = (True,) * self.carries
             carry = tuple(a or b for a, b in zip(chosen, outputs[: self.carries]))
             if carry == chosen[: self.carries]:
                 return chosen, (*carry, *outputs[self.carries :])
             chosen = (*carry, *chosen[self.carries :])
+
+    def backwards(
+        self, g: Sequence[Array], wanted: Selection, out: Sequence[Array], args: Sequence[Array]
+    ) -> list[Array]:
+        """Return the cotangents of the arguments with no `pullback`. `out` may have a history."""
+        if not self.tested:
+            return _reversed(self, g, wanted, out, *args)
+
+        def run(values: Sequence[Value]) -> list[Value]:
+            return values_of(self.unrolled(self.graph.quiet.run, list(map(tensor.expose, values))))
+
+        found = run_vjp(run, values_of(args), wanted, values_of(g))
+        return with_gaps(wanted, map(tensor.expose, found))
 
 
 def with_history(graph: Graph, carries: int) -> Graph:
@@ -127,13 +156,29 @@ def _or_zeros(given: Sequence[Array], like: Sequence[Array], chosen: Selection) 
     return [regions.zeros(x, x) if item is None else item for item, x in pairs]
 
 
-def _chunks(items: Sequence[T], *sizes: int) -> list[Sequence[T]]:
-    """Cut `items` into consecutive slices of these sizes, and one more that has the rest."""
-    ends = np.cumsum([0, *sizes]).tolist()
-    return [items[start:stop] for start, stop in zip(ends, [*ends[1:], None])]
-
-
 def _vjp(
+    g: Sequence[Array],
+    wanted: Selection,
+    out: Sequence[Array],
+    *args: Array,
+    totals: Callable[[int], Array],
+    **params: Any,
+) -> list[Array]:
+    """Return the cotangents of the arguments: on the CPU, by a `pullback`."""
+    loop = Scan(**params)
+    if not loop.graph.is_on_cpu or current().observer is not None:
+        return loop.backwards(g, wanted, out, args)
+    active, moving = loop.affected(wanted, differentiably=True)
+    given = [moves and (k < loop.carries or g[k] is not None) for k, moves in enumerate(moving)]
+    seeds = _or_zeros(g, out, given)
+    if (back := pullback_of(loop, active, given, args, seeds)) is None:
+        return loop.backwards(g, wanted, out, args)
+    summed = [k >= loop.carries + loop.xs and has for k, has in enumerate(active)]
+    starts = _or_zeros([totals(k) if has else None for k, has in enumerate(summed)], args, summed)
+    return with_gaps(active, back.bind([*args, *seeds, *starts]))
+
+
+def _reversed(
     loop: Scan, g: Sequence[Array], wanted: Selection, out: Sequence[Array], *args: Array
 ) -> list[Array]:
     """Return the cotangents of the arguments, by a scan that runs the other way.
@@ -150,7 +195,7 @@ def _vjp(
     blanks = [Spec(var.shape, var.dtype) for var in loop.graph.inputs[:count]]
 
     def body(values: Sequence[Value]) -> list[Value]:
-        g_carry, totals, kept, reads, x, g_y, fixed = _chunks(values, *sizes, sum(given))
+        g_carry, totals, kept, reads, x, g_y, fixed = chunks(values, *sizes, sum(given))
         like = tensor.expose([*g_carry, *g_y, *totals][0])
         state = [
             views.value_of(regions.zeros(blank, like)) if value is None else value
@@ -159,14 +204,14 @@ def _vjp(
         seeds = [*with_gaps(in_carry, g_carry), *with_gaps(given, g_y)]
         step = partial(saved.replay, loop.graph.quiet, reads=reads)
         found = run_vjp(step, [*state, *x, *fixed], active, seeds, totals)
-        g_carry, g_x, totals = _chunks(found, sum(in_carry), sum(in_xs))
+        g_carry, g_x, totals = chunks(found, sum(in_carry), sum(in_xs))
         return [*g_carry, *totals, *g_x]
 
     start = _or_zeros(g, carry, in_carry)
     start += _or_zeros([None] * len(constants), constants, in_constants)
     rows = [*_history(loop, out, args), *xs, *compress(g[count:], given)]
     found = loop.with_body(("vjp", active, given), body, start, rows, constants, backwards=True)
-    g_carry, totals, g_xs = _chunks(found, *sizes[:2])
+    g_carry, totals, g_xs = chunks(found, *sizes[:2])
     return with_gaps(active, [*g_carry, *g_xs, *totals])
 
 
@@ -177,8 +222,8 @@ def _jvp(loop: Scan, tangents: Sequence[Array], out: Sequence[Array], *args: Arr
     sizes = [size for _, group, chosen in groups for size in (len(group), sum(chosen))]
 
     def body(values: Sequence[Value]) -> list[Value]:
-        chunks = _chunks(values, *sizes)
-        primals, directions = ([v for chunk in chunks[k::2] for v in chunk] for k in (0, 1))
+        cut = chunks(values, *sizes)
+        primals, directions = ([v for chunk in cut[k::2] for v in chunk] for k in (0, 1))
         outputs, found = run_jvp(loop.graph.quiet.run, primals, with_gaps(active, directions))
         return [*outputs[: loop.carries], *compress(found, moving)]
 
@@ -190,6 +235,8 @@ def _batch(loop: Scan, batched: Selection, *args: Array) -> list[Array]:
     """Run one scan with a batched body. In it, xs and ys have the batch axis second."""
     size = next(compress(args, batched)).shape[0]
     inside, outside = loop.affected(batched, differentiably=False)
+    if loop.tested and inside[0]:
+        return _one_by_one(loop, batched, args, size)
     carry, xs, constants = loop.split(args)
     carry = [repeated(c, size) if b and not a else c for c, a, b in zip(carry, batched, inside)]
     xs = [np.swapaxes(x, 0, 1) if has else x for x, has in zip(xs, loop.split(batched)[1])]
@@ -204,7 +251,25 @@ def _batch(loop: Scan, batched: Selection, *args: Array) -> list[Array]:
     ]
 
 
+def _one_by_one(loop: Scan, batched: Selection, args: Sequence[Array], size: int) -> list[Array]:
+    """Run a scan over the members of a batch, since each takes its own number of steps."""
+    if not size:
+        return [regions.zeros(Spec((0, *shape), dtype)) for shape, dtype in _infer(loop)]
+    shared = [not has for has in batched]
+
+    def body(values: Sequence[Value]) -> list[Value]:
+        own, others = map(iter, chunks(list(map(tensor.expose, values)), sum(batched)))
+        return values_of(loop.bind([next(own if has else others) for has in batched]))
+
+    groups = list(compress(args, batched)), list(compress(args, shared))
+    key = "members", tuple(batched), loop.length
+    return Scan(loop.graph, 0, 0, size).with_body(key, body, [], *groups)
+
+
 def _value(loop: Scan, *args: Value) -> tuple[Value, ...]:
+    is_on_cpu = loop.graph.is_on_cpu and all(device_of(arg) == "cpu" for arg in args)
+    if is_on_cpu and loop.length * len(loop.graph.steps) >= _BRIEF and not current().observer:
+        return run_alone(loop.graph, scan, args, loop._asdict())
     with changed(trace=None):
         return tuple(values_of(loop.unrolled(loop.graph.run, list(map(tensor.expose, args)))))
 
@@ -226,8 +291,9 @@ scan: Primitive = Primitive(
     _rule(_value),
     _rule(_infer),
     _rule(_jvp),
-    _rule(_vjp),
+    _vjp,
     _rule(_batch),
     multiple=True,
+    accumulates=True,
     graphs=("graph",),
 )

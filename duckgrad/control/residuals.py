@@ -1,4 +1,4 @@
-"""What the backward pass of a loop needs from each step of the forward pass.
+"""What a backward pass that is itself a `scan`, as on a GPU, needs of each forward step.
 
 That is each carry, except a large one of which a step reads and writes only small parts, as in
 ``u[i] = f(u[i - 1])``. For that one the parts that were read are enough, so a step costs what it
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duckgrad.core import elementwise, regions
+from duckgrad.core import elementwise, regions, windows
 from duckgrad.core.graph import Call, Graph, Var
 from duckgrad.core.values import Result, Value
 from duckgrad.levels.tape import Taped
@@ -20,9 +20,10 @@ _SMALL = 4
 #: A carry up to this size is saved whole.
 _TINY = 16
 
-_READS = (regions.view, regions.pick, regions.gather)
+_READS = (regions.view, regions.pick, regions.gather, windows.read)
 #: Their rules for derivatives need no element of their first argument.
-_PASSES = (*_READS, regions.update, regions.scatter, regions.copy, elementwise.no_derivative)
+_PASSES = (*_READS, regions.update, regions.scatter, windows.write)
+_PASSES += (regions.copy, elementwise.no_derivative)
 
 
 class Residuals(NamedTuple):

@@ -126,6 +126,13 @@ TUPLE = np.dtype(object)
 part = Primitive("part", lambda results, *, index: results[index])
 
 
+def parts_of(primitive: Primitive, args: Sequence[Var], params: Params) -> list[Call]:
+    """Return a new call on the CPU that has several results, and then the `part` for each."""
+    assert primitive.infer is not None
+    call, specs = Call((), TUPLE, "cpu", primitive, args, params), primitive.infer(*args, **params)
+    return [call, *(Call(*spec, "cpu", part, (call,), {"index": k}) for k, spec in enumerate(specs))]
+
+
 def _guard(x: Value, *, expected: bytes) -> Value:
     if np.asarray(x).tobytes() != expected:
         raise GuardError("a value that Python read has changed")
@@ -174,6 +181,11 @@ class Graph:
             call.is_measured or any(graph.has_unknown_shapes for graph in call.subgraphs)
             for call in self.steps
         )
+
+    @cached_property
+    def is_on_cpu(self) -> bool:
+        """Whether no variable is on a GPU."""
+        return all(var.device == "cpu" for var in (*self.inputs, *self.steps, *self.outputs))
 
     @cached_property
     def quiet(self) -> Graph:

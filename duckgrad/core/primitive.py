@@ -57,6 +57,9 @@ class Primitive:
     effect: bool = False  # it may warn or raise, so a compiler must not drop it
     aliases: bool = False  # the result may share the memory of the first argument
     writes: bool = False  # the result is the first argument with a part changed; see `in_place`
+    #: Its `vjp` is given `totals=`, a function that hands over the cotangent which an argument,
+    #: by position, has so far, or None. The rule then gives the sum for that argument.
+    accumulates: bool = False
     graphs: tuple[str, ...] = ()  # the parameters that hold a graph
     named_by: str | None = None  # the parameter that names a call better than `name` does
 

@@ -58,7 +58,7 @@ def zeros(spec: Shaped, like: Array = None) -> Array:
     return filled(spec, 0, like)
 
 
-def _batch_region(region: Geometry, x: Array) -> Geometry:
+def batch_region(region: Geometry, x: Array) -> Geometry:
     """Return the region that takes `region` from each member of the batch `x`."""
     size, *shape = x.shape
     return Geometry((size, *region.shape), (math.prod(shape), *region.strides), region.offset)
@@ -84,7 +84,7 @@ def _reader(name: str, value: Rule, aliases: bool) -> Primitive:
     """Declare a primitive that reads a region."""
 
     def batch(batched: Selection, x: Array, *, region: Geometry) -> Array:
-        return primitive(x, region=_batch_region(region, x))
+        return primitive(x, region=batch_region(region, x))
 
     primitive = linear(
         name,
@@ -145,9 +145,10 @@ def _scatter(x: Array, new: Array, addresses: Array, *, add: bool, inplace: bool
     return out
 
 
-def _write_jvp(
+def write_jvp(
     write: Primitive, tangents: Sequence[Array], args: Sequence[Array], params: Params
 ) -> Array:
+    """Return the tangent of a write, which is the same write of the tangents."""
     old, new = tangents[:2]
     if old is None:
         old, params = zeros(args[0], new), {**params, "inplace": False}
@@ -187,7 +188,7 @@ def _update_batch(
     batched: Selection, x: Array, new: Array, *, region: Geometry, add: bool, inplace: bool
 ) -> Array:
     x, new = with_batch(batched, (x, new))
-    return update(x, new, region=_batch_region(region, x), add=add, inplace=inplace and batched[0])
+    return update(x, new, region=batch_region(region, x), add=add, inplace=inplace and batched[0])
 
 
 def _batch_addresses(x: Array, addresses: Array, has_batch: bool) -> Array:
@@ -204,7 +205,9 @@ def _scatter_batch(
     return scatter(x, new, addresses, add=add, inplace=inplace and batched[0])
 
 
-class _Write(Primitive):
+class Write(Primitive):
+    """A primitive that writes its second argument into its first. Its rules read neither."""
+
     def save(
         self, args: Sequence[Value], out: Result, wanted: Selection
     ) -> tuple[Sequence[Saved], None]:
@@ -213,11 +216,11 @@ class _Write(Primitive):
 
 #: ``update(x, new, region=, add=, inplace=)``: `x` with `new`, of the region's shape, written
 #: or added there. `inplace` says that nothing else refers to `x`, so its memory may be reused.
-update: Primitive = _Write(
+update: Primitive = Write(
     "update",
     _update,
     same_spec,
-    lambda tangents, out, *args, **params: _write_jvp(update, tangents, args, params),
+    lambda tangents, out, *args, **params: write_jvp(update, tangents, args, params),
     _update_vjp,
     _update_batch,
     keeps=False,
@@ -225,11 +228,11 @@ update: Primitive = _Write(
 )
 
 #: ``scatter(x, new, addresses, add=, inplace=)``: the same, by address. The last write wins.
-scatter: Primitive = _Write(
+scatter: Primitive = Write(
     "scatter",
     _scatter,
     same_spec,
-    lambda tangents, out, *args, **params: _write_jvp(scatter, tangents, args, params),
+    lambda tangents, out, *args, **params: write_jvp(scatter, tangents, args, params),
     _scatter_vjp,
     _scatter_batch,
     keeps=False,

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, cast
 from weakref import WeakKeyDictionary, WeakSet
 
-from duckgrad.core import regions, tensor, views
+from duckgrad.core import regions, tensor, views, windows
 from duckgrad.core.modes import changed, current
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.storage import FOREIGN, OWNED, SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Box, Params, Value, bind, boxes, payload
 from duckgrad.errors import TapeError, user_line
+from duckgrad.geometry import Geometry
 
 
 class _LeafBox(Protocol):
@@ -27,7 +28,21 @@ class _Link(NamedTuple):
     """Where the elements of a linked copy came from."""
 
     source: Cell
-    addresses: Value
+    addresses: Value  # or the start of a window
+    region: Geometry | None  # of that window
+
+    def read(self) -> Value:
+        """Return the elements that the source has there now."""
+        operands = views.read(of_cell(self.source)), self.addresses
+        if self.region is None:
+            return bind(regions.gather, operands, {})
+        return bind(windows.read, operands, {"region": self.region})
+
+    def write(self, new: Value) -> None:
+        """Put `new` in the source."""
+        params = {} if self.region is None else {"region": self.region}
+        primitive = regions.scatter if self.region is None else windows.write
+        _modify_cell(of_cell(self.source), primitive, (new, self.addresses), params | {"add": False})
 
 
 _LINKS: WeakKeyDictionary[Cell, _Link] = WeakKeyDictionary()  # by the copy
@@ -59,7 +74,7 @@ def write(t: Tensor, new: Tensor) -> None:
 
 
 def modify(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params) -> None:
-    """Write to the storage of `t` with `update` or `scatter`, and keep linked copies in step."""
+    """Write to the storage of `t` with a primitive that writes, and keep linked copies in step."""
     _modify_cell(t, primitive, operands, params)
     if _LINKS:
         _follow_links(t._cell)
@@ -93,13 +108,14 @@ def _modify_cell(
         cell.state = OWNED
 
 
-def link(copy: Tensor, source: Tensor, addresses: Value) -> None:
+def link(copy: Tensor, source: Tensor, addresses: Value, region: Geometry | None = None) -> None:
     """Make `copy`, which was gathered from `addresses` of `source`, act as a view of them.
 
     Under `jit` and `vmap`, Python does not know the index in ``a[np.argmax(x)]``, so no geometry
-    can say where that view lies. It is a copy instead, which every write keeps in step.
+    can say where that view lies. It is a copy instead, which every write keeps in step. With
+    a `region` it is a window, and `addresses` is the start of that.
     """
-    _LINKS[copy._cell] = _Link(source._cell, addresses)
+    _LINKS[copy._cell] = _Link(source._cell, addresses, region)
     _COPIES.setdefault(source._cell, WeakSet()).add(copy._cell)
     copy._kind = views.storage_of(source)._kind
 
@@ -132,8 +148,7 @@ def _is_live(found: _Link) -> bool:
 def _follow_links(cell: Cell) -> None:
     """Pass a write to `cell` back to the storage that it copies, and then on to every copy."""
     while (found := _LINKS.get(cell)) is not None and _is_live(found):
-        operands = views.read(of_cell(cell)), found.addresses
-        _modify_cell(of_cell(found.source), regions.scatter, operands, {"add": False})
+        found.write(views.read(of_cell(cell)))
         cell = found.source
     pending = [cell]
     with changed(floor=-1):
@@ -141,7 +156,6 @@ def _follow_links(cell: Cell) -> None:
             source = pending.pop()
             for copy in list(_COPIES.get(source, ())):
                 if _is_live(found := _LINKS[copy]):
-                    operands = views.read(of_cell(source)), found.addresses
-                    copy.replace(bind(regions.gather, operands, {}))
+                    copy.replace(found.read())
                     copy.state = SHARED
                     pending.append(copy)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from duckgrad.core import devices, elementwise, host, regions, tensor, views, writes
+from duckgrad.core import devices, elementwise, host, regions, tensor, views, windows, writes
 from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, Value, bind
 from duckgrad.dispatch import operands, placement
 from duckgrad.dtypes import Shape
 from duckgrad.geometry import Geometry
+from duckgrad.levels import integers
 from duckgrad.levels.tracing import Tracer
 
 _INVALID = (
@@ -166,6 +168,12 @@ def getitem(t: Tensor, key: object) -> Tensor:
         key = placement.moved_to(key, t.device)
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
+    if (window := _window(t, items)) is not None:
+        start, region = window
+        found = tensor.wrap(bind(windows.read, (_storage(t), start), {"region": region}))
+        if found.ndim or any(item is ... for item in items):
+            writes.link(found, t, start, region)
+        return found
     if advanced and all(_is_scalar_index(item) for item in items if _is_array(item)):
         return _at_hidden_index(t, geometry, items)
     if advanced:
@@ -174,6 +182,63 @@ def getitem(t: Tensor, key: object) -> Tensor:
     if region.shape or ... in items:
         return views.restride(t, region)
     return tensor.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
+
+
+def is_traced(item: object) -> bool:
+    """Whether `item` is an integer scalar on the CPU that depends on the inputs of a trace."""
+    if type(item) is not Tensor or not _is_scalar_index(item) or item.dtype.kind not in "iu":
+        return False
+    value = views.cell_of(item).value
+    return type(value) is Tracer and value.var.constant is None and value.device == "cpu"
+
+
+def has_traced_bound(item: object) -> bool:
+    """Whether `item` is a slice whose start or stop `is_traced`."""
+    return type(item) is slice and (is_traced(item.start) or is_traced(item.stop))
+
+
+def fixed_length(item: slice, size: int) -> int | None:
+    """Return ``stop - start`` for a forward slice, if that is fixed and it stays in its axis."""
+    start, stop = integers.known_of(item.start), integers.known_of(item.stop)
+    if start is None or stop is None or is_traced(item.step) or (item.step or 1) < 0:
+        return None
+    length = integers.difference(stop, start)
+    return None if length.terms or start.low < 0 or stop.high > size else max(length.constant, 0)
+
+
+def axes_of(items: Sequence[Any], ndim: int) -> list[int]:
+    """Return the axis of an array at which each item of a key applies."""
+    widths = list(map(_width, items))
+    widths = [ndim - sum(widths) if item is ... else n for item, n in zip(items, widths)]
+    return [0, *itertools.accumulate(widths)][:-1]
+
+
+def _window(t: Tensor, items: Sequence[Any]) -> tuple[Value, Geometry] | None:
+    """Return the start and the region of ``t[items]``, if it is a window under a trace."""
+    if current().trace is None or t.device != "cpu":
+        return None
+    moving = [k for k, item in enumerate(items) if is_traced(item) or has_traced_bound(item)]
+    if not moving or any(_is_array(item) and k not in moving for k, item in enumerate(items)):
+        return None
+    geometry, fixed, terms = views.geometry_of(t), list(items), []
+    if sum(map(_width, items)) > t.ndim or geometry.repeats or not geometry.size:
+        return None
+    axes = axes_of(items, t.ndim)
+    for k in moving:
+        index, size = items[k], geometry.shape[axes[k]]
+        if type(index) is slice:
+            if not (length := fixed_length(index, size)):
+                return None
+            fixed[k], index = slice(0, length, index.step), index.start
+        else:
+            fixed[k] = 0
+        index, known = tensor.wrap(views.read(index)), integers.known_of(index)
+        if known is None or known.low < 0 or known.high >= size:
+            index = regions.wrap_index(index, size=size, axis=axes[k])
+        terms.append(index if (stride := geometry.strides[axes[k]]) == 1 else index * stride)
+    if not (region := geometry.select(fixed)).size:
+        return None
+    return views.read(functools.reduce(operator.add, terms)), region
 
 
 def _at_hidden_index(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Tensor:
@@ -210,7 +275,11 @@ def setitem(t: Tensor, key: object, new: Any) -> None:
     items, advanced = _parse(key)
     new = operands.as_tensor(new, t.dtype)
     geometry = views.geometry_of(t)
-    if not advanced:
+    if (window := _window(t, items)) is not None:
+        start, region = window
+        given = views.read(views.conformed(new, region.shape)), start
+        writes.modify(t, windows.write, given, {"region": region, "add": False})
+    elif not advanced:
         writes.write(tensor.make(t._cell, geometry.select(items), t._kind), new)
     elif len(items) == 1 and (mask := items[0]).dtype.kind == "b" and _fills(mask, t, new):
         # With no count of the chosen elements, the program is the same for every mask.

@@ -11,6 +11,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch import operands, ufuncs
 from duckgrad.dtypes import FLOAT64, INT64
+from duckgrad.levels import integers
 
 _NUMBERS = (bool, int, float, complex)
 #: For booleans alone, these give a boolean. Every other operator counts them as integers.
@@ -50,6 +51,12 @@ def apply(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     return found
 
 
+def _cannot_overflow(ufunc: np.ufunc, x: Tensor, y: Tensor) -> bool:
+    """Whether a trace can prove that the result of an operator fits."""
+    rule, known = integers.RULES.get(ufunc.__name__), list(map(integers.known_of, (x, y)))
+    return rule is not None and None not in known and rule(None, *known).is_modest
+
+
 def _on_integers(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     given = [operands.as_tensor(arg) for arg in args]
     if ufunc not in _LOGICAL or any(t.dtype.kind != "b" for t in given):
@@ -57,11 +64,11 @@ def _on_integers(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     x, y = (tensor.make(t._cell, t._view, tensor.SCALAR) for t in (given[0], given[-1]))
     if ufunc is np.power and args[1] < 0:  # the type of the result depends on this
         return ufuncs.plain(ufunc, (operands.astype(x, FLOAT64), args[1]))
-    if ufunc in _DIVISIONS:
+    if ufunc in _DIVISIONS and not ((known := integers.known_of(y)) and known.low > 0):
         host.alert(y == 0, message="division by zero", category=ZeroDivisionError)
     if ufunc in (np.left_shift, np.right_shift):
         host.alert(y < 0, message="negative shift count", category=ValueError)
-    if ufunc in _GROWING:
+    if ufunc in _GROWING and not _cannot_overflow(ufunc, x, y):
         size = abs(_GROWING[ufunc](operands.astype(x, FLOAT64), operands.astype(y, FLOAT64)))
         host.alert(size >= LARGEST, message="an integer needs over 62 bits", category=OverflowError)
     return ufuncs.plain(ufunc, (x, y)[: len(args)])

@@ -84,6 +84,11 @@ class Store(NamedTuple):
     combine: str | None = None  # "add", "multiply", "maximum" or "minimum"
     index: Expr | None = None  # type: ignore[assignment]
 
+    @property
+    def scatters(self) -> bool:
+        """Whether it may write one element twice. A window, which has an index too, does not."""
+        return self.index is not None and not all(self.address.strides)
+
 
 class Loop(NamedTuple):
     """Runs its stores at each index of a non-empty shape.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from heapq import heappop, heappush
 
 import numpy as np
@@ -29,6 +30,8 @@ from duckgrad.errors import TapeError, user_line
 #: The types of the values that the `pulls` of a node take.
 RAW = frozenset({np.ndarray, np.float64, np.float32})
 NO_PARAMS: Params = {}
+#: The cotangent of a queued node, while a rule that `accumulates` has it.
+_TAKEN = object()
 
 
 class Taped(TransformBox):
@@ -122,6 +125,8 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         total = totals.get(node)
         if total is None:
             heappush(heap, (node.serial, node))
+        elif total is _TAKEN:
+            total = None
         if type(part) is Patch:
             start = regions.zeros(node, part.operands[0]) if total is None else total
             inplace = node in owned
@@ -139,6 +144,14 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         else:
             totals[node] = total + part
             owned.add(node)
+
+    def taken(parents: Sequence[Node | None], k: int) -> Array:
+        """Remove and return the cotangent that a parent has so far, or None."""
+        if (parent := parents[k]) is None or (total := totals.get(parent)) is None:
+            return None
+        totals[parent] = _TAKEN
+        owned.discard(parent)
+        return None if total is _TAKEN else total
 
     with np.errstate(all="ignore"):  # masked lanes hold anything
         for node, seed in seeds:
@@ -178,6 +191,8 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
                 params, out = node.params, node.out
                 if primitive.writes:
                     params = primitive.in_place(params, node in owned)
+                elif primitive.accumulates:
+                    params = {**params, "totals": partial(taken, parents)}
                 result = tuple(map(_for_rule, out)) if isinstance(out, tuple) else _for_rule(out)
                 wanted = [parent is not None for parent in parents]
                 parts = primitive.vjp(g, wanted, result, *map(_for_rule, node.saved), **params)

@@ -95,6 +95,7 @@ class Trace(Level):
         self.work = 0  # how many operations it has been asked for, counting those of inner traces
         self.writes: set[Cell] = set()
         self.reads: list[tuple[str, str, bytes]] = []  # by Python: line, kind of dtype, and value
+        self.integers: dict[Var, object] = {}  # see `duckgrad.levels.integers`
         self.has_ended = False
         self.failure: str | None = None
         self._sources: dict[Var, Value] = {}
@@ -163,6 +164,11 @@ class Trace(Level):
             self._outside.add(found)
             self.shadow_inputs[cell] = self.inputs[-1]
         return found
+
+    def outer_value(self, var: Var) -> Value | None:
+        """Return the value around a block of a loop or a branch, if `var` is its shadow."""
+        is_shadow = self.name == "loop" and var in self.shadow_inputs.values()
+        return self._sources[var] if is_shadow else None
 
     def within(self, other: Trace) -> bool:
         """Whether this trace began inside `other`."""
@@ -297,9 +303,7 @@ class Trace(Level):
         known = self._elements
         with self._evaluating():
             for each in walk([var], known):
-                if isinstance(each, Call) and each.primitive.graphs:
-                    known[each] = _compiled_call(each, [known[arg] for arg in each.args])
-                elif isinstance(each, Call):
+                if isinstance(each, Call):
                     known[each] = each.evaluate([known[arg] for arg in each.args])
                 elif each.constant is not None:
                     known[each] = each.constant
@@ -338,21 +342,7 @@ class Trace(Level):
         """Let go of the examples and of all that was recorded, which refer back to the trace."""
         self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
-        self._sources, self._elements, self.shadow_inputs = {}, {}, {}
-
-
-def _compiled_call(call: Call, args: Sequence[Result]) -> Result:
-    """Compute a call that has a subgraph with compiled code, since it may be a long loop."""
-    assert call.primitive.infer is not None
-    inputs = [Var(arg.shape, arg.dtype, arg.device) for arg in call.args]
-    specs, alone = call.primitive.infer(*inputs, **call.params), call.with_args(inputs)
-    homes = call.subgraphs[0].outputs
-    parts = [
-        Call(spec.shape, spec.dtype, homes[k].device, graph.part, (alone,), {"index": k})
-        for k, spec in enumerate(specs)
-    ]
-    program = devices.compiled(Graph(inputs, [alone, *parts], parts))
-    return tuple(program(cast("Sequence[Value]", args)))
+        self._sources, self._elements, self.shadow_inputs, self.integers = {}, {}, {}, {}
 
 
 def running() -> Trace | None:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad.backends.cpu import bodies
 from duckgrad.backends.cpu.linking import NativeCalls
 from duckgrad.backends.cpu.program import NativeProgram
-from duckgrad.control import loops
+from duckgrad.compiler.statements import Opaque
+from duckgrad.control import loops, pullbacks
 from duckgrad.core import tensor, views
 from duckgrad.levels.tracing import Trace
 from tests.capture.tracking import TRANSFORMS, Tracked, assert_alike, ramp, stays_compiled
@@ -19,7 +21,7 @@ pytestmark = stays_compiled
 def count_loops(f, x):
     with Trace("jit") as trace:
         result = views.read(f(tensor.wrap(trace.input(x))))
-    return sum(var.primitive is loops.scan for var in trace.finish([result]).steps)
+    return sum(var.primitive in (loops.scan, pullbacks.pullback) for var in trace.finish([result]).steps)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -217,10 +219,10 @@ def test_a_step_costs_what_it_touches_and_never_returns_to_python(loss):
     n = 400
     graph = graph_of(dg.value_and_grad(loss), np.ones(n))
     program = NativeProgram(graph)
-    scans = [call for call in graph.steps if call.primitive is loops.scan]
-    assert len(scans) == 2
     assert all(isinstance(step, NativeCalls) for step in program._linked)
-    assert max(call.size for call in graph.steps) <= 3 * n
-    for call in scans if loss is not running_results else ():
-        body = NativeProgram(call.params["graph"], nested=True, carries=call.params["carries"])
-        assert max(loop.size for each in body.steps for loop in each.step.loops) <= 3
+    steps = [each.step for each in program.steps if isinstance(each.step, Opaque)]
+    forward, backward = map(bodies.nested, steps)
+    assert not forward.body.host_calls and not backward.body.host_calls
+    if loss is not running_results:
+        assert forward.repetition.saves.size <= 80
+        assert forward.body.work + backward.body.work < n

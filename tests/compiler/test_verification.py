@@ -90,7 +90,7 @@ def test_a_graph_prints_with_its_subgraphs():
     graph = graph_of(lambda x: dg.scan(lambda c, _: (c * 2.0, None), x, length=5)[0], np.ones(3))
     assert format_graph(graph).splitlines() == [
         "graph(v0: float64[3]):",
-        "  v1: tuple = scan(v0, carries=1, xs=0, length=5, reverse=False)",
+        "  v1: tuple = scan(v0, carries=1, xs=0, length=5, reverse=False, tested=False)",
         "    graph(v0: float64[3]):",
         "      v1: float64[3] = multiply(v0, float64[](2.0))",
         "      return v1",

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from duckgrad.backends.cpu import multiplication, routines, runtime
+from duckgrad.backends.cpu import multiplication, routines
 from duckgrad.compiler.elements import Location
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.statements import Opaque
 from duckgrad.core.graph import Call
 from duckgrad.core.values import Value
-from duckgrad.dtypes import BOOL, INT64, DType
-from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Store, load
+from duckgrad.dtypes import SUPPORTED
+from duckgrad.kernels.ir import Buffer, Kernel, Loop
+
+#: Half precision and complex arithmetic stay with NumPy.
+KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
 
 
 class Pointer(NamedTuple):
@@ -38,9 +41,10 @@ class NativeCalls:
     calls: Sequence[tuple[int, int, Sequence[Word]]]
     keeps: object  # what must stay alive for the calls to be valid
     threaded: bool  # some call has several tasks
-    #: Those of a nested program, which the program that runs it must provide.
+    #: Those of a loop, which the program that runs it must provide.
     constants: dict[Buffer, Value] = field(default_factory=dict)
     flags: dict[Buffer, Call] = field(default_factory=dict)
+    checks: dict[int, Call] = field(default_factory=dict)  # by the status that a failure leaves
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -65,23 +69,6 @@ class NativeCalls:
                     words.append(word)
             found.append((function, tasks, words))
         return found
-
-
-class NestedProgram(NamedTuple):
-    """A wholly native program, in the form in which another program runs it.
-
-    The bases of its table are its arena, then its inputs, outputs, constants and flags. An output
-    that is also an input is written in place, and has only the one base.
-    """
-
-    table: runtime.Table
-    arena: int  # its size in bytes
-    inputs: Sequence[Buffer]
-    outputs: Sequence[Buffer]
-    constants: dict[Buffer, Value]
-    flags: dict[Buffer, Call]
-    keeps: object  # what must stay alive for the table to be valid
-    threaded: bool
 
 
 def kernel_calls(kernel: Kernel, is_ragged: bool = False) -> NativeCalls:
@@ -111,96 +98,9 @@ def product_calls(step: Opaque) -> NativeCalls | None:
     return NativeCalls([(function.address, function.tasks, words)], function, function.tasks > 1)
 
 
-def _in_turn(loops: Sequence[Loop]) -> NativeCalls:
-    """Compile each of `loops` as a kernel, and return the calls that run them in order."""
-    parts = [kernel_calls(Kernel([loop])) for loop in loops]
-    calls = [call for part in parts for call in part.calls]
-    return NativeCalls(calls, parts, any(part.threaded for part in parts))
-
-
-def walking_calls(step: Opaque, dtypes: Collection[DType]) -> NativeCalls | None:
-    """Return the native calls for a primitive that walks along an axis, such as `cumsum`."""
+def walking_loops(step: Opaque) -> list[Loop] | None:
+    """Return the loops for a primitive that walks along an axis, such as `cumsum`."""
     places = (*step.args, *step.results.values())
-    if not all(each.buffer.dtype in dtypes and each.geometry.size for each in places):
+    if not all(each.buffer.dtype.char not in "eFD" and each.geometry.size for each in places):
         return None
-    loops = lowering_of(step.call.primitive).serial_loops(step)
-    return None if loops is None else _in_turn(loops)
-
-
-def wanted_outputs(step: Opaque) -> list[int]:
-    """Return which outputs of the step's subgraph are needed: the carries, and those used."""
-    carries = lowering_of(step.call.primitive).repetition(step.call).carries
-    return sorted({*range(carries), *step.results})
-
-
-def loop_calls(step: Opaque, body: NestedProgram) -> NativeCalls:
-    """Return the native calls that run the `body` of a `scan`, or of a `call` as one round.
-
-    The body gives the outputs that `wanted_outputs` names. Each base of its table gets a rule:
-    where it is in even rounds, where it is in odd ones, and the bytes that it advances in each
-    round.
-    """
-    rounds, carries, xs, reverse = lowering_of(step.call.primitive).repetition(step.call)
-    args = list(map(_start, step.args))
-    results = [
-        Pointer(step.results[k].buffer if k in step.results else Buffer(out.size, out.dtype))
-        for k, out in zip(wanted_outputs(step), body.outputs)
-    ]
-    # A carry that the body writes in place is copied to the result once, and stays there.
-    in_place = [k for k in range(carries) if body.outputs[k] is body.inputs[k]]
-    copies = _in_turn([_copying(step.args[k], results[k].buffer) for k in in_place])
-    spares = [Pointer(Buffer(out.size, out.dtype)) for out in body.outputs[:carries]]
-    for k in in_place:
-        args[k] = spares[k] = results[k]
-    # The others go back and forth between two buffers, and must end in the result.
-    first, second = (results, spares) if rounds % 2 else (spares, results)
-    arena = Pointer(Buffer(body.arena, BOOL))
-    flags = {Buffer(1, BOOL): call for call in body.flags.values()}
-    room = Pointer(Buffer(2 + len(args) + len(results) + len(body.constants) + len(flags), INT64))
-
-    def fixed(pointers: Sequence[Pointer]) -> list[list[Word]]:
-        return [[pointer, pointer, 0] for pointer in pointers]
-
-    def alternating(even: Sequence[Pointer], odd: Sequence[Pointer]) -> list[list[Word]]:
-        return [[a, b, 0] for a, b in zip(even[:carries], odd)]
-
-    def moving(pointers: Sequence[Pointer], rows: Sequence[Buffer], done: int) -> list[list[Word]]:
-        """Return the rules of bases that advance by one row a round, after `done` rounds."""
-        rules: list[list[Word]] = []
-        for (buffer, offset), row in zip(pointers, rows):
-            at, sign = (rounds - 1 - done, -1) if reverse else (done, 1)
-            rules.append([*[Pointer(buffer, offset + at * row.nbytes)] * 2, sign * row.nbytes])
-        return rules
-
-    def repeat(
-        count: int, done: int, old: Sequence[Pointer], new: Sequence[Pointer]
-    ) -> tuple[int, int, list[Word]]:
-        """Return the call that runs `count` rounds after the first `done`.
-
-        Its first round reads the carries from `old` and writes them to `new`, and then the two
-        swap.
-        """
-        rules: list[list[Word]] = [
-            *fixed([arena]),
-            *alternating(old, new),
-            *moving(args[carries : carries + xs], body.inputs[carries:], done),
-            *fixed(args[carries + xs :]),
-            *(rule for k, rule in enumerate(alternating(new, old)) if k not in in_place),
-            *moving(results[carries:], body.outputs[carries:], done),
-            *fixed([Pointer(buffer) for buffer in (*body.constants, *flags)]),
-        ]
-        return (
-            runtime.REPEAT,
-            1,
-            [count, body.table.calls, len(rules), room, *(w for r in rules for w in r)],
-        )
-
-    calls = [repeat(1, 0, args, first)] + [repeat(rounds - 1, 1, first, second)] * (rounds > 1)
-    threaded = body.threaded or copies.threaded
-    return NativeCalls([*copies.calls, *calls], (body, copies), threaded, body.constants, flags)
-
-
-def _copying(source: Location, target: Buffer) -> Loop:
-    """Return the loop that copies a value in C order to all of `target`."""
-    value = load(source.buffer, Address(source.geometry.offset, (1,)))
-    return Loop((target.size,), (Store(target, Address(0, (1,)), value),))
+    return lowering_of(step.call.primitive).serial_loops(step)

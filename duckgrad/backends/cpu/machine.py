@@ -57,9 +57,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "duckgrad"
 
 
-def _object_code(source: str, effort: int) -> bytes:
+def _object_code(source: str, effort: int, optimises: bool) -> bytes:
     """Return the object code of a module: from the cache if it is intact there, else compiled."""
-    identity = (__version__, llvm.llvm_version_info, host(), effort, source)
+    identity = (__version__, llvm.llvm_version_info, host(), effort, optimises, source)
     key = hashlib.sha256(repr(identity).encode()).digest()
     path = cache_folder() / f"{key.hex()}.o"
     with contextlib.suppress(OSError):
@@ -69,10 +69,20 @@ def _object_code(source: str, effort: int) -> bytes:
     # A context keeps every constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = host()[0], str(_shared_machine(effort).target_data)
+        if optimises:
+            _optimise(module, _shared_machine(effort))
         code: bytes = _shared_machine(effort).emit_object(module)
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only a recompile
         _store(path, hashlib.sha256(key + code).digest() + code)
     return code
+
+
+def _optimise(module: Any, target: Any) -> None:
+    """Run LLVM's usual passes on `module`. None of them changes the result of any arithmetic."""
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = tuning.slp_vectorization = False
+    builder = llvm.create_pass_builder(target, tuning)
+    builder.getModulePassManager().run(module, builder)
 
 
 def _store(path: Path, content: bytes) -> None:
@@ -91,11 +101,14 @@ def _store(path: Path, content: bytes) -> None:
 
 
 class Code:
-    """A compiled module. Its addresses are valid while it lives. `effort` is LLVM's -O level."""
+    """A compiled module. Its addresses are valid while it lives.
 
-    def __init__(self, source: str, effort: int = 2) -> None:
+    `effort` is the -O level of LLVM's code generator. Its optimiser runs only if it `optimises`.
+    """
+
+    def __init__(self, source: str, effort: int = 2, optimises: bool = False) -> None:
         with lock:
-            code = _object_code(source, effort)
+            code = _object_code(source, effort, optimises)
             self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0))
             self.engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self.engine.finalize_object()
@@ -104,3 +117,8 @@ class Code:
         """Return the address of the function `name`."""
         with lock:
             return int(self.engine.get_function_address(name))
+
+    def export(self, name: str) -> str:
+        """Let later modules call the function `name`, and return that name."""
+        llvm.add_symbol(name, self.address(name))
+        return name

@@ -10,29 +10,27 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.backends.cpu import linking, memory, runtime
-from duckgrad.backends.cpu.linking import NativeCalls, NestedProgram
+from duckgrad.backends.cpu import bodies, hosting, linking, loops, memory, runtime
+from duckgrad.backends.cpu.histories import FULL, HISTORY, STATUS, Histories
+from duckgrad.backends.cpu.linking import KERNEL_DTYPES, NativeCalls
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.passes import arena
 from duckgrad.compiler.program import (
     ScheduledProgram,
     announce,
     can_continue,
-    with_compiled_subgraphs,
 )
 from duckgrad.compiler.statements import Opaque
-from duckgrad.core.graph import Call, Graph, GuardError
-from duckgrad.core.primitive import Primitive
-from duckgrad.core.values import Box, Params, Value
-from duckgrad.dtypes import BOOL, SUPPORTED, DType, Shape
+from duckgrad.control.loops import ENDLESS
+from duckgrad.core.graph import Call, Graph
+from duckgrad.core.values import Value
+from duckgrad.dtypes import BOOL
 from duckgrad.errors import PerformanceWarning, warn
 from duckgrad.kernels.ir import Buffer, Kernel
 
-#: Half precision and complex arithmetic stay with NumPy.
-KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
 _Arrays: TypeAlias = list[NDArray[Any]]
 _as_array: Callable[..., NDArray[Any]] = np.asarray
-#: A loop that Python runs takes seconds if it has this many rounds.
+#: A loop that calls Python takes seconds if it has this many rounds.
 _SLOW_ROUNDS = 50_000
 _IN_C_ORDER = itertools.repeat("C")
 
@@ -48,26 +46,23 @@ class _NativeRun(NamedTuple):
 class _HostCall(NamedTuple):
     """An opaque call of a primitive's NumPy rule, on views of the program's arrays."""
 
-    primitive: Primitive
-    params: Params
-    #: For each argument: its array, shape and dtype, and its offset and strides in bytes.
-    args: Sequence[tuple[int, Shape, DType, int, list[int]]]
-    results: Sequence[tuple[int, int, Shape, DType]]  # which result, its array, shape and dtype
+    step: Opaque
+    homes: Sequence[tuple[int, int]]  # of each argument: its array, and the offset there
+    results: Sequence[int]  # the array that each becomes
 
 
 class NativeProgram(ScheduledProgram):
     """A graph compiled for the CPU.
 
-    Each call works on a list of arrays: the arena, the inputs, the outputs, the constants and the
-    results of opaque calls. A `nested` program is not called; another one runs its `as_nested`,
-    as the body of a loop with so many `carries`.
+    Each call works on a list of arrays: the arena, the inputs, the outputs, the constants, the
+    results of opaque calls, and if it has loops their history.
     """
 
-    takes_lengths = True
+    takes_lengths = has_loops = True
 
-    def __init__(self, graph: Graph, nested: bool = False, carries: int = 0) -> None:
-        super().__init__(graph, KERNEL_DTYPES, 1 << 30, distinct=nested, carries=carries)
-        lowered, self._nested = self.lowered, nested
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph, KERNEL_DTYPES, 1 << 30)
+        lowered = self.lowered
         self._linked = [self._link(each.step) for each in self.steps]
         natives = [step for step in self._linked if isinstance(step, NativeCalls)]
         self._threaded = any(step.threaded for step in natives)
@@ -86,7 +81,10 @@ class NativeProgram(ScheduledProgram):
             out.buffer: out.geometry.shape for out in lowered.outputs if out.buffer not in given
         }
 
-        order = [*lowered.inputs, *made, *constants, *returned, *(flags if nested else ())]
+        has_loops = HISTORY in used
+        self._histories = Histories() if has_loops else None
+        self._checks = {status: call for step in natives for status, call in step.checks.items()}
+        order = [*lowered.inputs, *made, *constants, *returned, *[HISTORY] * has_loops]
         self._position = {buffer: k for k, buffer in enumerate(order, 1)}
         self._offsets, self._arena = arena.assign_offsets(touched, {*order, *flags}, len(flags))
         self._dtypes = [var.dtype for var in graph.inputs]
@@ -103,30 +101,14 @@ class NativeProgram(ScheduledProgram):
             out.buffer in made and output_buffers.count(out.buffer) == 1 for out in lowered.outputs
         ]
 
-        #: The form in which another program runs this one, if `nested` and all of it is native.
-        self.as_nested: NestedProgram | None = None
         #: The whole program, if it is one run on all the arrays that makes each output afresh.
         self._only: _NativeRun | None = None
         #: Otherwise its steps, each with the positions of the arrays that are dead after it.
         self._plan: list[tuple[_NativeRun | _HostCall, list[int]]] = []
-        if not nested:
-            if len(natives) == len(self._linked) and output_buffers == list(made):
-                self._only = self._native_run(natives, [*order, *flags], flags)
-            else:
-                self._lay_out(touched, flags, {*returned} - {*output_buffers})
-        elif len(natives) == len(self._linked):
-            calls = [call for step in natives for call in step.resolved(self._home)]
-            table, outputs = runtime.Table(calls, 0, 0), output_buffers
-            self.as_nested = NestedProgram(
-                table,
-                self._arena,
-                lowered.inputs,
-                outputs,
-                constants,
-                flags,
-                natives,
-                self._threaded,
-            )
+        if len(natives) == len(self._linked) and output_buffers == list(made) and not has_loops:
+            self._only = self._native_run(natives, [*order, *flags], flags)
+        else:
+            self._lay_out(touched, flags, {*returned} - {*output_buffers})
 
     def _home(self, buffer: Buffer) -> tuple[int, int]:
         """Return the position of the array that holds `buffer`, and its byte offset there."""
@@ -140,29 +122,17 @@ class NativeProgram(ScheduledProgram):
             return linking.kernel_calls(step, self.is_ragged)
         if lowering_of(step.call.primitive).is_product:
             return linking.product_calls(step) or step
-        if not step.call.subgraphs:  # NumPy is as quick, unless it takes a loop back to Python
-            return (self._nested and linking.walking_calls(step, KERNEL_DTYPES)) or step
-        (inner,) = step.call.subgraphs
-        rounds, carries, *_ = lowering_of(step.call.primitive).repetition(step.call)
-        outputs = [inner.outputs[k] for k in linking.wanted_outputs(step)]
-
-        def compile_body() -> NativeProgram:
-            pruned = Graph.pruned(inner.inputs, inner.steps, outputs)
-            return NativeProgram(pruned, nested=True, carries=carries)
-
-        body = inner.cached((NestedProgram, carries, *outputs), compile_body)
-        if body.as_nested is not None:
-            self.remarks[step.call] = ": native"
-            return linking.loop_calls(step, body.as_nested)
-        names = dict.fromkeys(each.call.label for each in body._linked if isinstance(each, Opaque))
-        remark = f"run by Python, because it has no kernel for {', '.join(names)}"
-        self.remarks[step.call] = f": {remark}"
-        if rounds >= _SLOW_ROUNDS:
+        if not step.call.subgraphs:
+            return step
+        loop = bodies.nested(step)
+        self.remarks[step.call] = loop.body.remark
+        if _SLOW_ROUNDS <= loop.repetition.rounds < ENDLESS and loop.body.host_calls:
             warn(
-                f"A scan of {rounds:,} steps is {remark}. Move that out of its step if you can.",
+                f"A loop of {loop.repetition.rounds:,} steps calls Python, because there is no "
+                f"kernel for {', '.join(loop.body.host_calls)}. Move that out of it if you can.",
                 PerformanceWarning,
             )
-        return step
+        return loops.loop_calls(loop)
 
     def _lay_out(
         self, touched: Sequence[Sequence[Buffer]], flags: dict[Buffer, Call], passing: set[Buffer]
@@ -207,14 +177,8 @@ class NativeProgram(ScheduledProgram):
 
     def _host_call(self, step: Opaque) -> _HostCall:
         """Prepare an opaque call, by finding its arguments and results among the arrays."""
-        args = []
-        for buffer, (shape, strides, start) in step.args:
-            (array, offset), size = self._home(buffer), buffer.dtype.itemsize
-            at = (offset + start * size) * (0 not in shape)
-            args.append((array, shape, buffer.dtype, at, [stride * size for stride in strides]))
-        params = with_compiled_subgraphs(step.call)
-        results = [(k, self._position[b], g.shape, b.dtype) for k, (b, g) in step.results.items()]
-        return _HostCall(step.call.primitive, params, args, results)
+        results = [self._position[location.buffer] for location in step.results.values()]
+        return _HostCall(step, [self._home(location.buffer) for location in step.args], results)
 
     def __call__(self, inputs: Sequence[Value]) -> Sequence[Value]:
         if self._threaded:
@@ -228,11 +192,19 @@ class NativeProgram(ScheduledProgram):
                 return outputs
             flagged = list(itertools.compress(self._only.flags, scratch))
             return self._concluded(flagged, inputs, outputs)
+        while (outputs := self._run_plan(inputs)) is None:
+            pass
+        return outputs
+
+    def _run_plan(self, inputs: Sequence[Value]) -> Sequence[Value] | None:
+        """Run the steps in turn. Return None if the history was too small, and has grown."""
+        past = None if self._histories is None else self._histories.new()
         arrays = [
-            allocate(self._arena, BOOL),
+            self._allocate(self._arena, BOOL),
             *map(_as_array, inputs, self._dtypes, _IN_C_ORDER),
-            *itertools.starmap(allocate, self._made),
+            *itertools.starmap(self._allocate, self._made),
             *self._fixed,
+            *(() if past is None else (past,)),
         ]
         raised: list[Call] = []
         for step, dead in self._plan:
@@ -240,8 +212,14 @@ class NativeProgram(ScheduledProgram):
                 _run_host_call(step, arrays)
             elif runtime.enter(step.table.header, (runtime.pool, *step.bases(arrays))):
                 raised += itertools.compress(step.flags, arrays[0])
-                if not can_continue(raised):
-                    return self._concluded(raised, inputs, [])
+            status = 0 if past is None else int(past[STATUS])
+            if status in self._checks:
+                raise lowering_of((call := self._checks[status]).primitive).error(call)
+            if status == FULL and past is not None and self._histories is not None:
+                self._histories.grow(past)
+                return None
+            if raised and not can_continue(raised):
+                return self._concluded(raised, inputs, [])
             for k in dead:
                 arrays[k] = arrays[0]
         outputs = [arrays[k].reshape(shape) for k, shape in self._outputs]
@@ -261,21 +239,10 @@ class NativeProgram(ScheduledProgram):
         return outputs
 
 
-def _run_host_call(step: _HostCall, arrays: _Arrays) -> None:
-    """Run a NumPy rule, check the shape and dtype of its results, and put them in `arrays`."""
-    args = [
-        np.ndarray(shape, dtype, arrays[array], offset, strides)
-        if 0 not in shape
-        else np.empty(shape, dtype)
-        for array, shape, dtype, offset, strides in step.args
-    ]
-    primitive = step.primitive
-    with np.errstate(all="ignore"):
-        found = primitive.value(*args, **step.params)
-    for k, array, shape, dtype in step.results:
-        out = found[k] if isinstance(found, tuple) else found
-        assert not isinstance(out, Box)
-        if out.shape != shape or out.dtype != dtype:
-            raise GuardError(f"{primitive} gave {out.dtype}{list(out.shape)}")
+def _run_host_call(call: _HostCall, arrays: _Arrays) -> None:
+    """Run a NumPy rule, and put its results in `arrays`."""
+    places = zip(call.step.args, call.homes)
+    args = [hosting.shown(location, arrays[k], offset) for location, (k, offset) in places]
+    for k, out in zip(call.results, hosting.evaluated(call.step, args)):
         borrowed = out.base is not None and any(np.may_share_memory(out, arg) for arg in args)
-        arrays[array] = np.array(out, order="C") if borrowed else np.asarray(out, order="C")
+        arrays[k] = np.array(out, order="C") if borrowed else np.asarray(out, order="C")

@@ -11,6 +11,15 @@
 declare i32 @sched_yield()
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyErr_Occurred()
+declare ptr @PyLong_FromVoidPtr(ptr)
+declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare void @Py_DecRef(ptr)
 
 define internal void @claim(ptr %pool, ptr %function, ptr %bases, ptr %arguments, i64 %tasks) nounwind {
 entry:
@@ -174,58 +183,38 @@ done:
   ret void
 }
 
-; A kernel that runs a table again and again. Its arguments are the count, the table, the number
-; of the table's bases, room for them, and five words for each: the base and byte offset that it
-; has in even rounds, the same for odd ones, and the bytes that it advances in each round.
-define void @repeat(ptr %bases, ptr %arguments, i64 %task) nounwind {
-entry:
-  %head = load { i64, ptr, i64 }, ptr %arguments
-  %rounds = extractvalue { i64, ptr, i64 } %head, 0
-  %table = extractvalue { i64, ptr, i64 } %head, 1
-  %count = extractvalue { i64, ptr, i64 } %head, 2
-  %room = getelementptr i64, ptr %arguments, i64 3
-  %start = call ptr @locate(ptr %bases, ptr %room)
-  %at = getelementptr ptr, ptr %bases, i64 -1
-  %pool = load ptr, ptr %at
-  store ptr %pool, ptr %start
-  %inner = getelementptr ptr, ptr %start, i64 1
-  %rules = getelementptr i64, ptr %arguments, i64 5
-  br label %round
-round:
-  %r = phi i64 [0, %entry], [%r1, %body]
-  %parity = and i64 %r, 1
-  br label %bind
-bind:
-  %k = phi i64 [0, %round], [%k1, %bind]
-  %rule = getelementptr [5 x i64], ptr %rules, i64 %k
-  %pair = getelementptr [2 x i64], ptr %rule, i64 %parity
-  %origin = call ptr @locate(ptr %bases, ptr %pair)
-  %pace = getelementptr i64, ptr %rule, i64 4
-  %stride = load i64, ptr %pace
-  %moved = mul i64 %stride, %r
-  %pointer = getelementptr i8, ptr %origin, i64 %moved
-  %slot = getelementptr ptr, ptr %inner, i64 %k
-  store ptr %pointer, ptr %slot
-  %k1 = add i64 %k, 1
-  %unbound = icmp slt i64 %k1, %count
-  br i1 %unbound, label %bind, label %body
-body:
-  call void @run(ptr %table, ptr %inner)
-  %r1 = add i64 %r, 1
-  %again = icmp slt i64 %r1, %rounds
-  br i1 %again, label %round, label %done
-done:
+; The same, for a loop, which has the address of the table as a number.
+define void @duckgrad_run(i64 %address, ptr %bases) nounwind {
+  %table = inttoptr i64 %address to ptr
+  call void @run(ptr %table, ptr %bases)
   ret void
 }
 
-define internal ptr @locate(ptr %bases, ptr %pair) nounwind {
-  %words = load { i64, i64 }, ptr %pair
-  %slot = extractvalue { i64, i64 } %words, 0
-  %offset = extractvalue { i64, i64 } %words, 1
-  %at = getelementptr ptr, ptr %bases, i64 %slot
-  %base = load ptr, ptr %at
-  %pointer = getelementptr i8, ptr %base, i64 %offset
-  ret ptr %pointer
+; Calls the Python object at `address` with `pointers` as an integer, or if that address is 0, the
+; handlers of any signals that have come. Gives whether that raised. The exception then stays set.
+define i1 @duckgrad_call_python(i64 %address, ptr %pointers) nounwind {
+entry:
+  %state = call i32 @PyGILState_Ensure()
+  %signals = icmp eq i64 %address, 0
+  br i1 %signals, label %poll, label %box
+poll:
+  call i32 @PyErr_CheckSignals()
+  br label %done
+box:
+  %argument = call ptr @PyLong_FromVoidPtr(ptr %pointers)
+  %function = inttoptr i64 %address to ptr
+  %missing = icmp eq ptr %argument, null
+  br i1 %missing, label %done, label %call
+call:
+  %result = call ptr @PyObject_CallOneArg(ptr %function, ptr %argument)
+  call void @Py_DecRef(ptr %argument)
+  call void @Py_DecRef(ptr %result)
+  br label %done
+done:
+  %error = call ptr @PyErr_Occurred()
+  call void @PyGILState_Release(i32 %state)
+  %raised = icmp ne ptr %error, null
+  ret i1 %raised
 }
 
 ; Runs a table on a tuple of ndarrays, of which the first is the pool and the second the arena.
@@ -258,7 +247,9 @@ start:
   %arena = load ptr, ptr %bases
   call void @llvm.memset.p0.i64(ptr %arena, i8 0, i64 %flags, i1 false)
   %table = getelementptr i64, ptr %header, i64 4
+  %thread = call ptr @PyEval_SaveThread()
   call void @run(ptr %table, ptr %bases)
+  call void @PyEval_RestoreThread(ptr %thread)
   br label %scan
 scan:
   %j = phi i64 [0, %start], [%j1, %test]

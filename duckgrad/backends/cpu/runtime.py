@@ -17,10 +17,10 @@ from duckgrad.backends.cpu import machine, threads
 _code = machine.Code(Path(__file__).with_suffix(".ll").read_text(), effort=0)
 
 #: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released, and returns
-#: whether it raised any flag.
-enter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
-#: The address of the native function that runs a table round after round.
-REPEAT = _code.address("repeat")
+#: whether it raised any flag. It raises what a call of Python from a loop has raised.
+enter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(_code.address("enter"))
+#: The names of the native functions with which a loop runs a table, and calls Python.
+RUN, CALL_PYTHON = map(_code.export, ("duckgrad_run", "duckgrad_call_python"))
 _work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_code.address("work"))
 _code.engine.detach()  # workers are still in this code when the interpreter shuts down
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -83,7 +83,7 @@ class Table:
             words += (function, tasks, len(arguments), *arguments)
         self._words = np.array(words, np.int64)
         self.header = self._words.ctypes.data  # the address that `enter` takes
-        self.calls = self.header + 4 * self._words.itemsize  # the address that `REPEAT` takes
+        self.calls = self.header + 4 * self._words.itemsize  # the address that `RUN` takes
 
 
 #: The Python function of each job that `share` is running, by its `id`.

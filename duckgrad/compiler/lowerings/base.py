@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from duckgrad.compiler.builder import Builder, uniform
 from duckgrad.compiler.elements import Bounds, Elements, Index
+from duckgrad.compiler.history import Frame
 from duckgrad.compiler.statements import Opaque, Statements
-from duckgrad.core.graph import Call, Var
+from duckgrad.core.graph import Call, GuardError, Var
 from duckgrad.dtypes import Shape
 from duckgrad.kernels.expressions import Expr
 from duckgrad.kernels.ir import Loop
@@ -41,6 +42,9 @@ class Repetition(NamedTuple):
     carries: int = 0  # how many of the first outputs become the first inputs of the next round
     rows: int = 0  # how many inputs after those take the next row of their argument
     reverse: bool = False
+    tested: bool = False  # it ends early once its first carry is false
+    saves: Frame | None = None  # where its last outputs go in the history
+    restores: Frame | None = None  # where its last inputs come from
 
 
 class Lowering:
@@ -95,6 +99,10 @@ class Lowering:
     def outcome(self, call: Call) -> Outcome:
         """Return what a failure of the check means for the program."""
         return Outcome.REPLAY
+
+    def error(self, call: Call) -> Exception:
+        """Return what to raise if the check fails inside a loop, which is never run call by call."""
+        return GuardError("a value that Python read has changed")
 
     def loops(self, step: Opaque) -> list[Loop] | None:
         """Return loops with which a GPU can do an opaque call itself, if there are any."""

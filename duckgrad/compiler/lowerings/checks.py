@@ -52,6 +52,10 @@ class Alert(_Check):
     def outcome(self, call: Call) -> Outcome:
         return Outcome.WARN if issubclass(call.params["category"], Warning) else Outcome.REPLAY
 
+    def error(self, call: Call) -> Exception:
+        error: Exception = call.params["category"](call.params["message"])
+        return error
+
 
 class Guard(_Check):
     """Compares bits, so that a NaN equals itself and -0 does not equal 0."""

@@ -136,3 +136,7 @@ class WrapIndex(Lowering):
         (x,), size = call.args, int(call.params["size"])
         position = expressions.cast(at.at(x, at.index), call.dtype)
         return (position < (0 if x.dtype.kind == "u" else -size)) | (position >= size)
+
+    def error(self, call: Call) -> Exception:
+        axis, size = call.params["axis"], call.params["size"]
+        return IndexError(f"an index is out of bounds for axis {axis} with size {size}")

@@ -8,9 +8,9 @@ from duckgrad.compiler.lowerings.base import Form, Lowering, others_are_zero
 from duckgrad.compiler.statements import Opaque, Statements
 from duckgrad.core import regions
 from duckgrad.core.graph import Call, Var
-from duckgrad.geometry import contiguous, coordinates
+from duckgrad.geometry import Geometry, contiguous, coordinates
 from duckgrad.kernels import ir
-from duckgrad.kernels.expressions import Expr, constant, where
+from duckgrad.kernels.expressions import Expr, apply, constant, where
 from duckgrad.kernels.ir import Loop, Store
 
 #: A join of more parts than this is written part by part, and not chosen among by position.
@@ -100,6 +100,24 @@ class Gather(Lowering):
         return ir.load(at.locations[base].buffer, at.origin, address)
 
 
+def _start(start: Expr, region: Geometry, size: int) -> Expr:
+    """Keep a window inside its buffer, even in a run whose index check will fail."""
+    low, high = region.span
+    return apply("minimum", apply("maximum", start, -low), size - high)
+
+
+class ReadWindow(Gather):
+    """Reads a region of its first argument, from the start that its second gives."""
+
+    def element(self, at: Elements, call: Call, index: Index, bounds: Bounds) -> Expr:
+        (base, start), region = call.args, call.params["region"]
+        if (value := uniform(base)) is not None:
+            return constant(value, call.dtype)
+        address = at.address(region, index)
+        address = address._replace(clamps=tuple(b for b in bounds if address.strides[b.axis]))
+        return ir.load(at.locations[base].buffer, address, _start(at.at(start, ()), region, base.size))
+
+
 class _Write(Lowering):
     """Changes part of its first argument, in that argument's own buffer if it can."""
 
@@ -108,7 +126,8 @@ class _Write(Lowering):
         target = out.locations[call] = out.overwritable(old)
         if operands[0].size:
             at = out.elements(operands[0].shape)
-            values = [out.apart(at, at.at(arg, at.index), target.buffer) for arg in operands]
+            given = (at.at(arg, at.broadcast(arg.shape, at.index)) for arg in operands)
+            values = [out.apart(at, value, target.buffer) for value in given]
             out.add(at, self.store(at, call, target.buffer, values), partial=True)
 
     def store(self, at: Elements, call: Call, target: ir.Buffer, values: Sequence[Expr]) -> Store:
@@ -172,6 +191,18 @@ class Scatter(_Write):
     def store(self, at: Elements, call: Call, target: ir.Buffer, values: Sequence[Expr]) -> Store:
         combine = "add" if call.params["add"] else None
         return Store(target, at.origin, values[0], combine, clamped(values[1], call.size))
+
+
+class WriteWindow(_Write):
+    """Writes or adds to a region, from the start that its last argument gives."""
+
+    def form(self, call: Call) -> Form:
+        return Form.WRITE
+
+    def store(self, at: Elements, call: Call, target: ir.Buffer, values: Sequence[Expr]) -> Store:
+        region, combine = call.params["region"], "add" if call.params["add"] else None
+        start = _start(values[1], region, call.size)
+        return Store(target, at.address(region, at.index), values[0], combine, start)
 
 
 class Concatenate(Lowering):

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from duckgrad.compiler import history
 from duckgrad.compiler.lowerings import checks, folds, maps, moves, running, subgraphs
 from duckgrad.compiler.lowerings.base import Lowering
 from duckgrad.control import loops
-from duckgrad.core import elementwise, graph, host, regions, transfers
+from duckgrad.core import elementwise, graph, host, regions, transfers, windows
 from duckgrad.core.primitive import Primitive
 from duckgrad.dispatch.ufuncs import UFUNCS
 from duckgrad.primitives import joins, matrix_product, reductions
@@ -30,6 +31,8 @@ LOWERINGS: dict[Primitive, Lowering] = {
     regions.gather: moves.Gather(),
     regions.update: moves.Update(),
     regions.scatter: moves.Scatter(),
+    windows.read: moves.ReadWindow(),
+    windows.write: moves.WriteWindow(),
     joins.concatenate: moves.Concatenate(),
     transfers.transfer: moves.Transfer(),
     # Combining elements
@@ -49,7 +52,8 @@ LOWERINGS: dict[Primitive, Lowering] = {
     checks.assume: checks.Assume(),
     # Graphs within graphs
     graph.part: subgraphs.Part(),
-    loops.scan: subgraphs.Repeated(),
+    **dict.fromkeys((loops.scan, history.record, history.rewind), subgraphs.Repeated()),
+    history.snapshot: subgraphs.Snapshot(),
 }
 
 _MAP, _OPAQUE = maps.Map(), Lowering()

@@ -45,7 +45,7 @@ class _Item:
         self.opaque = step if isinstance(step, Opaque) else None
         if isinstance(step, Opaque):  # its size puts it after small statements, before large ones
             self.loop, self.loads, self.cost, self.size = Loop((), ()), [], 0, TINY + 0.5
-            self.reads = [location.buffer for location in step.args]
+            self.reads = [*(location.buffer for location in step.args), *step.follows]
             self.writes = [location.buffer for location in step.results.values()]
         else:
             self.loop = arranged(step.loop, final)
@@ -77,9 +77,13 @@ def _dependency_graph(lowered: Lowered) -> list[_Item]:
     items.reverse()
     writer: dict[Buffer, _Item] = {}
     readers: dict[Buffer, list[_Item]] = defaultdict(list)
+    loop: set[_Item] = set()
     for position, item in enumerate(items):
         item.position = position
         before = {writer[buffer] for buffer in (*item.reads, *item.writes) if buffer in writer}
+        if item.opaque is not None and item.opaque.call.subgraphs:
+            before |= loop  # an error in one loop may be all that keeps the next from hanging
+            loop = {item}
         for buffer in item.reads:
             readers[buffer].append(item)
         for buffer in item.writes:
@@ -278,7 +282,7 @@ def _finished(order: Sequence[tuple[_Group | _Item, str]], lowered: Lowered) -> 
     marked as private to it.
     """
     needed = {location.buffer for location in lowered.outputs} | lowered.flags.keys()
-    writers: Counter[Buffer] = Counter()
+    writers = Counter(lowered.overwritten)
     for item, _ in order:
         for buffer in item.writes if isinstance(item, _Item) else item.written:
             writers[buffer] += 1

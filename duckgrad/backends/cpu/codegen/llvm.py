@@ -24,7 +24,7 @@ _Totals = dict[int, Operand]
 
 def emit(phase: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> str:
     """Return the LLVM module for one phase of a kernel, whose arguments are `buffers` in order."""
-    code = _Emitter(phase, buffers, vector_bytes)
+    code = Emitter(phase, buffers, vector_bytes)
     code.run()
     return code.module(vector_bytes)
 
@@ -34,7 +34,7 @@ def _is_sum(store: Store) -> bool:
     return store.combine == "add" and store.index is None and store.value.dtype.kind == "f"
 
 
-class _Emitter(EntryFunction):
+class Emitter(EntryFunction):
     """Writes the function for one phase: its tiles, and the outer axes of each loop."""
 
     def __init__(self, phase: Tiling, buffers: Sequence[Buffer], vector_bytes: int) -> None:
@@ -47,6 +47,10 @@ class _Emitter(EntryFunction):
     def base(self, buffer: Buffer) -> str:
         """Return the pointer from which the addresses in `buffer` count."""
         return self.moved.get(buffer) or self.pointer(self.slots[buffer])
+
+    def number(self, k: int, dtype: DType) -> Operand:
+        """Emit a load of scalar number `k` of those that the function is called with."""
+        return self.word(2 * len(self.slots) + k, dtype)
 
     def run(self) -> None:
         """Emit all that one task does: the setup, and then every nest on each tile of its share."""
@@ -66,7 +70,7 @@ class _Emitter(EntryFunction):
         first = self.integer("mul", task, phase.share)
         last = self.integer("smin", self.integer("add", first, phase.share), phase.extent)
         if phase.length is not None:
-            last = self.word(2 * len(self.slots) + phase.length, INT64).name
+            last = self.number(phase.length, INT64).name
 
         def tile(low: Integer, _: object) -> Sequence[Operand]:
             for buffer, (_, stride) in phase.local.items():
@@ -144,7 +148,7 @@ class _Row:
     """Writes the vectorised innermost axis of a loop, at fixed outer `indices`."""
 
     def __init__(
-        self, code: _Emitter, bases: dict[Buffer, str], indices: Sequence[Integer]
+        self, code: Emitter, bases: dict[Buffer, str], indices: Sequence[Integer]
     ) -> None:
         self.code, self.bases, self.indices = code, bases, indices
         self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
@@ -188,7 +192,9 @@ class _Row:
 
     def lanes(self, loop: Loop, varying: Sequence[Expr], length: int, tiled: bool) -> int:
         """Choose how many elements each step takes, on a stretch of `length` elements."""
-        if any(store.index is not None for store in loop.stores) or rewrites.is_serial(loop):
+        indexed = (store for store in loop.stores if store.index is not None)
+        scatters = any(s.index not in self.fixed or not s.address.strides[-1] for s in indexed)
+        if scatters or rewrites.is_serial(loop):
             return 1
         floats = [e.dtype.itemsize for e in (*varying, *loop.roots) if e.dtype.kind == "f"]
         widest = max(floats or [4, *(root.dtype.itemsize for root in loop.roots)])
@@ -245,7 +251,7 @@ class _Row:
                 values[expr] = self.evaluate(expr, [values[arg] for arg in expr.args], i, lanes)
             for k, store in enumerate(loop.stores):
                 if k not in along:
-                    index = None if store.index is None else values[store.index]
+                    index = store.index and self.fixed.get(store.index, values[store.index])
                     self.write(store, values[store.value], i, store.combine is not None, index)
             return [self.combined(s, values[s.value], p) for s, p in zip(along.values(), partial)]
 
@@ -316,6 +322,8 @@ class _Row:
         first = self.pointer(buffer, address)
         if stride:
             first = code.shifted(first, dtype, code.integer("mul", i, stride))
+        if index is not None and index.lanes == 1:  # all the lanes have the same one
+            first, index = code.shifted(first, dtype, index.name), None
         if index is None and abs(stride) == 1:
             return [first if stride == 1 else code.shifted(first, dtype, 1 - lanes)]
         found = [code.shifted(first, dtype, k * stride) for k in range(lanes)]
@@ -363,10 +371,11 @@ class _Row:
             case "constant":
                 return literal(expr.data, expr.dtype)
             case "number":
-                return code.word(2 * len(code.slots) + expr.data, expr.dtype)
+                return code.number(expr.data, expr.dtype)
             case "load":
                 buffer, address = expr.data
-                return self.read(buffer, address, i, lanes, args[0] if args else None)
+                index = self.fixed.get(expr.args[0], args[0]) if args else None
+                return self.read(buffer, address, i, lanes, index)
             case "previous":  # the row's first stretch never asks for it
                 buffer, address = self.first_store[:2]
                 return self.read(buffer, address, code.integer("sub", i, 1), 1, None)

@@ -97,6 +97,14 @@ def _work(nests: Sequence[Loop]) -> int:
     return sum(n.size * (ir.cost(walk(n.roots)) + 2 * len(n.stores)) for n in nests)
 
 
+def untiled(kernel: Kernel) -> Tiling:
+    """Return the one task that runs all of `kernel`."""
+    phase = Tiling()
+    for loop in kernel.loops:
+        _add(phase, rewrites.merged(loop), None, {})
+    return phase
+
+
 def tiled(kernel: Kernel) -> list[Tiling]:
     """Divide `kernel` into tasks, and return its one or two phases.
 
@@ -104,7 +112,7 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     """
     nests = [rewrites.merged(loop, int(kernel.tiled)) for loop in kernel.loops]
     work = _work(nests)
-    scatters = any(store.index is not None for nest in nests for store in nest.stores)
+    scatters = any(store.scatters for nest in nests for store in nest.stores)
     is_serial = scatters or any(map(rewrites.is_serial, nests))
     phase, axis = Tiling(), None
     if kernel.tiled or (len(nests) == 1 and work >= 2 * _TASK and not is_serial):

@@ -1,0 +1,2 @@
+def split(kernel):
+    return kernel, {}

@@ -1,0 +1,2 @@
+def decomposed(graph):
+    return graph
