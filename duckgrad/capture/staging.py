@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duckgrad import twins
-from duckgrad.capture.forks import Fork
+from duckgrad.capture.flow import Flow
 from duckgrad.capture.guards import Guards
 from duckgrad.capture.results import Results, is_constant
-from duckgrad.capture.rolling import Loop
 from duckgrad.capture.signatures import Arguments, dense_span, state_of
 from duckgrad.control import calls
 from duckgrad.core import devices, regions, tensor, trees, views, writes
@@ -41,7 +40,8 @@ class Staged:
 
     The graph's inputs are the *roots*: the array arguments, then the captured tensors and the
     feeds. Its outputs are the results and what the effects need, then the new value of each root
-    that was written. `name` is "jit" or "checkpoint", and `live` is for the `Journal`.
+    that was written. `name` is "jit" or "checkpoint", and `live` is for the `Journal`. With a `flow`,
+    loops and branches become native.
     """
 
     def __init__(
@@ -50,17 +50,19 @@ class Staged:
         arguments: Arguments,
         name: str,
         live: Collection[Hashable] = (),
+        flow: Flow | None = None,
     ) -> None:
         self.hits = 0  # replays
         self.detours = 0  # those that no generated check found
         trace = Trace(name)
         journal = Journal(trace, sessions.watching(), live)
-        if journal.is_replayed:
-            journal.roll, journal.fork = Loop, Fork
+        journal.control = flow
         try:
             self._record(journal, function, arguments)
         except BaseException as error:
             journal.undo()
+            if flow is not None and isinstance(error, Exception):
+                flow.note_failure(trace)
             if journal.may_pass and isinstance(error, Exception):
                 raise PostponedError(trace.failure) from None
             if trace.failure is not None and isinstance(error, Exception):

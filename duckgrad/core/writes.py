@@ -45,6 +45,7 @@ class _Link(NamedTuple):
         _modify_cell(of_cell(self.source), primitive, (new, self.addresses), params | {"add": False})
 
 
+_replacement = Primitive("replacement", lambda old, new: new)
 _LINKS: WeakKeyDictionary[Cell, _Link] = WeakKeyDictionary()  # by the copy
 _COPIES: WeakKeyDictionary[Cell, WeakSet[Cell]] = WeakKeyDictionary()  # by the source
 
@@ -73,6 +74,11 @@ def write(t: Tensor, new: Tensor) -> None:
         modify(t, regions.update, (value,), {"region": region, "add": False})
 
 
+def replace(t: Tensor, value: Value) -> None:
+    """Under a trace, make `value` all the storage of `t`. Unlike a write, that adds no step."""
+    modify(t, _replacement, (value,), {})
+
+
 def modify(t: Tensor, primitive: Primitive, operands: Sequence[Value], params: Params) -> None:
     """Write to the storage of `t` with a primitive that writes, and keep linked copies in step."""
     _modify_cell(t, primitive, operands, params)
@@ -86,11 +92,13 @@ def _modify_cell(
     check_writeable(t)
     mode, cell = current(), views.cell_of(t)
     if mode.trace is not None:
-        mode.trace.before_write(cell)
+        mode.trace.before_write(t._cell)
     old = cell.value
     is_ours = cell.state == FOREIGN or (cell.state == OWNED and mode.observer is None)
     params = primitive.in_place(params, is_ours)
-    if mode.floor < 0:
+    if primitive is _replacement:
+        new = operands[0]
+    elif mode.floor < 0:
         new = bind(primitive, (old, *operands), params)
     elif cell.leaf is not None:
         leaf = cast("_LeafBox", old)
@@ -125,6 +133,20 @@ def origin(cell: Cell) -> Cell:
     while (found := _LINKS.get(cell)) is not None:
         cell = found.source
     return cell
+
+
+def has_copies(cell: Cell) -> bool:
+    """Whether `cell` has linked copies."""
+    return bool(_COPIES.get(cell))
+
+
+def window_of(cell: Cell) -> tuple[Cell, Value, Geometry] | None:
+    """Return the source, start and region of a linked copy of a window, while its trace lasts."""
+    if (found := _LINKS.get(cell)) is None or found.region is None:
+        return None
+    bottom = payload(found.addresses)
+    is_over = isinstance(bottom, Box) and getattr(bottom.level, "has_ended", False)
+    return None if is_over else (found.source, found.addresses, found.region)
 
 
 def is_linked(cell: Cell) -> bool:

@@ -169,10 +169,10 @@ def getitem(t: Tensor, key: object) -> Tensor:
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
     if (window := _window(t, items)) is not None:
-        start, region = window
-        found = tensor.wrap(bind(windows.read, (_storage(t), start), {"region": region}))
+        source, start, region = window
+        found = tensor.wrap(bind(windows.read, (_storage(source), start), {"region": region}))
         if found.ndim or any(item is ... for item in items):
-            writes.link(found, t, start, region)
+            writes.link(found, source, start, region)
         return found
     if advanced and all(_is_scalar_index(item) for item in items if _is_array(item)):
         return _at_hidden_index(t, geometry, items)
@@ -213,14 +213,19 @@ def axes_of(items: Sequence[Any], ndim: int) -> list[int]:
     return [0, *itertools.accumulate(widths)][:-1]
 
 
-def _window(t: Tensor, items: Sequence[Any]) -> tuple[Value, Geometry] | None:
-    """Return the start and the region of ``t[items]``, if it is a window under a trace."""
+def _window(t: Tensor, items: Sequence[Any]) -> tuple[Tensor, Value, Geometry] | None:
+    """If ``t[items]`` is a window under a trace, return its source, its start and its region."""
     if current().trace is None or t.device != "cpu":
         return None
     moving = [k for k, item in enumerate(items) if is_traced(item) or has_traced_bound(item)]
-    if not moving or any(_is_array(item) and k not in moving for k, item in enumerate(items)):
+    outer = writes.window_of(t._cell)
+    if not (moving or outer) or any(_is_array(item) and k not in moving for k, item in enumerate(items)):
         return None
     geometry, fixed, terms = views.geometry_of(t), list(items), []
+    if outer and (composed := outer[2].compose(geometry)) is not None:  # as in ``a[i][j]``
+        t, geometry, terms = tensor.make(outer[0], None, t._kind), composed, [tensor.wrap(outer[1])]
+    elif not moving:
+        return None
     if sum(map(_width, items)) > t.ndim or geometry.repeats or not geometry.size:
         return None
     axes = axes_of(items, t.ndim)
@@ -238,7 +243,7 @@ def _window(t: Tensor, items: Sequence[Any]) -> tuple[Value, Geometry] | None:
         terms.append(index if (stride := geometry.strides[axes[k]]) == 1 else index * stride)
     if not (region := geometry.select(fixed)).size:
         return None
-    return views.read(functools.reduce(operator.add, terms)), region
+    return t, views.read(functools.reduce(operator.add, terms)), region
 
 
 def _at_hidden_index(t: Tensor, geometry: Geometry, items: Sequence[Any]) -> Tensor:
@@ -276,9 +281,9 @@ def setitem(t: Tensor, key: object, new: Any) -> None:
     new = operands.as_tensor(new, t.dtype)
     geometry = views.geometry_of(t)
     if (window := _window(t, items)) is not None:
-        start, region = window
+        source, start, region = window
         given = views.read(views.conformed(new, region.shape)), start
-        writes.modify(t, windows.write, given, {"region": region, "add": False})
+        writes.modify(source, windows.write, given, {"region": region, "add": False})
     elif not advanced:
         writes.write(tensor.make(t._cell, geometry.select(items), t._kind), new)
     elif len(items) == 1 and (mask := items[0]).dtype.kind == "b" and _fills(mask, t, new):

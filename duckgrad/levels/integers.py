@@ -107,6 +107,11 @@ def _of_variable(trace: Trace, var: Var, depth: int) -> Known:
     return known
 
 
+def bounds_of(x: object) -> Known:
+    """Return `known_of` an integer, which is nothing at all if `vmap` or a GPU holds it."""
+    return known_of(x) or between(Var((), INT64))
+
+
 def known_of(x: object) -> Known | None:
     """Return what is known of Python's integer or a traced one, or None for anything else."""
     if type(x) is not Tensor:

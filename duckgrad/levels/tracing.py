@@ -14,7 +14,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.core import devices, elementwise, graph
+from duckgrad.core import devices, elementwise, graph, writes
 from duckgrad.core.graph import TUPLE, Call, Constant, Graph, Var, guard
 from duckgrad.core.modes import MODE, changed, current
 from duckgrad.core.primitive import Primitive
@@ -36,6 +36,7 @@ from duckgrad.core.values import (
 )
 from duckgrad.dtypes import BOOL, is_inexact
 from duckgrad.errors import TraceTooLongError, user_line
+from duckgrad.levels.aliases import Aliases
 from duckgrad.traversal import walk
 
 #: The most operations that one trace may record.
@@ -96,6 +97,9 @@ class Trace(Level):
         self.writes: set[Cell] = set()
         self.reads: list[tuple[str, str, bytes]] = []  # by Python: line, kind of dtype, and value
         self.integers: dict[Var, object] = {}  # see `duckgrad.levels.integers`
+        self.aliases = Aliases()  # or those of the trace around it
+        self.is_arm = False  # it is named "loop", but runs at most once
+        self.unfit: Hashable = None  # the loop or branch because of which it must start again
         self.has_ended = False
         self.failure: str | None = None
         self._sources: dict[Var, Value] = {}
@@ -106,6 +110,8 @@ class Trace(Level):
 
     def __enter__(self) -> Trace:
         self.outer, self._thread = running(), running_thread()
+        self.aliases = self.aliases if self.outer is None else self.outer.aliases
+        self.has_ended = False
         self._token = MODE.set(current()._replace(trace=self))
         return self
 
@@ -113,7 +119,7 @@ class Trace(Level):
         MODE.reset(self._token)
         self.has_ended = True
         if self.outer is not None:
-            self.outer.work += self.work
+            self.outer.work += self.work * (self.name != "loop")  # a block counts for itself
         del self._token
 
     def input(self, value: Value, recording: bool = False) -> Tracer:
@@ -154,6 +160,8 @@ class Trace(Level):
 
     def shadow(self, cell: Cell) -> Cell:
         bottom = payload(cell.value)
+        if cell in self.aliases.stale:
+            self.start_again(self.aliases.stale[cell])
         if type(bottom) is Tracer and bottom.level is self:
             return cell
         if type(bottom) is Tracer and bottom.level.within(self):
@@ -189,9 +197,34 @@ class Trace(Level):
         return not self.writes.isdisjoint(self._exported)
 
     def before_write(self, cell: Cell) -> None:
-        if cell in self._exported:
+        if (own := self.shadow(cell)) in self._exported:
             self.give_up("it writes to a tensor that shares memory with an ndarray")
-        self.writes.add(cell)
+        if cell in self.aliases.pinned:
+            self.start_again(self.aliases.pinned[cell])
+        for partner, site in self.aliases.partners(cell).items():
+            if not self.can_spoil(partner):
+                self.start_again(site)
+            self.aliases.note(self.aliases.stale, partner, site)
+        self.writes.add(own)
+
+    def can_write(self, cells: Sequence[Cell]) -> bool:
+        """Whether none of `cells` shares memory with an ndarray."""
+        return self._exported.isdisjoint(map(self.shadow, cells))
+
+    def can_spoil(self, cell: Cell) -> bool:
+        """Whether every later read of `cell` would be seen, so that it may miss a write."""
+        is_kept = cell in self._exported or (cell in self.shadows and not self.is_arm)
+        if is_kept or cell in self.aliases.pinned or writes.has_copies(cell):
+            return False
+        return self.outer is None or self.outer.can_spoil(cell)
+
+    def start_again(self, site: Hashable) -> NoReturn:
+        """Abandon this trace and those around it, since a loop or a branch must run in Python."""
+        trace: Trace | None = self
+        while trace is not None:
+            trace.failure, trace.unfit = "an array that has two names is written", site
+            trace = trace.outer
+        raise UntraceableError(self.failure)
 
     def give_up(self, reason: str) -> NoReturn:
         cause, stop, remedy = reason.partition(". ")
@@ -300,6 +333,8 @@ class Trace(Level):
 
     def elements(self, var: Var) -> Value:
         """Compute the value that `var` has for the example inputs."""
+        if self.name == "loop":  # its inputs have other values in other steps
+            self.give_up("it needs the value of an array, or a shape that depends on one")
         known = self._elements
         with self._evaluating():
             for each in walk([var], known):
@@ -319,12 +354,18 @@ class Trace(Level):
             return var.constant
         if current().trace is not self and not self.is_readable():
             raise self.escaped()
+        if self.name == "loop":
+            self.give_up("Python reads a traced value in it")
         value = self.elements(var)
         if current().trace is self:
-            expected = np.asarray(example(value)).tobytes()
-            self.reads.append((user_line(), var.dtype.kind, expected))
-            self._append(Call((), BOOL, var.device, guard, (var,), {"expected": expected}))
+            self.expect(var, value)
         return value
+
+    def expect(self, var: Var, value: Value) -> None:
+        """Guard the graph on `var` having this value."""
+        expected = np.asarray(example(value)).tobytes()
+        self.reads.append((user_line(), var.dtype.kind, expected))
+        self._append(Call((), BOOL, var.device, guard, (var,), {"expected": expected}))
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
         """Return the graph that computes `outputs`, which are values made under this trace."""
@@ -343,6 +384,7 @@ class Trace(Level):
         self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
         self._sources, self._elements, self.shadow_inputs, self.integers = {}, {}, {}, {}
+        self.aliases = Aliases()
 
 
 def running() -> Trace | None:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import BuiltinMethodType, MethodType, MethodWrapperType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,31 @@ ANYWHERE: Any = object()
 ATOMS = frozenset({int, float, complex, bool, str, bytes, range, type(None), type(...), np.float64})
 #: A container with more items is guarded as a whole, and none of them can become an input.
 _ITEMISED = 256
+
+
+class Control(Protocol):
+    """What makes native loops and branches; see `duckgrad.capture.flow`."""
+
+    def loop(
+        self, site: Any, steps: Any, flag: str | None, is_nest: bool, is_private: bool
+    ) -> Iterable[Any]:
+        """Return the blocks of a loop over `steps`, or of a `while` loop if that is None."""
+
+    def fork(self, site: Any, test: Any, raising: Sequence[bool]) -> Iterable[Any]:
+        """Return the blocks of a branch on a traced `test`."""
+
+    def selected(self, test: Tensor, one: object, other: object) -> Tensor | None:
+        """Return the scalar that is `one` if `test` holds and else `other`, if there is one."""
+
+
+class Block(Protocol):
+    """The step of a loop, or the arm of a branch, that is being traced."""
+
+    def promoted(self, array: NDArray[Any]) -> None:
+        """Note that an ndarray from outside it has been promoted since it began."""
+
+    def mirror(self, container: Any, is_needed: bool) -> Any:
+        """Return what stands for a list from outside it, if something does or `is_needed`."""
 
 
 class Journal:
@@ -56,14 +81,10 @@ class Journal:
         self.roots: dict[int, NDArray[Any]] = {}  # of every outside ndarray
         self.deferred: list[tuple[Callable[..., object], object]] = []  # calls such as `print`
         self.verdicts: dict[str, str] = {}  # what `explain` says of long loops, by their lines
-        #: What makes the object that runs a `for` statement, if the trace may roll loops.
-        self.roll: Callable[..., object] | None = None
-        self.fork: type | None = None  # and the class that traces both arms of a branch
-        #: What the step of a loop, or an arm, is yet to append: the list, the item and its test.
-        self.appends: list[tuple[list[Any], Any, Tensor | None]] = []
+        self.control: Control | None = None  # if the trace may have native loops and branches
+        self.block: Block | None = None  # if it is named "loop"
         self.containers_read: set[int] = set()  # by a trace that `is_repeated`
-        self.rounds = 1  # how often the loops that are running will run what is traced now
-        self.unpromoted: NDArray[Any] | None = None  # an outside array that a loop tried to write
+        self.holders: dict[Hashable, object] = {}  # of the places that a block has written
         self.may_pass = False
         self.has_pickles = False  # some guard is `Pickled`
         self.lines: dict[Hashable, str] = {}  # of the writes
@@ -78,7 +99,7 @@ class Journal:
         self._deferred_before = len(self.top.deferred)
         self._around = [  # what each journal around this one had logged when it began
             (j, dict(j._written), set(j._declared), set(j._changed), j._counts())
-            for j in (outer._all() if outer is not None else ())
+            for j in (outer.all() if outer is not None and trace.name != "loop" else ())
         ]
 
     def _counts(self) -> dict[int, int]:
@@ -155,6 +176,8 @@ class Journal:
             elif (first := journal._written.get(identity)) is not None and (
                 identity not in journal._declared or first.value is not value
             ):
+                if journal.block is not None:
+                    break  # those around a block learn of its writes only when it has ended
                 continue  # the function wrote it
             elif may_feed and identity in journal.live and journal._can_feed(place):
                 return journal._feed(place)
@@ -191,7 +214,10 @@ class Journal:
         for journal in self._seeing(container):
             if journal.is_repeated:
                 journal.containers_read.add(id(container))
-            if id(container) in journal._before:
+            if id(container) in journal._before and journal.block is not None:
+                if aspect is Contents:
+                    journal.refuse(f"it reads all of a {type(container).__name__} that it changes")
+            elif id(container) in journal._before:
                 journal._read_before(container)
             else:
                 journal._guard(place := aspect(container))
@@ -255,7 +281,10 @@ class Journal:
 
     def will_write(self, holder: object, place: Place, surely: bool = True) -> None:
         """Report that a place in `holder` is about to be written, or that it may be."""
-        for journal in self._writing(holder, place):
+        is_held = self.block is not None and self.is_outside(holder)
+        if is_held:
+            self.holders.setdefault(place.identity, holder)
+        for journal in [self] if is_held else self._writing(holder, place):
             if type(place) in (Item, Element):
                 journal._keep(place.holder)
             if place.identity not in journal._written:
@@ -279,15 +308,6 @@ class Journal:
             journal._keep(container)
             journal._appended.setdefault(id(container), []).extend(items)
             journal.lines[id(container)] = user_line()
-
-    def holds_back(self, container: object) -> bool:
-        """Whether an item for `container` goes to `appends`, and not to the container itself."""
-        return self.trace.name == "loop" and type(container) is list and self.is_outside(container)
-
-    def check_appends(self) -> None:
-        """Refuse if a list has been read that lacks the items in `appends`."""
-        if any(id(container) in self.containers_read for container, _, _ in self.appends):
-            self.refuse("it reads a list that it appends to")
 
     def draw(self, method: Any, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         """Draw from an outside generator. Under `jit`, the result is an input of the graph."""
@@ -325,6 +345,10 @@ class Journal:
                 found.append((self._before[key].holder.extend, items, self.lines[key]))
         return found
 
+    def written(self) -> list[tuple[object, Place]]:
+        """Return the places that a block has written, each after its holder."""
+        return [(self.holders[identity], place) for identity, place in self._written.items()]
+
     def _is_kept(self, place: Place) -> bool:
         """Whether `place` has been given back the input that stood for it, as by ``a.b += c``."""
         return place.identity in self._fed and place.get() is self._fed[place.identity]
@@ -352,10 +376,11 @@ class Journal:
             del self.top.deferred[self._deferred_before :]
         self._written, self._appended, self._changed, self._streams = {}, {}, set(), {}
 
-    def _all(self) -> Iterator[Journal]:
+    def all(self) -> Iterator[Journal]:
+        """Yield this journal and those around it."""
         yield self
         if self.outer is not None:
-            yield from self.outer._all()
+            yield from self.outer.all()
 
 
 def _remove(container: list[Any] | deque[Any], items: Sequence[object]) -> None:

@@ -17,7 +17,7 @@ from duckgrad.errors import is_installed
 from duckgrad.state import places
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
 from duckgrad.state.places import MISSING, Answer, Attribute, Item, Variable, inherited
-from duckgrad.twins import exposure, making, ndarrays, promotion, unseen
+from duckgrad.twins import exposure, making, maybes, ndarrays, promotion, unseen
 from duckgrad.twins.calls import is_built_in, member_of, special, step_for
 from duckgrad.twins.sessions import (
     ALERT,
@@ -229,7 +229,7 @@ def read_variable(name: str, closure: FunctionType | None, value: object) -> obj
         return value
     holder, place = _place(name, closure)
     if place.value is not MISSING:
-        return journal.read(holder, place)
+        return maybes.present(journal.read(holder, place))
     if not is_installed(sys._getframe(1).f_code.co_filename):  # a global may hide a built-in name
         journal.read(holder, place)
     return value

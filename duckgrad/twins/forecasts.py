@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
-from types import FunctionType
 from typing import Any
 
 from duckgrad.core import nodes
@@ -14,6 +13,7 @@ from duckgrad.levels import tracing
 from duckgrad.twins import items, losses
 from duckgrad.twins.rewriter import Pattern
 from duckgrad.twins.sessions import watching
+from duckgrad.twins.spans import Span
 from duckgrad.twins.steps import Step, done, run
 
 #: So many operations take several seconds: to trace and compile, and to record and differentiate.
@@ -38,39 +38,17 @@ def length_of(thing: Any) -> int:
         return 0
 
 
+def is_open(thing: Any) -> bool:
+    """Whether the number of items that `thing` will give is traced."""
+    if type(thing) in (zip, enumerate, map):
+        return any(map(is_open, thing.__reduce__()[1]))
+    return type(thing) is Span and thing.values is None
+
+
 def loop(thing: Any, pattern: Pattern) -> Step:
     """The hook for what a `for` statement iterates over, if nothing in it leaves the loop early."""
     found = run(*items.each(thing, pattern))
     return done(measured(found, length_of(found), _UNROLLED))
-
-
-def rolled(
-    thing: Any, pattern: Pattern, assigned: FunctionType, others: FunctionType, is_private: bool
-) -> object:
-    """The hook for a `for` statement that a trace may roll; see `duckgrad.capture.rolling.Loop`.
-
-    The two lambdas refer to the variables that it assigns, and to the others that it names.
-    """
-    journal, cells = watching(), (assigned.__closure__ or (), others.__closure__ or ())
-    if journal is None or journal.top.roll is None or tracing.running() is not journal.trace:
-        return _Unrolled(run(*loop(thing, pattern)))
-    return journal.top.roll(run(*items.each(thing)), pattern, *cells, is_private)
-
-
-class _Unrolled:
-    """Takes the place of a loop that could be rolled, where nothing is to roll it."""
-
-    def __init__(self, steps: Iterable[Any]) -> None:
-        self._steps, self.is_running = steps, True
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._steps)
-
-    def __enter__(self) -> None:
-        self.is_running = False
-
-    def __exit__(self, *_: object) -> None:
-        pass
 
 
 def measured(steps: Iterable[Any], length: int, reason: str) -> Iterable[Any]:

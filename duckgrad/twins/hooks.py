@@ -1,5 +1,8 @@
 """The hooks that twins call, by the names that the rewriter gives them."""
 
+import operator
+from functools import partial
+
 from duckgrad.twins import (
     attributes,
     branches,
@@ -8,6 +11,7 @@ from duckgrad.twins import (
     forecasts,
     items,
     making,
+    maybes,
     operators,
     steps,
 )
@@ -35,10 +39,17 @@ vars(making.hooks).update(
     hold_item=items.hold_item,
     Target=items.Target,
     each=items.each,
-    rolled=forecasts.rolled,
+    rolled=branches.rolled,
+    ranging=branches.ranging,
     forked=branches.forked,
     chosen=branches.chosen,
+    either=branches.either,
     truth=branches.truth,
+    asserted=branches.asserted,
+    caught=branches.caught,
+    present=maybes.present,
+    is_none=maybes.is_none,
+    is_sum=partial(operator.is_, sum),
     loop=forecasts.loop,
     unpacked=items.unpacked,
     mapping=items.mapping,

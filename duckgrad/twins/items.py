@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
-from duckgrad.dispatch import shortcuts
+from duckgrad.dispatch import indexing, shortcuts
 from duckgrad.state.journal import Journal
 from duckgrad.state.places import MISSING, Element, Item, Keys, Length
 from duckgrad.twins import attributes, exposure, losses, ndarrays, promotion, unseen
 from duckgrad.twins.calls import callee_of, special, step_for
 from duckgrad.twins.rewriter import Pattern
 from duckgrad.twins.sessions import ALERT, note_store, watching
+from duckgrad.twins.spans import Span
 from duckgrad.twins.steps import FIRST, Step, done, run, then
 
 _PLAIN = frozenset({Tensor, list, tuple, dict, str, range})
@@ -51,6 +52,8 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
     if isinstance(thing, np.flatiter):
         return operator.getitem, _flat(thing, promotion.operand(thing.base, False)), key
     journal = watching()
+    if (mirror := mirror_of(thing, indexing.is_traced(key))) is not None:
+        return mirror.get, key
     if isinstance(thing, np.void) and journal is not None and thing.base is not None:
         journal.read_elements(thing.base)
     if isinstance(thing, dict):
@@ -72,6 +75,16 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
         elif not isinstance(thing, tuple | type | np.void):
             exposure.watch_compiled(journal, thing)
     return native
+
+
+def mirror_of(thing: object, is_needed: bool = False) -> Any:
+    """Return the array that stands for a list or a tuple in a traced loop, or None.
+
+    One is made if it `is_needed`, as for an index that Python cannot read.
+    """
+    if type(thing) not in (list, tuple) or (journal := watching()) is None:
+        return None
+    return None if journal.block is None else journal.block.mirror(thing, is_needed)
 
 
 def _flat(iterator: Any, subject: Any) -> Any:
@@ -122,6 +135,8 @@ def built_in_store(value: Any, thing: Any, key: Any, native: Step) -> Step:
     if isinstance(thing, np.flatiter):
         subject = promotion.target(thing.base, exposure.any_followed((key, value)))
         return unseen.prepared(operator.setitem, (_flat(thing, subject), key, value), {}, None)
+    if value is not MISSING and (mirror := mirror_of(thing, indexing.is_traced(key))) is not None:
+        return mirror.put, key, value
     note_store(thing, (key, value))
     if ALERT:
         losses.note_key(thing, key, is_stored=True)
@@ -173,6 +188,8 @@ def each(thing: Any, pattern: Pattern = None) -> Step:
     """The hook for something that is iterated over. Each item is taken apart by `pattern`."""
     if pattern is not None:
         return then(each(thing), lambda found: (map, partial(unpacked, pattern=pattern), found))
+    if type(thing) is Span:
+        return done(thing)
     if type(thing) in _PLAIN and (not ALERT or type(thing) in (Tensor, tuple, range)):
         return done(thing)
     if (method := special(thing, "__iter__")) is not None:

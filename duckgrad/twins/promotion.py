@@ -26,7 +26,17 @@ from duckgrad.errors import GradientLostError, user_line
 from duckgrad.geometry import contiguous, is_aligned
 from duckgrad.levels.tracing import Tracer
 from duckgrad.state import arrays
-from duckgrad.twins.sessions import ALERT, Promotion, Session, as_plain, is_followed, running
+from duckgrad.state.journal import Journal
+from duckgrad.twins.sessions import (
+    ALERT,
+    Promotion,
+    Session,
+    around,
+    as_plain,
+    is_followed,
+    running,
+    watching,
+)
 
 #: The bits of the marked NaN, by the size of a float. Widening or narrowing keeps the mark.
 _MARKS = {8: 0x7FFD_0C6A_C000_0000, 4: 0x7FE8_6356, 2: 0x7F43}
@@ -170,7 +180,7 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     `followed` says that what will be written is, or is chosen by, a followed tensor.
     """
     if (found := tensor_of(array)) is not None:
-        _check_trace(array, is_promoted=True)
+        _check_trace(array)
         return found
     if (session := running()) is None or not array.flags.writeable:
         return array
@@ -178,7 +188,9 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     memory = _memory(root)
     fits = memory is not None and array.dtype == root.dtype and is_aligned(array)
     if journal is not None and journal.is_outside(array):
-        _check_trace(array, is_promoted=False)
+        _check_trace(array)
+        if journal.block is not None:
+            return _promote_around(journal, array)
         if not fits or (cell := journal.cell_over(root)) is None:
             journal.refuse(f"it writes to an outside array of dtype {array.dtype}")
         _enter(session, root, cell)
@@ -193,18 +205,40 @@ def target(array: NDArray[Any], followed: bool) -> Any:
     return tensor_of(array)
 
 
-def _check_trace(array: NDArray[Any], is_promoted: bool) -> None:
-    """Refuse a write, in a trace inside another, to an array from outside it.
+def _owner(journal: Journal, array: NDArray[Any]) -> Journal:
+    """Return the journal of the innermost trace that is no block, or that made `array`."""
+    while journal.block is not None and journal.outer is not None and journal.is_outside(array):
+        journal = journal.outer
+    return journal
 
-    The step of a rolled loop may make one, if the array was promoted before that step began.
-    """
-    session = running()
-    journal = None if session is None else session.journal
-    if journal is None or journal.is_replayed or not journal.is_outside(array):
-        return
-    if journal.trace.name != "loop" or not is_promoted:
-        journal.unpromoted = array
-        journal.refuse("it writes to an outside array")
+
+def _check_trace(array: NDArray[Any]) -> None:
+    """Refuse a write, in a `scan` or a `checkpoint`, to an array from outside it."""
+    if (journal := watching()) is not None:
+        owner = _owner(journal, array)
+        if not owner.is_replayed and owner.is_outside(array):
+            journal.refuse("it writes to an outside array")
+
+
+def _promote_around(journal: Journal, array: NDArray[Any]) -> Any:
+    """Promote an array from outside a block, in the trace that it belongs to."""
+    with around(_owner(journal, array)):
+        found = target(array, True)
+    if type(found) is not Tensor or journal.block is None:
+        journal.refuse(f"it writes to an array of dtype {array.dtype}, or to one with gaps")
+    journal.block.promoted(array)
+    return found
+
+
+def revert(array: NDArray[Any]) -> None:
+    """End the promotion of an array that nothing has written since."""
+    session, key = running(), id(arrays.root_of(array))
+    if session is not None and (found := session.promoted.get(key)) is not None:
+        if found.original is None:
+            release_inputs(session, {key: found.cell})
+        else:
+            _end(session, key)
+            found.memory[...] = found.original
 
 
 def hosted(t: Tensor) -> NDArray[Any]:

@@ -56,9 +56,9 @@ def _run(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()
     return hook("run", where, placed(ast.Starred(step, ast.Load()), where))
 
 
-def thunk(body: ast.expr) -> ast.expr:
-    """Return a lambda of no arguments."""
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+def thunk(body: ast.expr, *names: str) -> ast.expr:
+    """Return a lambda with these arguments."""
+    return ast.Lambda(ast.arguments([], list(map(ast.arg, names)), None, [], [], None, []), body)
 
 
 def _from_name(node: ast.expr, attribute: ast.Attribute) -> ast.expr:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from duckgrad.core import storage, tensor, views
-from duckgrad.core.modes import current
+from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import outlived
 from duckgrad.levels.tracing import is_transformed
@@ -65,6 +66,19 @@ running = SESSION.get
 def watching() -> Journal | None:
     """Return the journal of the trace that is under way, if there is one."""
     return None if (session := running()) is None else session.journal
+
+
+@contextmanager
+def around(journal: Journal) -> Iterator[None]:
+    """Go back to the trace of `journal`, which is around the running one, inside this block."""
+    session = running()
+    assert session is not None
+    inner, session.journal = session.journal, journal
+    try:
+        with changed(trace=journal.trace):
+            yield
+    finally:
+        session.journal = inner
 
 
 def note_conversion() -> None:

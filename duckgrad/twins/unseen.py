@@ -125,6 +125,8 @@ def _standard(callee: object, module: str, args: Args, kwargs: Keywords, enter: 
     package = module.partition(".")[0].lstrip("_")
     if package == "enum" and (journal := watching()) is not None:  # a member's value may change
         return then(calling(callee, args, kwargs), partial(_outside, journal))  # type: ignore[arg-type]
+    if package == "warnings" and (journal := watching()) is not None and journal.block is not None:
+        journal.refuse("it issues or filters warnings")
     if not ALERT or package in _REFLECTIVE:
         return calling(callee, args, kwargs)  # type: ignore[arg-type]
     if (journal := watching()) is None:

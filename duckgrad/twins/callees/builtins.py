@@ -183,6 +183,8 @@ for _function in (round, repr, str, format):
 def _len(thing: Any) -> Step:
     if type(thing) is not Tensor and (method := special(thing, "__len__")) is not None:
         return then(step_for(method, (thing,), {}), lambda found: (operator.index, found))
+    if (mirror := items.mirror_of(thing)) is not None:
+        return (mirror.length,)
     if (journal := watching()) is not None and isinstance(thing, exposure.CONTAINERS):
         journal.read_whole(thing, Length)
     return len, thing

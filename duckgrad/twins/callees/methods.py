@@ -125,9 +125,8 @@ def _of_outside(
         for key, value in new.items():
             items.built_in_store(value, thing, key, ())
         return native, new
-    elif name == "append" and len(args) == 1 and journal.holds_back(thing):
-        journal.appends.append((thing, args[0], None))
-        return done(None)
+    elif name == "append" and len(args) == 1 and (mirror := items.mirror_of(thing, True)):
+        return mirror.append, args[0]
     elif is_row and name in ("append", "extend", "__iadd__") and len(args) == 1:
         added = list(args if name == "append" else args[0])
         journal.will_append(thing, added)
