@@ -57,7 +57,9 @@ def examine(sample):
         results = [views.keep(out) for out in sample.run(inputs) if isinstance(out, dg.Tensor)]
         graph = simplified(trace.finish(results))
     calls = [step for step in lower(graph, KERNEL_DTYPES).steps if isinstance(step, Opaque)]
-    on_host = any(routines.stages_of(call, KERNEL_DTYPES, dialects.CUDA) is None for call in calls)
+    real = frozenset(dtype for dtype in KERNEL_DTYPES if dtype.kind != "c")  # a GPU's kernels
+    on_gpu = [step for step in lower(graph, real).steps if isinstance(step, Opaque)]
+    on_host = any(routines.stages_of(call, real, dialects.CUDA) is None for call in on_gpu)
     return passes, trace.guards > 0, bool(calls), on_host
 
 

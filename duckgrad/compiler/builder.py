@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from duckgrad.core.graph import Call, Constant, Var, parts_of
+from duckgrad.core.graph import Call, Constant, Graph, Var, parts_of
 from duckgrad.core.primitive import Primitive
 
 
@@ -53,6 +53,13 @@ class Builder:
     def like(self, call: Call, args: Sequence[Var]) -> Call:
         """Add a call like `call`, on other arguments."""
         return self.add(call.with_args(args))
+
+    def inlined(self, graph: Graph, args: Sequence[Var]) -> list[Var]:
+        """Add the steps of `graph` on these arguments, and return its outputs."""
+        new = dict(zip(graph.inputs, args, strict=True))
+        for call in graph.steps:
+            new[call] = self.like(call, [new.get(arg, arg) for arg in call.args])
+        return [new.get(var, var) for var in graph.outputs]
 
     def add(self, call: Call) -> Call:
         """Add `call` and return it, or return the equal call that was added before."""

@@ -155,10 +155,10 @@ def derived(
     Returns None if `run` has to be replayed on each call. That is so when a custom rule reads
     values, or closes over tensors.
     """
-    return graph.cached((key, current().ieee), lambda: _traced(run, examples))
+    return graph.cached((key, current().ieee), lambda: traced(run, examples))
 
 
-def _traced(run: GraphFunction, examples: Sequence[Value]) -> Graph | None:
+def traced(run: GraphFunction, examples: Sequence[Value]) -> Graph | None:
     """Trace `run` into a graph, or return None if it reads values, captures tensors or raises."""
     trace = Trace("jit")
     try:

@@ -15,10 +15,11 @@ from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, Value, bind
 from duckgrad.dispatch import operands, placement
+from duckgrad.dispatch.ragged import Ragged
 from duckgrad.dtypes import Shape
 from duckgrad.geometry import Geometry
 from duckgrad.levels import integers
-from duckgrad.levels.tracing import Tracer
+from duckgrad.levels.tracing import Tracer, running
 
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) "
@@ -166,6 +167,8 @@ def getitem(t: Tensor, key: object) -> Tensor:
     """Return ``t[key]``: a view where NumPy gives one, and otherwise a copy."""
     if devices.gpus:
         key = placement.moved_to(key, t.device)
+    if (ragged := _ragged(t, key, None)) is not None:
+        return ragged.or_tensor()  # type: ignore[no-any-return]
     items, advanced = _parse(key)
     geometry = views.geometry_of(t)
     if (window := _window(t, items)) is not None:
@@ -182,6 +185,21 @@ def getitem(t: Tensor, key: object) -> Tensor:
     if region.shape or ... in items:
         return views.restride(t, region)
     return tensor.wrap(bind(regions.pick, (_storage(t),), {"region": region}))
+
+
+def _ragged(t: Tensor, key: object, new: object) -> Ragged | None:
+    """In the step of a loop, return ``t[key]`` if its size is traced, or that of its `new` value."""
+    if (trace := running()) is None or trace.ragged is None:
+        return None
+    items = list(key) if isinstance(key, tuple) else [key]
+    varies = any(isinstance(each, Ragged) for each in (*items, new))
+    if type(key) is Tensor and key.dtype.kind == "b" and key.shape == t.shape and new is None:
+        value = views.cell_of(key).value
+        varies = type(value) is not Tracer or value.var.constant is None
+    elif not varies and any(map(has_traced_bound, items)) and sum(map(_width, items)) <= t.ndim:
+        bounded = zip(items, axes_of(items, t.ndim))
+        varies = any(has_traced_bound(s) and not fixed_length(s, t.shape[k]) for s, k in bounded)
+    return trace.ragged(t, key) if varies else None
 
 
 def is_traced(item: object) -> bool:
@@ -277,6 +295,8 @@ def setitem(t: Tensor, key: object, new: Any) -> None:
     """Do ``t[key] = new``."""
     if devices.gpus:
         key, new = placement.moved_to(key, t.device), operands.assigned(new, t)
+    if (ragged := _ragged(t, key, new)) is not None:
+        return ragged.assign(new)
     items, advanced = _parse(key)
     new = operands.as_tensor(new, t.dtype)
     geometry = views.geometry_of(t)

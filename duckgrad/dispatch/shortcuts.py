@@ -100,6 +100,8 @@ def item(t: Tensor, key: object) -> Tensor | None:
         return None
     (n,) = box.shape
     if type(key) is slice:
+        if Tensor in (type(key.start), type(key.stop)):
+            return None
         chosen = range(*key.indices(n))
         region = Geometry((len(chosen),), (chosen.step,), chosen.start)
         return views.restride(t, region) if len(chosen) > 1 else None

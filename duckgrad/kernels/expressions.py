@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeAlias, final
 from weakref import WeakValueDictionary
@@ -27,7 +26,7 @@ LIBRARY = frozenset({
     "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2",
     "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "nextafter",
 })  # fmt: skip
-# The other operations:
+# On complex operands, the operations are those of `duckgrad.kernels.complexes`. The others:
 #   constant       `data` is a NumPy scalar
 #   load, within, position, previous, number   see `ir`
 #   where          NumPy's
@@ -173,7 +172,7 @@ def apply(op: str, *operands: ExprLike) -> Expr:
         if op in ("bitwise_and", "bitwise_or") and (x is y or "constant" in (x.op, y.op)):
             fixed, other = (x, y) if x.op == "constant" else (y, x)
             return other if x is y or fixed.data == (op == "bitwise_and") else fixed
-    if op == "isnan" and dtype.kind != "f":
+    if op == "isnan" and dtype.kind not in "fc":
         return constant(False, BOOL)
     if op in ("invert", "negative") and x.op == op:
         return x.args[0]
@@ -189,7 +188,7 @@ def _times(x: Expr, y: Expr) -> Expr:
     if _is(x, 0) or _is(y, 0):
         return constant(0, x.dtype)
     for a, b in ((x, y), (y, x)):
-        if a.dtype.kind != "f" or (a.op == "constant" and math.isfinite(a.data)):
+        if a.dtype.kind not in "fc" or (a.op == "constant" and np.isfinite(a.data)):
             return a * b
     for a, b in ((x, y), (y, x)):  # a mask moves outwards, where it often meets its like
         if a.op == "where" and _is(a.args[2], 0):
@@ -221,7 +220,7 @@ def cast(x: Expr, dtype: DType) -> Expr:
         return x.ne(0)
     if x.op == "constant":
         with np.errstate(all="ignore"):
-            return constant(x.data.astype(dtype), dtype)
+            return constant((x.data if dtype.kind == "c" else x.data.real).astype(dtype), dtype)
     return make("cast", (x,), dtype)
 
 
@@ -240,7 +239,7 @@ def rebuild(expr: Expr, args: tuple[Expr, ...]) -> Expr:
         return where(*args)
     if expr.op == "cast":
         return cast(args[0], expr.dtype)
-    if expr.op in ("load", "bitcast", "rarely"):
+    if expr.op in ("load", "bitcast", "rarely") or args[0].dtype.kind == "c":
         return make(expr.op, args, expr.dtype, expr.data)
     return apply(expr.op, *args)
 

@@ -155,7 +155,7 @@ _COSTS = dict.fromkeys(LIBRARY, 20) | {
 
 def cost(exprs: Iterable[Expr]) -> int:
     """Estimate how many instructions these operations take, not counting their arguments."""
-    return sum(_COSTS.get(expr.op, 1) for expr in exprs)
+    return sum(_COSTS.get(expr.op, 1) * (4 if expr.dtype.kind == "c" else 1) for expr in exprs)
 
 
 def span(address: Address, shape: Shape) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from duckgrad.dtypes import BOOL, INT64, Shape
 from duckgrad.geometry import Geometry
 from duckgrad.kernels import printing
+from duckgrad.kernels.complexes import COMPLEX, REAL
 from duckgrad.kernels.expressions import ARITHMETIC, LIBRARY, PREDICATES, Expr
 from duckgrad.kernels.ir import Address, Buffer, Kernel, Loop, Range, Store
 from duckgrad.traversal import walk
@@ -82,6 +83,8 @@ def _expression_faults(expr: Expr, loop: Loop) -> Iterator[str]:
         is_typed = expr.dtype == loop.stores[0].value.dtype
         if len(loop.stores) != 1 or not loop.shape:
             yield "`previous` needs a loop with an axis and one store"
+    elif op not in ("cast", "where") and dtypes and dtypes[0].kind == "c":
+        is_typed = len(set(dtypes)) == 1 and op in (COMPLEX if expr.dtype.kind == "c" else REAL)
     elif op in _UNIFORM:
         is_typed = set(dtypes) == {expr.dtype} and (op not in LIBRARY or expr.dtype.kind == "f")
     elif op in PREDICATES:

@@ -7,7 +7,7 @@ function is traced again, with that branch guarded or that loop unrolled.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from duckgrad.core.storage import Cell
@@ -20,6 +20,8 @@ class Aliases:
         self._partners: dict[Cell, dict[Cell, Hashable]] = {}
         self.stale: dict[Cell, Hashable] = {}  # they may have missed a write
         self.pinned: dict[Cell, Hashable] = {}  # a copy of them is kept, so they may not be written
+        #: For the cell of a tensor that was made to index an ndarray: what to do before a write.
+        self.lenders: dict[Cell, Callable[[], object]] = {}
         self._log: list[tuple[dict[Cell, Any], Cell]] = []
 
     def partners(self, cell: Cell) -> dict[Cell, Hashable]:

@@ -6,7 +6,7 @@ the graph is then guarded on the answer.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import get_ident as running_thread
 from typing import Any, NoReturn, cast
@@ -66,6 +66,8 @@ class Tracer(PayloadBox):
         return self.recording
 
     def peek(self) -> Value:
+        if self.level.name == "loop" and self.var.constant is None:  # it differs in other steps
+            self.level.give_up("Python reads a traced value in it")
         return self.level.elements(self.var)
 
     def read(self) -> Value:
@@ -99,6 +101,8 @@ class Trace(Level):
         self.integers: dict[Var, object] = {}  # see `duckgrad.levels.integers`
         self.aliases = Aliases()  # or those of the trace around it
         self.is_arm = False  # it is named "loop", but runs at most once
+        #: In the step of a loop: what gives ``tensor[key]`` if the size of that is traced.
+        self.ragged: Callable[[Any, Any], Any] | None = None
         self.unfit: Hashable = None  # the loop or branch because of which it must start again
         self.has_ended = False
         self.failure: str | None = None
@@ -111,6 +115,8 @@ class Trace(Level):
     def __enter__(self) -> Trace:
         self.outer, self._thread = running(), running_thread()
         self.aliases = self.aliases if self.outer is None else self.outer.aliases
+        if self.is_arm and self.outer is not None:
+            self.ragged = self.outer.ragged
         self.has_ended = False
         self._token = MODE.set(current()._replace(trace=self))
         return self
@@ -197,6 +203,7 @@ class Trace(Level):
         return not self.writes.isdisjoint(self._exported)
 
     def before_write(self, cell: Cell) -> None:
+        self.aliases.lenders.pop(cell, int)()
         if (own := self.shadow(cell)) in self._exported:
             self.give_up("it writes to a tensor that shares memory with an ndarray")
         if cell in self.aliases.pinned:
@@ -258,6 +265,8 @@ class Trace(Level):
         if primitive.infer is not None:
             specs = primitive.infer(*variables, **params)
         else:
+            if self.name == "loop" and not primitive.keeps_shapes:
+                self.give_up(f"the shape that {primitive.label(params)} gives may depend on data")
             with self._evaluating():
                 specs = bind_any(primitive, [self.elements(v) for v in variables], params)
             self._elements[call] = specs
@@ -333,8 +342,6 @@ class Trace(Level):
 
     def elements(self, var: Var) -> Value:
         """Compute the value that `var` has for the example inputs."""
-        if self.name == "loop":  # its inputs have other values in other steps
-            self.give_up("it needs the value of an array, or a shape that depends on one")
         known = self._elements
         with self._evaluating():
             for each in walk([var], known):
@@ -409,7 +416,7 @@ def is_transformed(value: Value) -> bool:
 def _example(value: Value) -> Value:
     """Return `value` without its transforms and tracers, and still on its device."""
     while isinstance(value, TransformBox | Tracer):
-        value = value.peek()
+        value = value.level.elements(value.var) if type(value) is Tracer else value.peek()
     return value
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch.ragged import Ragged
 from duckgrad.errors import GradientLostError, user_line
 from duckgrad.state import arrays, reachable
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
@@ -25,7 +26,7 @@ from duckgrad.twins.steps import Args, Step, run
 CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType)
 #: Objects that hold nothing which could change, or whose state is only read by calling them.
 _STATELESS = (
-    *(np.generic, np.dtype, np.ufunc, type(np.sum), type, enum.Enum, types.ModuleType, Tensor),
+    *(np.generic, np.dtype, np.ufunc, type(np.sum), type, enum.Enum, types.ModuleType, Tensor, Ragged),
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.CodeType),
 )
 #: The most objects that are searched for a promoted array.
@@ -45,6 +46,7 @@ def any_followed(things: Any) -> bool:
             found = any_followed((thing.start, thing.stop, thing.step))
         else:
             found = isinstance(thing, list | tuple | deque) and any_followed(thing)
+            found = found or isinstance(thing, Ragged)
         if found:
             return True
     return False

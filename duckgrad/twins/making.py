@@ -58,7 +58,8 @@ def has_own_arrays(package: str) -> bool:
 def keeps_to_protocols(module: str) -> bool:
     """Whether the code of a module must see tensors as they are, and so has no twins."""
     finds_namespaces = module.endswith("array_api_compat.common._helpers")
-    return finds_namespaces or has_own_arrays(module.partition(".")[0])
+    is_ragged = module.startswith("duckgrad.capture.flow.ragged")
+    return finds_namespaces or is_ragged or has_own_arrays(module.partition(".")[0])
 
 
 def _is_followed(code: CodeType, namespace: dict[str, object]) -> bool:

@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
-from duckgrad.capture import rolling
+from duckgrad.capture.flow import rolling
 from duckgrad.control import loops
-from duckgrad.twins import branches
 from tests.capture.tracking import TRANSFORMS, Tracked, stays_compiled
 from tests.compiler.schedules import graph_of
 from tests.oracles import assert_same
@@ -28,7 +27,6 @@ DATA = np.cos(np.arange(N * 3.0)).reshape(N, 3)
 @pytest.fixture(autouse=True)
 def always(monkeypatch):
     monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
-    monkeypatch.setattr(branches, "MANY_ROUNDS", 2)
 
 
 def scans(f, *args):

@@ -9,6 +9,7 @@ from duckgrad.backends.cpu.linking import KERNEL_DTYPES, NativeCalls
 from duckgrad.compiler.lowerings.base import Repetition
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.passes import arena
+from duckgrad.compiler.passes.decomposition import RARE
 from duckgrad.compiler.program import ScheduledProgram
 from duckgrad.compiler.statements import Opaque
 from duckgrad.core.graph import Graph
@@ -109,7 +110,8 @@ class Body(ScheduledProgram):
     @property
     def host_calls(self) -> list[str]:
         """The names of the calls that go back to Python, here or in an inner loop."""
-        names = [part.call.label for part in self.parts if isinstance(part, Opaque)]
+        calls = [part.call for part in self.parts if isinstance(part, Opaque)]
+        names = [call.label for call in calls if call.primitive not in RARE.values()]
         inner = (part.body.host_calls for part in self.parts if isinstance(part, Nested))
         return list(dict.fromkeys(sum(inner, names)))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from duckgrad.backends.cpu import multiplication, routines
+from duckgrad.backends.cpu.codegen import complexes
 from duckgrad.compiler.elements import Location
 from duckgrad.compiler.lowerings.table import lowering_of
 from duckgrad.compiler.statements import Opaque
@@ -15,8 +16,8 @@ from duckgrad.core.values import Value
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.kernels.ir import Buffer, Kernel, Loop
 
-#: Half precision and complex arithmetic stay with NumPy.
-KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char not in "eFD")
+#: Half precision stays with NumPy.
+KERNEL_DTYPES = frozenset(dtype for dtype in SUPPORTED if dtype.char != "e")
 
 
 class Pointer(NamedTuple):
@@ -73,10 +74,14 @@ class NativeCalls:
 
 def kernel_calls(kernel: Kernel, is_ragged: bool = False) -> NativeCalls:
     """Compile `kernel`, and return a call for each of its phases."""
+    kernel, homes = complexes.split(kernel)
     bound = routines.prepare(kernel, is_ragged)
     words: list[Word] = []
     for buffer, offset in zip(bound.buffers, bound.offsets):
-        words += (0, 0) if buffer is None else (Pointer(buffer, offset * buffer.dtype.itemsize),)
+        if buffer is None:
+            words += (0, 0)
+        else:
+            words.append(Pointer(homes.get(buffer, buffer), offset * buffer.dtype.itemsize))
     calls = [(f.address, f.tasks, [*words, *bound.numbers]) for f in bound.functions]
     return NativeCalls(calls, bound.functions, any(f.tasks > 1 for f in bound.functions))
 

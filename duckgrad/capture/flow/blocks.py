@@ -244,22 +244,7 @@ class Block:
         if (block := self.outermost(array, False)) is not None:
             block.runner.promoted.append(array)
 
-    # Its graph
-
-    def written(self) -> list[Cell]:
-        """Return the cells from outside that it writes, or raise if a scan cannot carry them."""
-        trace = self.trace
-        found = [cell for cell, shadow in trace.shadows.items() if shadow in trace.writes]
-        origins = Counter(map(writes.origin, trace.shadows))
-        if any(origins[writes.origin(cell)] > 1 for cell in found):
-            raise UntraceableError("it writes to an array that it also sees through a view")
-        if found and (current().floor >= 0 or any(cell.leaf is not None for cell in found)):
-            raise UntraceableError("it writes to an array under no_grad")
-        if trace.wrote_exported() or not self.runner.journal.trace.can_write(found):
-            raise UntraceableError("it writes to a tensor that shares memory with an ndarray")
-        if not trace.is_arm and not trace.aliases.pinned.keys().isdisjoint(found):
-            raise UntraceableError("it writes to an array that it has appended to a list")
-        return found
+    # Its arrays
 
     def homes(self, t: Tensor) -> set[Cell]:
         """Return the cells whose memory `t` may show, in the plain call."""
@@ -271,20 +256,35 @@ class Block:
         """Whether `cell` belongs to this block's trace."""
         return getattr(payload(cell.value), "level", None) is self.trace
 
-    def graph(self, outputs: Sequence[Value], written: Sequence[Cell]) -> tuple[Graph, list[Cell]]:
-        """Return the graph that gives `outputs` and the `written` cells, and the others it reads.
 
-        Its inputs are the trace's own, then those cells, then the others.
-        """
-        trace = self.trace
-        whole = trace.finish([*outputs, *(trace.shadows[cell].value for cell in written)])
-        used = {*whole.outputs, *(arg for call in whole.steps for arg in call.args)}
-        given = trace.shadow_inputs
-        read = [cell for cell, var in given.items() if var in used and cell not in written]
-        shadows = set(given.values())
-        inputs: list[Var] = [var for var in trace.inputs if var not in shadows]
-        inputs += [given[cell] for cell in (*written, *read)]
-        return Graph(inputs, whole.steps, whole.outputs), read
+def written_by(trace: Trace) -> list[Cell]:
+    """Return the cells from outside that a block writes, or raise if a scan cannot carry them."""
+    found = [cell for cell, shadow in trace.shadows.items() if shadow in trace.writes]
+    origins = Counter(map(writes.origin, trace.shadows))
+    if any(origins[writes.origin(cell)] > 1 for cell in found):
+        raise UntraceableError("it writes to an array that it also sees through a view")
+    if found and (current().floor >= 0 or any(cell.leaf is not None for cell in found)):
+        raise UntraceableError("it writes to an array under no_grad")
+    if trace.wrote_exported() or not (trace.outer or trace).can_write(found):
+        raise UntraceableError("it writes to a tensor that shares memory with an ndarray")
+    if not trace.is_arm and not trace.aliases.pinned.keys().isdisjoint(found):
+        raise UntraceableError("it writes to an array that it has appended to a list")
+    return found
+
+
+def graph_of(trace: Trace, outputs: Sequence[Value], written: Sequence[Cell]) -> tuple[Graph, list[Cell]]:
+    """Return the graph that gives `outputs` and the `written` cells, and the others it reads.
+
+    Its inputs are the trace's own, then those cells, then the others.
+    """
+    whole = trace.finish([*outputs, *(trace.shadows[cell].value for cell in written)])
+    used = {*whole.outputs, *(arg for call in whole.steps for arg in call.args)}
+    given = trace.shadow_inputs
+    read = [cell for cell, var in given.items() if var in used and cell not in written]
+    shadows = set(given.values())
+    inputs: list[Var] = [var for var in trace.inputs if var not in shadows]
+    inputs += [given[cell] for cell in (*written, *read)]
+    return Graph(inputs, whole.steps, whole.outputs), read
 
 
 def commit(written: Sequence[Cell], values: Sequence[Value]) -> None:

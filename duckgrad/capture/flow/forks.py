@@ -14,7 +14,15 @@ from typing import Any
 import numpy as np
 
 from duckgrad.capture.flow import forms
-from duckgrad.capture.flow.blocks import SCAN_WORK, Progress, Runner, commit, values_of
+from duckgrad.capture.flow.blocks import (
+    SCAN_WORK,
+    Progress,
+    Runner,
+    commit,
+    graph_of,
+    values_of,
+    written_by,
+)
 from duckgrad.capture.flow.mirrors import MirroringBlock as Block
 from duckgrad.capture.scan import bound
 from duckgrad.control.loops import Scan
@@ -49,8 +57,8 @@ class _Arm:
             self.leaves = [t for form, end in zip(slots.values(), ends) for t in form.leaves(end)]
             self.homes = list(map(block.homes, self.leaves))
             outputs = values_of(self.leaves)
-            self.written = block.written()
-            self.graph, self.read = block.graph(outputs, self.written)
+            self.written = written_by(block.trace)
+            self.graph, self.read = graph_of(block.trace, outputs, self.written)
         self._gated = self._writes()
 
     def _writes(self) -> set[Var] | None:

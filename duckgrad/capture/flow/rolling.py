@@ -14,8 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.capture.flow import forms
-from duckgrad.capture.flow.blocks import SCAN_WORK, Progress, Runner, commit, values_of
+from duckgrad.capture.flow import forms, ragged
+from duckgrad.capture.flow.blocks import (
+    SCAN_WORK,
+    Progress,
+    Runner,
+    commit,
+    graph_of,
+    values_of,
+    written_by,
+)
 from duckgrad.capture.flow.mirrors import Mirror, MirroringBlock
 from duckgrad.capture.flow.overlaps import Carried, Overlaps
 from duckgrad.capture.flow.sequences import Items
@@ -67,7 +75,7 @@ class _Step(MirroringBlock):
 
     def __init__(self, loop: Loop, items: Items) -> None:
         super().__init__(loop, is_arm=False)
-        self._items = items
+        self._items, self.trace.ragged = items, ragged.selected
         self._before = {key: loop.slots[key].read(loop.journal) for key in loop.forms}
         self._starts = [t for key, form in loop.forms.items() for t in form.leaves(self._before[key])]
         self._counters = [_COUNTER.leaves(counter.start)[0] for counter in items.counters]
@@ -147,8 +155,8 @@ class _Step(MirroringBlock):
             counters = [np.add(t, c.step) for t, c in zip(self._inner_counters, items.counters)]
             goes = self._goes(self.ends.get(loop.flag_key, True), counters)
             outputs = values_of([*counters, *ends, *_TEST.leaves(goes)])
-            written = self.written()
-            graph, read = self.graph(outputs, written)
+            written = written_by(self.trace)
+            graph, read = graph_of(self.trace, outputs, written)
         if self.is_spoiled:
             raise _Again
         if any(self.trace.shadow_inputs[cell] in self.trace.integers for cell in written):

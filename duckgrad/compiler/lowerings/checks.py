@@ -60,6 +60,9 @@ class Alert(_Check):
 class Guard(_Check):
     """Compares bits, so that a NaN equals itself and -0 does not equal 0."""
 
+    def form(self, call: Call) -> Form:
+        return Form.OPAQUE if call.args[0].dtype.kind == "c" else Form.CHECK
+
     def failure(self, out: Statements, at: Elements, call: Call) -> Expr:
         (x,) = call.args
         value = at.at(x, at.index)

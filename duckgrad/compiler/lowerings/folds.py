@@ -24,7 +24,7 @@ class Reduction(Lowering):
         self.combine = combine
 
     def form(self, call: Call) -> Form:
-        return Form.REDUCE
+        return Form.REDUCE if call.dtype.kind != "c" or self.combine == "add" else Form.OPAQUE
 
     def domain(self, call: Call) -> Shape:
         return call.args[0].shape

@@ -14,7 +14,7 @@ from duckgrad.core.graph import Call, Var
 from duckgrad.core.primitive import Primitive
 from duckgrad.dispatch.ufuncs import UFUNCS
 from duckgrad.dtypes import DType
-from duckgrad.kernels import expressions, ir
+from duckgrad.kernels import complexes, expressions, ir
 from duckgrad.kernels.expressions import Expr
 from duckgrad.traversal import walk
 
@@ -28,6 +28,11 @@ class Map(Lowering):
         """Return one element of the result from those of the arguments, if the IR can say it."""
         if any(arg.dtype != args[0].dtype for arg in args):
             return None
+        if args[0].dtype.kind == "c":
+            is_known = primitive.name in complexes.COMPLEX or primitive.name in complexes.REAL
+            if primitive.name == "times":
+                return expressions.apply("times", *args)
+            return expressions.make(primitive.name, tuple(args), dtype) if is_known else None
         if isinstance(primitive, Elementwise) and primitive.kernel is not None:
             found: Expr | None = primitive.kernel(*args)
             return found

@@ -9,12 +9,13 @@ from duckgrad.control import loops
 from duckgrad.core import elementwise, graph, host, regions, transfers, windows
 from duckgrad.core.primitive import Primitive
 from duckgrad.dispatch.ufuncs import UFUNCS
-from duckgrad.primitives import joins, matrix_product, reductions
+from duckgrad.primitives import joins, matrix_product, reductions, ufuncs
 
 LOWERINGS: dict[Primitive, Lowering] = {
     # Elementwise primitives that need more than `maps.Map`
     elementwise.cast: maps.Cast(),
     elementwise.select: maps.Select(),
+    ufuncs.conjugate: maps.Map(),
     elementwise.times: maps.Times(),
     UFUNCS[np.add]: maps.Additive(),
     UFUNCS[np.subtract]: maps.Additive(),

@@ -17,6 +17,8 @@ from typing import Any, get_args
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.dispatch import operands
+from duckgrad.dispatch.ragged import Ragged
 from duckgrad.state.bytecode import usage_of
 from duckgrad.state.journal import ANYWHERE
 from duckgrad.state.places import MISSING, Answer, Item, Length
@@ -56,6 +58,8 @@ def _finds_namespace() -> bool:
 
 @by_position(isinstance)
 def _isinstance(thing: Any, kinds: Any) -> Step:
+    if isinstance(thing, Ragged):
+        thing = np.empty(0)
     if stands_in(thing) and not _names_tensor(kinds) and not _finds_namespace():
         kind = plain_type(thing)
         thing = np.empty((0,) * thing.ndim, thing.dtype) if kind is np.ndarray else kind()
@@ -64,6 +68,8 @@ def _isinstance(thing: Any, kinds: Any) -> Step:
 
 @by_position(type)
 def _type(thing: Any) -> Step:
+    if isinstance(thing, Ragged):
+        return done(np.ndarray)
     if stands_in(thing) and not _finds_namespace():
         code = losses.calling_frame().f_code
         if "Tensor" not in (*code.co_names, *code.co_consts):  # a twin's attributes are constants
@@ -181,6 +187,8 @@ for _function in (round, repr, str, format):
 
 @by_position(len)
 def _len(thing: Any) -> Step:
+    if isinstance(thing, Ragged):
+        return done(thing.shape[0])
     if type(thing) is not Tensor and (method := special(thing, "__len__")) is not None:
         return then(step_for(method, (thing,), {}), lambda found: (operator.index, found))
     if (mirror := items.mirror_of(thing)) is not None:
@@ -299,7 +307,13 @@ def _sum(function: Any, args: Args, kwargs: Keywords) -> Step | None:
             numbers.append(term)
         return sum(numbers, start)
 
-    return total, iter(_items(args[0]))
+    terms = _items(args[0])
+    if type(terms) is list and watching() and len(terms) > 64 and {*map(type, terms)} == {Tensor}:
+        if len({(t.shape, t.dtype, t._kind) for t in terms}) == 1:  # as a rolled loop appends them
+            whole = np.sum(operands.as_tensor(terms), 0)
+            whole._kind = max(terms[0]._kind, whole._kind)
+            return add((start, whole), {})
+    return total, iter(terms)
 
 
 @rule_for(itertools.accumulate)

@@ -11,7 +11,7 @@ from duckgrad.dispatch.ufuncs import UFUNCS
 from tests.oracles import NUMPY
 
 pytestmark = pytest.mark.filterwarnings("error")
-DTYPES = sorted({dtype.name for dtype in KERNEL_DTYPES})
+DTYPES = sorted({dtype.name for dtype in KERNEL_DTYPES if dtype.kind != "c"})
 
 
 def edges(dtype):

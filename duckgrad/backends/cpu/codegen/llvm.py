@@ -337,6 +337,12 @@ class _Row:
         """Emit a load of `lanes` elements from position `i` of the row, plus `index`."""
         code, dtype = self.code, in_memory(buffer.dtype)
         pointers = self.lane_pointers(buffer, address, i, lanes, index)
+        if address.strides[-1] == 2 and lanes > 1 and index is None and buffer.dtype.kind == "f":
+            # One part of complex numbers: two loads that overlap by one element cover them all.
+            whole = f"load {type_of(dtype, lanes)}, ptr {{}}, align {dtype.itemsize}"
+            starts = pointers[0], code.shifted(pointers[0], dtype, lanes - 1)
+            low, high = (code.emit(whole.format(start), dtype, lanes) for start in starts)
+            return code.shuffle(low, [k + (k >= lanes) for k in range(0, 2 * lanes, 2)], high.name)
         width = lanes // len(pointers)
         text = f"load {type_of(dtype, width)}, ptr {{}}, align {dtype.itemsize}"
         found = code.vector([code.emit(text.format(pointer), dtype, width) for pointer in pointers])
