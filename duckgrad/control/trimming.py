@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from duckgrad.control.loops import ENDLESS, Scan, scan
 from duckgrad.core import elementwise, tensor, views
 from duckgrad.core.graph import Call, Graph, Var, part, parts_of
+from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import Result
+from duckgrad.core.values import Result, Value
 from duckgrad.traversal import walk
 
 #: A value of at most so many elements is worth computing before a loop that may take no step.
@@ -77,7 +78,7 @@ def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
         is_small = max(var.size for var in (call, *tuple(call.args) * ("region" not in call.params))) <= _SMALL
         is_map = isinstance(call.primitive, elementwise.Elementwise)
         is_map = is_map and call.size <= max(arg.size for arg in call.args)
-        if is_fixed and (is_small or not loop.tested):
+        if is_fixed and loop.length > 1 and (is_small or not loop.tested) and not current().ieee:  # zero times NaN
             fixed.add(call)
             worthy |= {call} if is_small or is_map else set()
     steps = [call for call in graph.steps if call not in worthy]
@@ -87,8 +88,14 @@ def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
     for var in walk([var for var in read if var in worthy], values):
         inputs = [values[arg] for arg in var.args]
         values[var] = var.evaluate(inputs) if isinstance(var, Call) else views.value_of(var.constant)
-    new: dict[Var, Var] = {var: Var(var.shape, var.dtype, var.device) for var in read if var in worthy or var in given}
-    inputs, others = [*graph.inputs[:first], *new.values()], [tensor.wrap(values[v]) for v in new]  # type: ignore[arg-type]
+    # An array that came twice would have two cotangents, and adding those costs all of it.
+    distinct: dict[int, tuple[Var, Value]] = {}
+    new: dict[Var, Var] = {}
+    for var in (each for each in read if each in worthy or each in given):
+        assert not isinstance(value := values[var], tuple)
+        new[var] = distinct.setdefault(id(value), (Var(var.shape, var.dtype, var.device), value))[0]
+    inputs = [*graph.inputs[:first], *(var for var, _ in distinct.values())]
+    others = [tensor.wrap(value) for _, value in distinct.values()]
     kept, body = set(needed), []
     for call in (each for each in steps if each in kept):
         body.append(copy := call.with_args([new.get(arg, arg) for arg in call.args]))

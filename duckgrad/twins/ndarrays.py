@@ -205,7 +205,7 @@ def _ufunc(ufunc: np.ufunc, args: Args, kwargs: Keywords) -> Step:
 def viewed(function: Callable[..., Any], args: Args, kwargs: Keywords) -> Any:
     """Return what NumPy's `function` gives, if that is a view of its first argument."""
     given = (*args[1:], *kwargs.values())
-    if not isinstance(args[0], np.ndarray) or holds_tensor(given):
+    if not isinstance(args[0], np.ndarray) or holds_tensor(given) or any_followed(given):
         return None
     if any(isinstance(leaf, np.ndarray | list) for leaf in _leaves(given)):
         return None

@@ -304,7 +304,7 @@ def test_a_branch_keeps_a_variant_for_each_side():
 
 
 def test_values_that_keep_changing_warn_once_and_run_eagerly():
-    f = Tracked(lambda x: x * math.floor(x[0]))
+    f = Tracked(lambda x: x * len(range(math.floor(x[0]))))
     with goes_eager(r"traced 5 times.*test_jit.py, line \d+") as caught:
         for k in range(12):
             f.check(ramp(2) + k)

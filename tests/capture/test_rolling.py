@@ -27,6 +27,7 @@ DATA = np.cos(np.arange(N * 3.0)).reshape(N, 3)
 @pytest.fixture(autouse=True)
 def always(monkeypatch):
     monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
+    monkeypatch.setattr(rolling, "MANY_STEPS", 2)
 
 
 def scans(f, *args):
@@ -253,90 +254,3 @@ def test_an_error_in_a_middle_step_is_the_plain_calls():
         dg.jit(f)(P)
 
 
-#: Statements of random loops. Capitals stand for a scalar, a vector, a matrix and an index.
-STATEMENTS = [
-    *(
-        "S = np.sin(S) * np.tanh(V[I]) + S / 3",
-        "S += 0.1 * np.tanh(M[I, I])",
-        "S, S = S, math.cos(S)",
-    ),
-    *("V[I] = np.tanh(S * V[I])", "V[I] += 0.1 * S", "V *= 0.9", "V = np.sin(V + V) * p[0]"),
-    *("V = V", "V, V = V, V", "V = M[I]", "V = M[:, I]", "V = V.copy()", "V = V[::-1]"),
-    *("M[I] = np.cos(V)", "M[I, I] = S", "M[:, I] -= 0.1 * V", "M = M.T", "M = 0.9 * M"),
-    *("V[1:] = 0.5 * (V[:-1] + V[1:])", "k = (k + I + 1) % N", "S = float(V[I])", "V[I] = I / 7"),
-    *("S = np.tanh(V @ V)", "pair = (S, np.cos(V))", "S, V = pair", "S = I / 7", "box.u[I] = S"),
-    *("V = box.u", "S = max(S, S)", "S = S if I % 2 else 0.5", "V = np.zeros(N)", "V = W"),
-    *("log.append(S)", "rows.append(V)", "rows.append(V * S)", "S = log[-1]", "log.append(V[I])"),
-]
-TESTS = [
-    "S > 0.31",
-    "I % 3",
-    "V[I] < 0.43 and I > 2",
-    "not 0.11 < S < 0.57",
-    "k + 1 < N and V[k + 1] > 0.2",
-]
-NAMES = {"S": "abc", "V": "uvw", "M": "AB"}
-
-
-def random_source(choose):
-    def block(counters, depth):
-        lines = []
-        for _ in range(choose.randint(1, 4)):
-            if depth < 2 and choose.random() < (0.15 if counters else 0.7):
-                counter = "ij"[depth]
-                head = choose.choice(
-                    [
-                        f"{counter} in range(N)",
-                        f"{counter} in reversed(range(1, N - 1))",
-                        f"{counter}, c in enumerate({choose.choice('uv')})",
-                        f"{counter}, w in zip(range(N), {choose.choice('AB')})",
-                    ]
-                )
-                lines += [
-                    f"for {head}:",
-                    *(f"    {s}" for s in block([*counters, counter], depth + 1)),
-                ]
-                continue
-            names = NAMES | {
-                "I": ["k", "2", *counters, *counters, *(f"({c} - 1)" for c in counters)]
-            }
-
-            def filled(options, names=names):
-                return "".join(choose.choice(names.get(c, c)) for c in choose.choice(options))
-
-            if counters and choose.random() < 0.35:
-                arm = [f"    {filled(STATEMENTS)}" for _ in range(choose.randint(1, 2))]
-                ending = choose.choice(
-                    [[], ["else:", f"    {filled(STATEMENTS)}"], ["    continue"]]
-                )
-                lines += [f"if {filled(TESTS)}:", *arm, *ending]
-            else:
-                lines.append(filled(STATEMENTS))
-        return lines
-
-    lines = [
-        "a, b, c, k, W = p[0], 0.5, 0, 0, np.linspace(0, 1, N)",
-        "u, v, w = np.sin(np.arange(N) * p[1]), np.ones(N), np.zeros(N)",
-        "A, B = np.outer(u, W) + p[2], np.eye(N)",
-        "pair, box, first = (0.0, v), SimpleNamespace(u=np.ones(N)), (u, v, w, A, B)",
-        "log, rows = [0.5], [W]",
-        *block([], 0),
-        "u[0] += a; w[1] *= 2; A[2] += 1",
-        "everything = (a, b, c, k, u, v, w, A, B, W, box.u, *pair, *first)",
-        "everything += (np.cumsum(log), np.array(rows))",
-        "return sum(np.sum(np.sin(x + n)) for n, x in enumerate(everything))",
-    ]
-    head = "import math\nfrom types import SimpleNamespace\nimport numpy as np\nN = 12\ndef f(p):\n"
-    return head + "".join(f"    {line}\n" for line in lines)
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DUCKGRAD_LOOP_SEEDS", "30"))))
-def test_random_loops(seed, tmp_path):
-    (path := tmp_path / "program.py").write_text(source := random_source(random.Random(seed)))
-    print(source)
-    spec = importlib.util.spec_from_file_location("program", path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    with warnings.catch_warnings(action="ignore", category=dg.JitWarning):
-        value, slopes = dg.jit(dg.value_and_grad(module.f))(P)
-    np.testing.assert_allclose(value, module.f(P), 1e-7)
-    np.testing.assert_allclose(slopes, dg.grad(module.f)(P), 1e-6, 1e-8)

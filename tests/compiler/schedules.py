@@ -4,6 +4,7 @@ import numpy as np
 
 import duckgrad as dg
 from duckgrad.backends.cpu.program import KERNEL_DTYPES
+from duckgrad.capture.flow import Flow
 from duckgrad.capture.signatures import Arguments
 from duckgrad.capture.staging import Staged
 from duckgrad.compiler.program import ScheduledProgram
@@ -11,7 +12,7 @@ from duckgrad.kernels.ir import Kernel
 
 
 def graph_of(function, *args):
-    return Staged(function, Arguments(args, {}), "jit").graph
+    return Staged(function, Arguments(args, {}), "jit", flow=Flow()).graph
 
 
 def steps_of(function, *args):

@@ -61,7 +61,7 @@ def test_a_chain_along_rows_is_one_kernel():
 
 
 def test_an_unrolled_loop_reuses_its_kernels(monkeypatch):
-    monkeypatch.setattr("duckgrad.capture.rolling.MOST_UNROLLED", 10**9)
+    monkeypatch.setattr("duckgrad.capture.flow.rolling.MOST_UNROLLED", 10**9)
 
     def distinct(steps):
         def run(x):

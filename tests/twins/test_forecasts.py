@@ -5,7 +5,7 @@ import pytest
 
 import duckgrad as dg
 from duckgrad.backends.cpu import program
-from duckgrad.capture import rolling
+from duckgrad.capture.flow import rolling
 from duckgrad.twins import forecasts
 
 HERE = r"test_forecasts.py, line \d+"

@@ -25,6 +25,7 @@ from duckgrad.capture.flow.blocks import (
 )
 from duckgrad.capture.flow.mirrors import MirroringBlock as Block
 from duckgrad.capture.scan import bound
+from duckgrad.control import trimming
 from duckgrad.control.loops import Scan
 from duckgrad.core import elementwise, host, regions, tensor, views, windows
 from duckgrad.core.graph import Call, Constant, Graph, Var
@@ -119,7 +120,7 @@ class _Arm:
         inputs = [Var((), BOOL), *carried, *own, *read.values()]
         body = Graph(inputs, graph.steps, [Constant(np.False_), *graph.outputs])
         loop = Scan(body, len(body.outputs), 0, 1, tested=True)
-        found = bound(loop, [gate, *others, *map(of_cell, (*self.written, *read))])[1:]
+        found = bound(*trimming.hoisted(loop, [gate, *others, *map(of_cell, (*self.written, *read))]))[1:]
         commit(self.written, found[count:])
         return found[:count]
 

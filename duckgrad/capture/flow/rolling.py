@@ -32,7 +32,6 @@ from duckgrad.control import trimming
 from duckgrad.control.loops import ENDLESS, Scan
 from duckgrad.core import tensor, views
 from duckgrad.core.graph import Graph, Var
-from duckgrad.core.modes import current
 from duckgrad.core.storage import Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Value, example, payload
@@ -52,7 +51,7 @@ MOST_UNROLLED = 2000
 #: The same inside a native loop or branch; and for a loop that computes only constants.
 _MOST_INSIDE, _MOST_CONSTANT = 40, 50_000
 #: A loop that has this many steps is traced as one before any of them runs.
-_MANY = 32
+MANY_STEPS = 32
 #: So many steps may run as they are, to let the types of a loop's state settle.
 _PEELS = 2
 _TRIES = 16
@@ -236,8 +235,7 @@ class _Step(MirroringBlock):
                 guards += [(k, counts[mirror])] * branches.is_traced(length)
                 if not mirror.fit(counts[mirror]):
                     raise _Again
-        if not current().ieee:
-            scan, args = trimming.hoisted(scan, args)
+        scan, args = trimming.hoisted(scan, args)
         found = bound(scan, args) if scan.graph.outputs or scan.graph.effect else []
         for k, length in guards:
             assert type(tracer := payload(found[k])) is Tracer
@@ -310,7 +308,7 @@ class Loop(Runner):
             return True
         if self._iterator is None:
             return self.is_long(work)
-        is_likely = self._is_nest or self._length * self._rounds >= _MANY
+        is_likely = self._is_nest or self._length * self._rounds >= MANY_STEPS
         if is_likely and not is_installed(self.site.code.co_filename):
             return True
         return taken > 0 and self.is_long(work // taken * left)

@@ -39,10 +39,14 @@ class _Extent(NamedTuple):
 
 
 _Axis: TypeAlias = int | _Extent
-#: For each axis of a stretch: an index if its length is traced, and else None.
-_Index: TypeAlias = Sequence[Array]
-#: Gives the part of a stretch at an index, with a length of one along the traced axes.
+#: For each axis of a stretch: if its length is traced, a first position and a count; else None.
+_Index: TypeAlias = Sequence[tuple[Array, int] | None]
+#: Gives the part of a stretch at an index.
 _Formula: TypeAlias = Callable[[_Index], Array]
+
+
+#: The innermost loop takes so many elements at a time, if its axis may have several times as many.
+_LANES = 8
 
 
 def _integer(x: Any) -> Array:
@@ -89,39 +93,48 @@ def _sliced(item: slice, axis: _Axis) -> tuple[Array, int, _Axis]:
     return start, step, _Extent(length, max(min(known.high, -(-most // abs(step))), 1))
 
 
-def _repeat(extent: _Extent, step: Callable[..., Sequence[Array]], *carries: Tensor) -> list[Array]:
-    """Add the loop ``for k in range(length): carries = step(k, *carries)`` to the running trace."""
-    outer, starts = running(), [operands.as_tensor(np.int64(0)), *carries]
+def _repeat(
+    start: Array, stop: _Extent, pace: int, step: Callable[..., Sequence[Array]], *carries: Tensor
+) -> list[Array]:
+    """Add ``for k in range(start, stop, pace): carries = step(k, *carries)`` to the trace."""
+    outer, starts = running(), [operands.as_tensor(start, INT64), *carries]
     assert outer is not None
     examples = values_of(starts)
     with Trace("loop") as trace:
         k, *inner = (tensor.wrap(trace.input(value, recording=True)) for value in examples)
-        trace.integers[trace.inputs[0]] = integers.between(trace.inputs[0], 0, extent.most - 1)
-        ends = [following := k + 1, *step(k, *inner)]
-        outputs = values_of([following < extent.length, *ends])
+        trace.integers[trace.inputs[0]] = integers.between(trace.inputs[0], 0, stop.most - 1)
+        ends = [following := k + pace, *step(k, *inner)]
+        outputs = values_of([following < stop.length, *ends])
         graph, read = graph_of(trace, outputs, written := written_by(trace))
     body = Graph([Var((), BOOL), *graph.inputs], graph.steps, graph.outputs)
-    args = [operands.as_tensor(np.greater(extent.length, 0)), *starts, *map(of_cell, (*written, *read))]
-    found = bound(*trimming.hoisted(Scan(body, len(body.outputs), 0, extent.most, tested=True), args))
+    loop = Scan(body, len(body.outputs), 0, -(-stop.most // pace), tested=True)
+    args = [operands.as_tensor(np.less(start, stop.length)), *starts]
+    found = bound(*trimming.hoisted(loop, [*args, *map(of_cell, (*written, *read))]))
     commit(written, found[len(outputs) :])
     outer.work += SCAN_WORK
     return list(map(tensor.wrap, found[2 : len(outputs)]))
 
 
 def _each(axes: Sequence[_Axis], index: _Index, step: Callable[..., Any], *carries: Tensor) -> Any:
-    """Call ``step(index, *carries)`` for all values of the traced `axes` that `index` lacks."""
-    open_axes = (k for k, axis in enumerate(axes) if isinstance(axis, _Extent) and index[k] is None)
-    if (k := next(open_axes, None)) is None:
+    """Call ``step(index, *carries)`` for all parts along the traced `axes` that `index` lacks."""
+    pairs = [(k, a) for k, a in enumerate(axes) if isinstance(a, _Extent) and index[k] is None]
+    if not pairs:
         return step(index, *carries)
+    k, extent = pairs[0]
 
-    def inner(position: Array, *given: Tensor) -> Any:
-        return _each(axes, [*index[:k], position, *index[k + 1 :]], step, *given)
+    def inner(count: int, position: Array, *given: Tensor) -> Any:
+        return _each(axes, [*index[:k], (position, count), *index[k + 1 :]], step, *given)
 
-    return _repeat(axes[k], inner, *carries)  # type: ignore[arg-type]
+    start: Array = 0
+    if len(pairs) == 1 and extent.most >= 4 * _LANES:
+        start = extent.length & -_LANES
+        whole = extent._replace(length=start)
+        carries = tuple(_repeat(0, whole, _LANES, functools.partial(inner, _LANES), *carries))
+    return _repeat(start, extent, 1, functools.partial(inner, 1), *carries)
 
 
-def _part_shape(axes: Sequence[_Axis]) -> tuple[int, ...]:
-    return tuple(axis if isinstance(axis, int) else 1 for axis in axes)
+def _part_shape(axes: Sequence[_Axis], index: _Index) -> tuple[int, ...]:
+    return tuple(at[1] if at else getattr(axis, "most", axis) for axis, at in zip(axes, index))
 
 
 class _View:
@@ -129,11 +142,12 @@ class _View:
 
     def __init__(self, source: Tensor, start: Array, strides: Sequence[int], axes: Sequence[_Axis]) -> None:
         self.source, self.start, self.strides = source, start, tuple(strides)
-        self._shape = _part_shape(axes)
+        self._axes = axes
 
     def _window(self, index: _Index) -> tuple[Any, Geometry]:
-        terms = (k if n == 1 else k * n for k, n in zip(index, self.strides) if k is not None)
-        region = Geometry(self._shape, tuple(n * (size > 1) for n, size in zip(self.strides, self._shape)))
+        terms = (at[0] if n == 1 else at[0] * n for at, n in zip(index, self.strides) if at)
+        shape = _part_shape(self._axes, index)
+        region = Geometry(shape, tuple(n * (size > 1) for n, size in zip(self.strides, shape)))
         if low := region.span[0]:  # a region starts inside its array
             region = region._replace(offset=-low)
         address = functools.reduce(np.add, terms, self.start + low if low else self.start)
@@ -150,8 +164,7 @@ class _View:
 
     def coincides(self, other: _View) -> bool:
         """Whether both show the same element at each index."""
-        is_alike = (self.strides, self._shape) == (other.strides, other._shape)
-        return is_alike and (self.start is other.start or _are_equal(self.start, other.start))
+        return self.strides == other.strides and _are_equal(self.start, other.start)
 
 
 class Stretch(Reducible):
@@ -335,7 +348,7 @@ class Stretch(Reducible):
         def part(index: _Index) -> Array:
             given = iter(index)
             whole = [None if k in axes else next(given) for k in range(self.ndim)]
-            start = operands.as_tensor(np.full(_part_shape(kept), neutral, wide)[()])
+            start = operands.as_tensor(np.full(_part_shape(kept, index), neutral, wide)[()])
             found = _each(self._axes, whole, step, start)[0]
             if ufunc in (np.maximum, np.minimum) and found.requires_grad:
                 found = _shared(found, self._axes, whole, formula, axes)
@@ -445,18 +458,18 @@ class _Gathered(Stretch):
         self._indices, reads = key[position]._now()
         before = frozen(t)
         reads = [*map(_Elsewhere, (*reads, _View(before, 0, (), ())))]
-        super().__init__(key[position]._axes, t.dtype, None, lambda index: before[self._at(index)][None], reads)
+        super().__init__(key[position]._axes, t.dtype, None, lambda index: before[self._at(index)], reads)
 
     def _at(self, index: _Index) -> tuple[Any, ...]:
         k = self._position
-        return *self._items[:k], self._indices(index)[0], *self._items[k + 1 :]
+        return *self._items[:k], self._indices(index), *self._items[k + 1 :]
 
     def assign(self, value: Any) -> None:
         value = _operand(value)
         if isinstance(value, Stretch):
             (value := value.copy())._placed()
-        formula = value._along(self._axes)[0] if isinstance(value, Stretch) else lambda _: [value]
-        _each(self._axes, [None], lambda k: self._array.__setitem__(self._at(k), formula(k)[0]) or ())
+        formula = value._along(self._axes)[0] if isinstance(value, Stretch) else lambda _: value
+        _each(self._axes, [None], lambda k: self._array.__setitem__(self._at(k), formula(k)) or ())
 
 
 def gathered(t: Tensor, key: Any) -> Stretch:
