@@ -187,6 +187,8 @@ class _ScanCall(NamedTuple):
     ) -> _TracedStep | str:
         """Trace one step, or say why the steps may differ in more than their numbers."""
         journal = Journal(Trace("scan"), sessions.watching())
+        if journal.top.control is not None:
+            journal.trace.ragged = journal.top.control.ragged
         try:
             return self._traced(journal, start, structure, xs, recording)
         except TraceTooLongError:

@@ -61,7 +61,10 @@ def _results(*args: Shaped, frame: Frame, **params: Any) -> list[Spec]:
 record = Primitive(
     "record",
     _compiled_only,
-    lambda *a, frame, **p: [*_results(*a, frame=frame, **p)[: -len(frame.offsets)], Spec((), INT64)],
+    lambda *a, frame, **p: [
+        *_results(*a, frame=frame, **p)[: -len(frame.offsets)],
+        Spec((), INT64),
+    ],
     multiple=True,
     graphs=("graph",),
 )

@@ -57,7 +57,9 @@ class ScheduledProgram:
             if VERIFY:
                 verification.verify_graph(graph)
         #: Whether its vectors have so many lengths that a kernel must serve for any of them.
-        self.is_ragged = self.takes_lengths and not is_body and _count_lengths(graph) > _MOST_LENGTHS
+        self.is_ragged = (
+            self.takes_lengths and not is_body and _count_lengths(graph) > _MOST_LENGTHS
+        )
         self.lowered = lower(graph, dtypes, distinct, carries, self.is_ragged, self.has_loops)
         if VERIFY:
             verification.verify_steps(self.lowered, self.lowered.steps)

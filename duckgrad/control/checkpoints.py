@@ -34,7 +34,9 @@ def _divided(loop: Scan, size: int, args: Sequence[Array]) -> list[Array]:
     if loop.length == ENDLESS or not (rest := loop.length % size):
         return _nested(loop, size, args)
     carry, xs, constants = loop.split(args)
-    first, last = (slice(rest, None), slice(rest)) if loop.reverse else (slice(-rest), slice(-rest, None))
+    first, last = (
+        (slice(rest, None), slice(rest)) if loop.reverse else (slice(-rest), slice(-rest, None))
+    )
     most = loop._replace(length=loop.length - rest)
     head = _nested(most, size, [*carry, *(x[first] for x in xs), *constants])
     given = [*head[: loop.carries], *(x[last] for x in xs), *constants]

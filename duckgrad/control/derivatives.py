@@ -29,7 +29,8 @@ GraphFunction: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 def values_of(arrays: Iterable[Array]) -> list[Value]:
     """Return the values of a rule's arrays, safe from later writes to tensors. None stays None."""
     return [
-        views.keep(a) if type(a) is tensor.Tensor else a if a is None else _lifted(a) for a in arrays
+        views.keep(a) if type(a) is tensor.Tensor else a if a is None else _lifted(a)
+        for a in arrays
     ]
 
 

@@ -53,10 +53,18 @@ def _restricted(loop: Scan, wanted: Collection[int]) -> tuple[Scan, list[int], l
     while True:
         body = _sliced(graph, [graph.outputs[k] for k in kept])
         read = {*body.outputs, *(arg for call in body.steps for arg in call.args)}
-        given = [k for k, var in enumerate(graph.inputs) if var in read or (k in kept and k < loop.carries)]
+        given = [
+            k
+            for k, var in enumerate(graph.inputs)
+            if var in read or (k in kept and k < loop.carries)
+        ]
         if (wider := sorted({*kept, *(k for k in given if k < loop.carries)})) == kept:
             body = Graph([graph.inputs[k] for k in given], body.steps, body.outputs)
-            return loop._replace(graph=body, carries=sum(k < loop.carries for k in kept)), kept, given
+            return (
+                loop._replace(graph=body, carries=sum(k < loop.carries for k in kept)),
+                kept,
+                given,
+            )
         kept = wider
 
 
@@ -75,10 +83,15 @@ def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
     for call in graph.steps:
         is_plain = not (call.effect or call.primitive.multiple or call.primitive.writes)
         is_fixed = is_plain and all(arg in fixed or arg.constant is not None for arg in call.args)
-        is_small = max(var.size for var in (call, *tuple(call.args) * ("region" not in call.params))) <= _SMALL
+        is_small = (
+            max(var.size for var in (call, *tuple(call.args) * ("region" not in call.params)))
+            <= _SMALL
+        )
         is_map = isinstance(call.primitive, elementwise.Elementwise)
         is_map = is_map and call.size <= max(arg.size for arg in call.args)
-        if is_fixed and loop.length > 1 and (is_small or not loop.tested) and not current().ieee:  # zero times NaN
+        if (
+            is_fixed and loop.length > 1 and (is_small or not loop.tested) and not current().ieee
+        ):  # zero times NaN
             fixed.add(call)
             worthy |= {call} if is_small or is_map else set()
     steps = [call for call in graph.steps if call not in worthy]
@@ -87,7 +100,9 @@ def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
     values: dict[Var, Result] = {var: views.keep(t) for var, t in given.items()}
     for var in walk([var for var in read if var in worthy], values):
         inputs = [values[arg] for arg in var.args]
-        values[var] = var.evaluate(inputs) if isinstance(var, Call) else views.value_of(var.constant)
+        values[var] = (
+            var.evaluate(inputs) if isinstance(var, Call) else views.value_of(var.constant)
+        )
     # An array that came twice would have two cotangents, and adding those costs all of it.
     distinct: dict[int, tuple[Var, Value]] = {}
     new: dict[Var, Var] = {}

@@ -130,7 +130,10 @@ def parts_of(primitive: Primitive, args: Sequence[Var], params: Params) -> list[
     """Return a new call on the CPU that has several results, and then the `part` for each."""
     assert primitive.infer is not None
     call, specs = Call((), TUPLE, "cpu", primitive, args, params), primitive.infer(*args, **params)
-    return [call, *(Call(*spec, "cpu", part, (call,), {"index": k}) for k, spec in enumerate(specs))]
+    return [
+        call,
+        *(Call(*spec, "cpu", part, (call,), {"index": k}) for k, spec in enumerate(specs)),
+    ]
 
 
 def _guard(x: Value, *, expected: bytes) -> Value:

@@ -42,7 +42,9 @@ class _Link(NamedTuple):
         """Put `new` in the source."""
         params = {} if self.region is None else {"region": self.region}
         primitive = regions.scatter if self.region is None else windows.write
-        _modify_cell(of_cell(self.source), primitive, (new, self.addresses), params | {"add": False})
+        _modify_cell(
+            of_cell(self.source), primitive, (new, self.addresses), params | {"add": False}
+        )
 
 
 _replacement = Primitive("replacement", lambda old, new: new)

@@ -237,7 +237,9 @@ def _window(t: Tensor, items: Sequence[Any]) -> tuple[Tensor, Value, Geometry] |
         return None
     moving = [k for k, item in enumerate(items) if is_traced(item) or has_traced_bound(item)]
     outer = writes.window_of(t._cell)
-    if not (moving or outer) or any(_is_array(item) and k not in moving for k, item in enumerate(items)):
+    if not (moving or outer) or any(
+        _is_array(item) and k not in moving for k, item in enumerate(items)
+    ):
         return None
     geometry, fixed, terms = views.geometry_of(t), list(items), []
     if outer and (composed := outer[2].compose(geometry)) is not None:  # as in ``a[i][j]``
@@ -293,10 +295,10 @@ def _address_value(where: Tensor | Value) -> Value:
 
 def setitem(t: Tensor, key: object, new: Any) -> None:
     """Do ``t[key] = new``."""
-    if devices.gpus:
-        key, new = placement.moved_to(key, t.device), operands.assigned(new, t)
     if (ragged := _ragged(t, key, new)) is not None:
         return ragged.assign(new)
+    if devices.gpus:
+        key, new = placement.moved_to(key, t.device), operands.assigned(new, t)
     items, advanced = _parse(key)
     new = operands.as_tensor(new, t.dtype)
     geometry = views.geometry_of(t)

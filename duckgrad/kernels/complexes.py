@@ -58,7 +58,11 @@ def _turned(angle: Expr, along: Expr, across: Expr) -> Pair:
     cosine, sine = apply("cos", angle), apply("sin", angle)
     return Pair(
         where(along.eq(0) & apply("isnan", cosine), along, along * cosine),
-        where(angle.eq(0) & ~(abs(across) < math.inf), angle, where(across.eq(0) & apply("isnan", sine), across, across * sine)),
+        where(
+            angle.eq(0) & ~(abs(across) < math.inf),
+            angle,
+            where(across.eq(0) & apply("isnan", sine), across, across * sine),
+        ),
     )
 
 
@@ -78,9 +82,13 @@ def _sqrt(z: Pair) -> Pair:
     large = apply("maximum", abs(z.real), abs(z.imag))
     scale = where(large > 1, constant(0.25, large.dtype), 4)  # against overflow and underflow
     size = _absolute(Pair(z.real * scale, z.imag * scale))
-    root = apply("sqrt", 0.5 * (abs(z.real * scale) + size)) * where(large > 1, constant(2, large.dtype), 0.5)
+    root = apply("sqrt", 0.5 * (abs(z.real * scale) + size)) * where(
+        large > 1, constant(2, large.dtype), 0.5
+    )
     other = where(root.eq(0), z.imag, z.imag / (2 * root))
-    found = chosen(z.real >= 0, Pair(root, other), Pair(abs(other), apply("copysign", root, z.imag)))
+    found = chosen(
+        z.real >= 0, Pair(root, other), Pair(abs(other), apply("copysign", root, z.imag))
+    )
     return chosen(abs(z.imag).eq(math.inf), Pair(abs(z.imag), z.imag), found)
 
 

@@ -38,6 +38,8 @@ _ITEMISED = 256
 class Control(Protocol):
     """What makes native loops and branches; see `duckgrad.capture.flow`."""
 
+    ragged: Callable[[Any, Any], Any]  # see `Trace.ragged`
+
     def loop(
         self, site: Any, steps: Any, flag: str | None, is_nest: bool, is_private: bool
     ) -> Iterable[Any]:

@@ -214,5 +214,13 @@ def _batch(batched: Selection, *args: Array, callback: Callback) -> Array:
 
 #: ``run_callback(*arrays, callback=)``: the results of a `Callback`.
 run_callback: Primitive = Primitive(
-    "callback", _value, None, _jvp, _vjp, _batch, multiple=True, keeps_shapes=True, named_by="callback"
+    "callback",
+    _value,
+    None,
+    _jvp,
+    _vjp,
+    _batch,
+    multiple=True,
+    keeps_shapes=True,
+    named_by="callback",
 )

@@ -53,13 +53,19 @@ class TracingRewriter(Rewriter):
 
     reports_reads = True
 
-    def __init__(self, function: Definition, free: Sequence[str], owner: str, is_users: bool) -> None:
+    def __init__(
+        self, function: Definition, free: Sequence[str], owner: str, is_users: bool
+    ) -> None:
         self._makes_blocks = names_in([function]).isdisjoint(_INTROSPECTION)
         self._is_users, self._depth, self._count = is_users and self._makes_blocks, 0, 0
         self._flags: dict[ast.AST, str] = {}
         self._live: dict[ast.AST, set[str]] = {}
         self._helpers: list[ast.stmt] | None = None  # functions to define before this statement
         self._in_expression = 0  # lambdas and comprehensions around what is being rewritten
+        has_loop = any(isinstance(n, ast.ListComp | ast.GeneratorExp) for n in ast.walk(function))
+        if self._is_users and isinstance(function, ast.Lambda) and has_loop:  # it needs statements
+            body = [placed(ast.Return(function.body), function.body)]
+            function = placed(_definition("<lambda>", function.args, body), function)
         if self._makes_blocks and isinstance(function, ast.FunctionDef):
             structured = exits.Structured(function.body)
             function.body, self._flags = structured.body, structured.flags
@@ -130,7 +136,9 @@ class TracingRewriter(Rewriter):
         runner = ast.Name(name, ast.Load())
         stored = {bound_by(each) for each in own_nodes([node])}
         body: list[ast.stmt] = [
-            ast.Expr(self._variable("will_store", each, node)) for each in self._stored if each in stored
+            ast.Expr(self._variable("will_store", each, node))
+            for each in self._stored
+            if each in stored
         ]
         if isinstance(node, ast.If):
             arms = ([self.visit(each) for each in arm] for arm in (node.body, node.orelse))
@@ -140,7 +148,9 @@ class TracingRewriter(Rewriter):
                 item = placed(_Done(ast.Attribute(runner, "item", ast.Load())), node.target)
                 body.append(self.visit(placed(ast.Assign([node.target], item), node.target)))
             body += map(self.visit, node.body)
-        loop = ast.For(ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], [])
+        loop = ast.For(
+            ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], []
+        )
         return ast.fix_missing_locations(placed(loop, start))
 
     def _for(self, node: ast.For | ast.While) -> ast.stmt:
@@ -164,7 +174,9 @@ class TracingRewriter(Rewriter):
             return super()._while(node)
         if flag is not None:
             leave: list[ast.stmt] = [placed(ast.Break(), node)]
-            node.body.append(placed(ast.If(exits.name(flag, node), [placed(ast.Pass(), node)], leave), node))
+            node.body.append(
+                placed(ast.If(exits.name(flag, node), [placed(ast.Pass(), node)], leave), node)
+            )
         return super()._for(node)
 
     def _items(self, node: ast.expr) -> ast.expr:
@@ -185,10 +197,15 @@ class TracingRewriter(Rewriter):
         arms = node.body, node.orelse
         raising = tuple(bool(arm) and isinstance(arm[-1], ast.Raise) for arm in arms)
         site = self._site(node, [*node.body, *node.orelse])
-        return self._block(hook("forked", node.test, self._lazy_test(node.test), *site, raising), node)
+        return self._block(
+            hook("forked", node.test, self._lazy_test(node.test), *site, raising), node
+        )
 
     def _assert(self, node: ast.Assert) -> ast.AST:  # type: ignore[override]
-        node.test, node.msg = hook("asserted", node.test, self._lazy_test(node.test)), node.msg and self.visit(node.msg)
+        node.test, node.msg = (
+            hook("asserted", node.test, self._lazy_test(node.test)),
+            node.msg and self.visit(node.msg),
+        )
         return node
 
     # Branches within expressions
@@ -212,7 +229,9 @@ class TracingRewriter(Rewriter):
             return self._test(node)
         found = hook("truth", node, self._lazy_test(node.values[0]), False)
         for each in node.values[1:]:
-            found = hook("either", node, found, self._later(each, True), isinstance(node.op, ast.Or))
+            found = hook(
+                "either", node, found, self._later(each, True), isinstance(node.op, ast.Or)
+            )
         return found
 
     def _chain(self, node: ast.Compare) -> ast.expr:
@@ -259,7 +278,9 @@ class TracingRewriter(Rewriter):
 
     def _listcomp(self, node: Any) -> ast.expr:
         if isinstance(node, ast.ListComp) and self._can_define(node):
-            return self._as_function(node, "[]", lambda total: ast.Expr(_appending(total, node.elt)))
+            return self._as_function(
+                node, "[]", lambda total: ast.Expr(_appending(total, node.elt))
+            )
         self._in_expression += 1
         found = super()._listcomp(node)
         self._in_expression -= 1
@@ -278,7 +299,9 @@ class TracingRewriter(Rewriter):
             return exits.assign(".total", ast.BinOp(total, ast.Add(), mine.elt), node)
 
         is_built_in = hook("is_sum", node, self.visit(exits.name("sum", node)))
-        return placed(ast.IfExp(is_built_in, self._as_function(mine, "0", added), super()._call(node)), node)
+        return placed(
+            ast.IfExp(is_built_in, self._as_function(mine, "0", added), super()._call(node)), node
+        )
 
     def _can_define(self, node: Any) -> bool:
         """Whether a function that is defined before this statement can stand for a comprehension."""
@@ -296,12 +319,13 @@ class TracingRewriter(Rewriter):
         items, statement.iter = self._items(statement.iter), exits.name(".items", node)
         first = exits.assign(".total", placed(ast.parse(start, mode="eval").body, node), node)
         self._count += 1
-        function = ast.parse("def _(_): 0").body[0]
-        assert isinstance(function, ast.FunctionDef)
-        function.name, function.args.args = f".loop{self._count}", [ast.arg(".items")]
-        function.body = [first, statement, ast.Return(exits.name(".total", node))]
+        body = [first, statement, ast.Return(exits.name(".total", node))]
+        arguments = ast.arguments([], [ast.arg(".items")], None, [], [], None, [])
+        function = _definition(f".loop{self._count}", arguments, body)
         ast.fix_missing_locations(placed(function, node))
-        inner = TracingRewriter(function, (*self._free, *map(self._mangled, self._locals)), self._owner, True)
+        inner = TracingRewriter(
+            function, (*self._free, *map(self._mangled, self._locals)), self._owner, True
+        )
         self._helpers.append(inner.rewrite())  # type: ignore[arg-type]
         return placed(ast.Call(exits.name(function.name, node), [items], []), node)
 
@@ -311,6 +335,13 @@ class _Done(ast.expr):
 
     _fields = ("value",)
     value: ast.expr
+
+
+def _definition(name: str, args: ast.arguments, body: Sequence[ast.stmt]) -> ast.FunctionDef:
+    function = ast.parse("def _(): 0").body[0]  # its other fields differ among versions of Python
+    assert isinstance(function, ast.FunctionDef)
+    function.name, function.args, function.body = name, args, list(body)
+    return function
 
 
 def _appending(total: ast.expr, item: ast.expr) -> ast.expr:

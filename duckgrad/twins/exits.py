@@ -45,7 +45,9 @@ def jumps_out(nodes: Sequence[ast.AST]) -> bool:
         if isinstance(node, _LOOPS):
             return any(map(escapes, node.orelse))
         is_block = isinstance(node, ast.stmt | ast.excepthandler | ast.match_case)
-        return isinstance(node, _JUMPS) or (is_block and any(map(escapes, ast.iter_child_nodes(node))))
+        return isinstance(node, _JUMPS) or (
+            is_block and any(map(escapes, ast.iter_child_nodes(node)))
+        )
 
     leaves = (ast.Return, ast.Yield, ast.YieldFrom)
     return any(isinstance(each, leaves) for each in own_nodes(nodes)) or any(
@@ -126,6 +128,15 @@ class Structured:
         return [assign(RESULT, node.value, node), *(assign(flag, False, node) for flag in flags)]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
+        if isinstance(node, ast.Assign) and isinstance(choice := node.value, ast.IfExp):
+            arms = choice.body, choice.orelse
+            if any(
+                getattr(arm, "value", 0) is None for arm in arms
+            ):  # only a variable can be either
+                first, second = (
+                    [placed(ast.Assign(copy.deepcopy(node.targets), arm), node)] for arm in arms
+                )
+                return [placed(ast.If(choice.test, first, second), node)]
         if isinstance(node, _LOOPS) and (self._rewrites or not jumps_out(node.body)):
             return self._loop(node)
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -149,7 +160,9 @@ class Structured:
             before.append(assign(flags.goes, truth(copy.deepcopy(test)), test))
             again = assign(flags.goes, truth(test), test)
             if not isinstance(test, ast.Constant):
-                body.append(placed(ast.If(name(flags.goes, test), [again], []), test) if stops else again)
+                body.append(
+                    placed(ast.If(name(flags.goes, test), [again], []), test) if stops else again
+                )
         elif stops:
             before.append(assign(flags.goes, True, node))
         if stops or isinstance(node, ast.While):

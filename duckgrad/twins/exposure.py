@@ -26,7 +26,17 @@ from duckgrad.twins.steps import Args, Step, run
 CONTAINERS = (list, dict, set, deque, bytearray, array.array, types.MappingProxyType)
 #: Objects that hold nothing which could change, or whose state is only read by calling them.
 _STATELESS = (
-    *(np.generic, np.dtype, np.ufunc, type(np.sum), type, enum.Enum, types.ModuleType, Tensor, Ragged),
+    *(
+        np.generic,
+        np.dtype,
+        np.ufunc,
+        type(np.sum),
+        type,
+        enum.Enum,
+        types.ModuleType,
+        Tensor,
+        Ragged,
+    ),
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.CodeType),
 )
 #: The most objects that are searched for a promoted array.

@@ -1,9 +1,7 @@
 """A long `for` loop becomes a scan under `jit`, and gives what the plain loop gives."""
 
-import importlib.util
+import cmath
 import math
-import os
-import random
 import types
 import warnings
 
@@ -15,7 +13,7 @@ from duckgrad.capture.flow import rolling
 from duckgrad.control import loops
 from tests.capture.tracking import TRANSFORMS, Tracked, stays_compiled
 from tests.compiler.schedules import graph_of
-from tests.oracles import assert_same
+from tests.oracles import assert_same, numeric_gradient
 
 pytestmark = stays_compiled
 
@@ -197,8 +195,7 @@ def test_appended_views_see_a_later_write():
     assert_same(dg.jit(f)(P), f(P))
 
 
-def test_a_view_that_outlives_a_rolled_loop_is_still_a_view():
-    assert scans(view_of_a_carried_view, P) == 1
+def test_a_view_that_outlives_a_loop_is_still_a_view():
     assert_same(dg.jit(view_of_a_carried_view)(P), view_of_a_carried_view(P))
 
 
@@ -234,13 +231,208 @@ def shared_iterator(p):
     return x
 
 
-@pytest.mark.parametrize(
-    "f", [swapped, view_of_what_is_written, branching, effects, handled, shared_iterator]
-)
+@pytest.mark.parametrize("f", [view_of_what_is_written, branching, handled, shared_iterator])
 def test_a_loop_whose_steps_may_differ_is_unrolled(f):
     assert scans(f, P) == 0
     assert_same(dg.jit(f)(P), f(P))
     assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
+
+
+def newton(p):
+    x, rounds = p[0] + 1, 0
+    while abs(x * x - 3 * p[0]) > 1e-12:
+        x -= (x * x - 3 * p[0]) / (2 * x)
+        rounds += 1
+        if rounds > 50:
+            raise RuntimeError("no convergence")
+    return x * p[1]
+
+
+def first_crossing(p):
+    for t, row in enumerate(DATA):
+        for value in row:
+            if value * p[0] < -0.5:
+                return np.sin(value * p[1]) * t
+    return p[2] ** 2
+
+
+def searched(p):
+    total = 0
+    for i in range(N):
+        for j in range(i + 1, N, 2):
+            if (gap := DATA[i, 0] - DATA[j, 1] * p[0]) > 1:
+                break
+            total += gap**2
+        else:
+            total *= p[1]
+    return total
+
+
+def remembered(p):
+    x, slope = p[0], None
+    for t in range(N):
+        if slope is None:
+            slope = np.cos(x) * p
+        x = x + 0.1 * slope[1]
+        slope = None if np.sin(t * x) > 0.3 else slope
+    return x
+
+
+class Filter:
+    def __init__(self):
+        self.level, self.previous, self.counts = 0, None, {"up": 0}
+
+    def update(self, x, rate):
+        if self.previous is not None and x > self.previous:
+            self.counts["up"] += 1
+        self.level += rate * (x - self.level)
+        self.previous = x
+
+
+def in_objects(p):
+    smoother, total = Filter(), 0.0
+
+    def add(x):
+        nonlocal total
+        total += x * x
+
+    for x in DATA[:, 0] * p[1]:
+        smoother.update(x, p[0])
+        add(smoother.level)
+    return total * smoother.counts["up"]
+
+
+def in_lists(p):
+    xs, cells, pairs = [p[0], 0.1], [0.0] * 4, []
+    for t, weight in enumerate([0.5, 1, 0.25] * 4):
+        xs.append(np.sin(xs[-1] * weight + xs[-2]) + len(xs) / 9)
+        cells[t % 4] += xs[t] * p[1]
+        pairs.append((t, [xs[-1], cells[0]]))
+    return sum(xs) + np.dot(cells, cells) + sum(t * a * b for t, (a, b) in pairs)
+
+
+def comprehended(p):
+    sums = [sum(DATA[j, 0] * p[j % 3] for j in range(i)) for i in range(N) if i % 3]
+    return np.sum(np.sin(sums))
+
+
+def triangular(p):
+    a, x = np.cos(np.outer(np.arange(N), np.arange(N))) * p[0] + 9 * np.eye(N), np.ones(N) * p[1]
+    for k in range(N - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    for i in reversed(range(N)):
+        x[i] = (x[i] - a[i, i + 1 :] @ x[i + 1 :]) / a[i, i]
+    return x @ np.sin(x)
+
+
+def rotations(p):
+    total = np.eye(2, dtype=complex)
+    for angle in DATA[:, 0] * p[0]:
+        c, s = cmath.cos(angle + 0.1j * p[1]), cmath.sin(angle)
+        total = total @ np.array([[c, 1j * s], [1j * s / 2, c]])
+    return abs(total[0, 1] / total[0, 0])
+
+
+DYNAMIC = [newton, first_crossing, searched, remembered, in_objects, in_lists, comprehended]
+DYNAMIC += [triangular, rotations, swapped, effects]
+
+
+@pytest.mark.parametrize("f", DYNAMIC)
+def test_one_native_trace_serves_for_every_path(f, capsys):
+    compiled = Tracked(dg.value_and_grad(f))
+    for scale in (1, 0.4, 1.9, 0.05):
+        compiled.check(P * scale)
+    assert compiled.traces == 1
+    compiled.compiled.explain(P)
+    said = capsys.readouterr().out
+    assert "native loop" in said and "unrolled" not in said and "calls Python" not in said
+
+
+@pytest.mark.parametrize("f", [newton, first_crossing, triangular, rotations])
+@pytest.mark.parametrize("name", ["jvp", "grad-grad", "jvp-grad", "grad-jvp", "hessian"])
+def test_higher_derivatives_pass_through_loops_that_end_on_a_test(f, name):
+    assert_same(dg.jit(TRANSFORMS[name](f))(P), TRANSFORMS[name](f)(P), 1e-8)
+    assert_same(TRANSFORMS[name](dg.jit(f))(P), TRANSFORMS[name](f)(P), 1e-8)
+
+
+@pytest.mark.parametrize("f", [newton, first_crossing, searched, remembered])
+def test_each_member_of_a_batch_takes_its_own_steps(f):
+    rows = np.stack([P, 0.1 * P, 2 * P])
+    slopes = np.array([dg.grad(f)(row) for row in rows])
+    assert_same(dg.jit(dg.vmap(dg.grad(f)))(rows), slopes, 1e-9)
+    assert_same(dg.grad(lambda x: dg.vmap(dg.jit(f))(x).sum())(rows), slopes, 1e-9)
+
+
+@pytest.mark.parametrize("f", [newton, triangular])
+def test_checkpoint_and_find_nans_hold_through_a_loop(f):
+    assert_same(dg.jit(dg.grad(dg.checkpoint(f)))(P), dg.grad(f)(P), 1e-9)
+    with dg.find_nans():
+        assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
+
+
+def test_a_custom_rule_is_used_in_each_step():
+    clipped = dg.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -0.5, 0.5),))
+
+    def f(p):
+        x = p[0]
+        for _ in range(N):
+            x = 1.5 * np.sin(clipped(x)) + p[1]
+        return x
+
+    assert scans(f, P) == 1
+    assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
+
+
+def test_a_bound_that_changes_between_calls_needs_no_new_trace():
+    def f(p):
+        x = p[0]
+        for k in range(int(10 * p[1])):
+            x = np.sin(x) + k
+        return x
+
+    compiled = Tracked(dg.value_and_grad(f))
+    for count in (0.3, 2.5, 0.05, 700.0):
+        compiled.check(np.array([0.7, count]))
+    assert compiled.traces == 1
+
+
+def test_pythons_integers_do_not_wrap_in_a_loop():
+    def f(p):
+        n = 1
+        for _ in range(70):
+            n *= 2
+        return p[0] * (n > 2**65)
+
+    with warnings.catch_warnings(action="ignore", category=dg.JitWarning):
+        assert dg.jit(f)(P) == P[0]
+
+
+def test_a_variable_that_no_step_binds_raises_as_in_the_plain_call():
+    def f(p):
+        for x in DATA[:, 0]:
+            if x > p[0]:
+                found = x
+        return found * p[1]
+
+    compiled = dg.jit(f)
+    assert_same(compiled(P), f(P))
+    with pytest.raises(UnboundLocalError):
+        compiled(P * 10)
+
+
+def test_the_zero_rule_holds_in_a_loop():
+    y = np.where(DATA[:, 0] > 0.5, np.nan, DATA[:, 1])
+
+    def f(p):
+        errors, x = np.zeros(N), p[0]
+        for t in range(N):
+            x = np.sin(x * p[1])
+            errors[t] = (x - y[t]) ** 2
+        return np.nansum(errors)
+
+    assert_same(dg.jit(dg.grad(f))(P), numeric_gradient(f, P), 1e-6)
 
 
 def test_an_error_in_a_middle_step_is_the_plain_calls():
@@ -252,5 +444,3 @@ def test_an_error_in_a_middle_step_is_the_plain_calls():
 
     with pytest.raises(IndexError):
         dg.jit(f)(P)
-
-

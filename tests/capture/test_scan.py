@@ -21,7 +21,9 @@ pytestmark = stays_compiled
 def count_loops(f, x):
     with Trace("jit") as trace:
         result = views.read(f(tensor.wrap(trace.input(x))))
-    return sum(var.primitive in (loops.scan, pullbacks.pullback) for var in trace.finish([result]).steps)
+    return sum(
+        var.primitive in (loops.scan, pullbacks.pullback) for var in trace.finish([result]).steps
+    )
 
 
 @pytest.mark.parametrize("reverse", [False, True])

@@ -27,7 +27,7 @@ def impatient(monkeypatch):
 def decay(x, steps):
     for _ in steps():
         x = x - 0.001 * np.sin(x)
-        STEPS["last"] = None  # an effect, so that the loop is unrolled
+        STEPS.clear()  # an effect, so that the loop is unrolled
     return x
 
 
@@ -62,7 +62,7 @@ def test_a_loop_that_stops_early_or_has_one_heavy_step_is_not_refused():
 def test_a_slow_unrolling_warns_once_and_is_explained(impatient, capsys):
     compiled = dg.jit(lambda x: decay(decay(x, lambda: range(40)), lambda: range(40)))
     with pytest.warns(
-        dg.PerformanceWarning, match=f"{HERE}.*about 110 operations.*changes `last`"
+        dg.PerformanceWarning, match=f"{HERE}.*about 110 operations.*changes a dict"
     ) as caught:
         compiled.explain(1.0)
     assert len(caught) == 1
@@ -72,8 +72,8 @@ def test_a_slow_unrolling_warns_once_and_is_explained(impatient, capsys):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (lambda u, _: (np.sin(u) if u[0] > 0 else u, None), f"reads a value.*{HERE}.*np.where"),
-        (lambda u, _: (np.sort(np.sin(u)), None), "run by Python.*sort"),
+        (lambda u, _: (np.sin(u) * len(f"{u[0]}"), None), f"reads a value.*{HERE}.*np.where"),
+        (lambda u, _: (np.sort(np.sin(u)), None), "calls Python.*sort"),
     ],
 )
 def test_a_scan_that_is_not_native_says_why(impatient, step, reason):

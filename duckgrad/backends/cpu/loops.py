@@ -89,7 +89,9 @@ class _LoopFunction(Emitter):
         given += [entry.shifted("%arguments", INT64, 2 * len(given)), "%bases"]
         entry.lines.append(f"call void @loops({', '.join(f'ptr {name}' for name in given)})")
         names = [*(f"ptr noalias {name}" for name in self.parameters.values()), "ptr %words"]
-        head = f"define internal void @loops({', '.join(names)}, ptr %bases) noinline nounwind #0 {{"
+        head = (
+            f"define internal void @loops({', '.join(names)}, ptr %bases) noinline nounwind #0 {{"
+        )
         body = [head, "entry:", *self._allocas, *self.lines, "ret void", "}"]
         return "\n".join([*self.declarations.values(), *body, entry.module(vector_bytes)])
 
@@ -152,7 +154,9 @@ class _LoopFunction(Emitter):
     def _when(self, test: str, is_rare: bool = False) -> Iterator[None]:
         """Emit the instructions of the block so that they run only if `test` holds."""
         inside, after = self.fresh(), self.fresh()
-        self.lines.append(f"br i1 {test}, label %{inside}, label %{after}{f', {_UNLIKELY}' * is_rare}")
+        self.lines.append(
+            f"br i1 {test}, label %{inside}, label %{after}{f', {_UNLIKELY}' * is_rare}"
+        )
         self.start(inside)
         yield
         self.lines.append(f"br label %{after}")
@@ -173,7 +177,9 @@ class _LoopFunction(Emitter):
         """Emit a call of a Python function, or with 0 of the handlers of signals."""
         name = runtime.CALL_PYTHON
         self.declarations.setdefault(name, f"declare i1 @{name}(i64, ptr) nounwind")
-        self._stop_if(self.emit(f"call i1 @{name}(i64 {function}, ptr {pointers})").name, lambda: STOPPED)
+        self._stop_if(
+            self.emit(f"call i1 @{name}(i64 {function}, ptr {pointers})").name, lambda: STOPPED
+        )
 
     def _poll(self, work: int) -> None:
         left = self.integer("sub", self._get(self._countdown), work)
@@ -355,7 +361,11 @@ class _Turns:
     """
 
     def __init__(
-        self, code: _LoopFunction, inputs: Sequence[Buffer], outputs: Sequence[Buffer], repeats: bool
+        self,
+        code: _LoopFunction,
+        inputs: Sequence[Buffer],
+        outputs: Sequence[Buffer],
+        repeats: bool,
     ) -> None:
         self._code = code
         pairs = [(old, new) for old, new in zip(inputs, outputs) if old is not new]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from duckgrad.capture.flow import forms
+from duckgrad.capture.flow import forms, ragged
 from duckgrad.capture.flow.blocks import Progress
 from duckgrad.capture.flow.forks import Fork
 from duckgrad.capture.flow.rolling import Loop
@@ -16,6 +16,8 @@ from duckgrad.twins.branches import Site
 
 class Flow:
     """Makes the loops and branches of one call of `jit` native, through all its tries at a trace."""
+
+    ragged = staticmethod(ragged.selected)
 
     def __init__(self) -> None:
         self._progress = Progress()

@@ -210,7 +210,9 @@ class Block:
     def _is_constant(self, value: object) -> bool:
         if type(value) is tuple:
             return all(map(self._is_constant, value))
-        return type(value) in ATOMS or isinstance(value, np.generic) or self.journal.is_outside(value)
+        return (
+            type(value) in ATOMS or isinstance(value, np.generic) or self.journal.is_outside(value)
+        )
 
     def opened(self, form: forms.Form) -> forms.Form:
         """Return `form` with leaves for all the tensors that this block has made."""
@@ -272,7 +274,9 @@ def written_by(trace: Trace) -> list[Cell]:
     return found
 
 
-def graph_of(trace: Trace, outputs: Sequence[Value], written: Sequence[Cell]) -> tuple[Graph, list[Cell]]:
+def graph_of(
+    trace: Trace, outputs: Sequence[Value], written: Sequence[Cell]
+) -> tuple[Graph, list[Cell]]:
     """Return the graph that gives `outputs` and the `written` cells, and the others it reads.
 
     Its inputs are the trace's own, then those cells, then the others.

@@ -52,7 +52,9 @@ _CHECKS = (host.alert, regions.wrap_index)
 class _Arm:
     """The graph of one arm, from the cells that it uses to the `leaves` that it gives."""
 
-    def __init__(self, block: Block, slots: dict[Hashable, forms.Form], ends: Sequence[Any]) -> None:
+    def __init__(
+        self, block: Block, slots: dict[Hashable, forms.Form], ends: Sequence[Any]
+    ) -> None:
         self.block = block
         with block.resumed():
             self.leaves = [t for form, end in zip(slots.values(), ends) for t in form.leaves(end)]
@@ -80,7 +82,9 @@ class _Arm:
     def is_gated(self, most: int) -> bool:
         """Whether it is to be computed in any case."""
         cost = sum(
-            call.args[1].size if call.primitive.writes else call.size * (1 + 7 * (call.label in LIBRARY))
+            call.args[1].size
+            if call.primitive.writes
+            else call.size * (1 + 7 * (call.label in LIBRARY))
             for call in self.graph.steps
         )
         cost += sum(var.size for var in self.graph.outputs[: len(self.leaves)] if var.size > 16)
@@ -120,7 +124,9 @@ class _Arm:
         inputs = [Var((), BOOL), *carried, *own, *read.values()]
         body = Graph(inputs, graph.steps, [Constant(np.False_), *graph.outputs])
         loop = Scan(body, len(body.outputs), 0, 1, tested=True)
-        found = bound(*trimming.hoisted(loop, [gate, *others, *map(of_cell, (*self.written, *read))]))[1:]
+        found = bound(
+            *trimming.hoisted(loop, [gate, *others, *map(of_cell, (*self.written, *read))])
+        )[1:]
         commit(self.written, found[count:])
         return found[:count]
 
@@ -152,7 +158,9 @@ def _is_users_raise(error: BaseException | None) -> bool:
 class Fork(Runner):
     """One run of a branch. `raising` says of each arm whether it ends in a `raise`."""
 
-    def __init__(self, progress: Progress, site: Site, test: Tensor, raising: Sequence[bool]) -> None:
+    def __init__(
+        self, progress: Progress, site: Site, test: Tensor, raising: Sequence[bool]
+    ) -> None:
         super().__init__(progress, site)
         self._test, self._raising = test, list(raising)
         self.takes_first = True
@@ -178,7 +186,10 @@ class Fork(Runner):
 
     def _depth(self) -> int:
         journals = self.journal.all()
-        return sum(isinstance(j.block, Block) and j.block.runner.site.code is self.site.code for j in journals)
+        return sum(
+            isinstance(j.block, Block) and j.block.runner.site.code is self.site.code
+            for j in journals
+        )
 
     def _traced(self) -> Any:
         """Yield a block for each arm, and add them to the trace. Return whether that has worked."""
@@ -217,14 +228,18 @@ class Fork(Runner):
         joined, ends = {}, [list[Any](), list[Any]()]
         self._was_tested = set()
         for identity, slot in self.slots.items():
-            pair = [b.ends[identity] if identity in b.ends else slot.read(self.journal) for b in blocks]
+            pair = [
+                b.ends[identity] if identity in b.ends else slot.read(self.journal) for b in blocks
+            ]
             form = forms.joined(forms.Same(pair[0]), forms.Same(pair[1]), slot.is_own)
             if form is None:
                 raise UntraceableError(f"the arms of a branch leave unlike things in {slot.place}")
             for block, end, found in zip(blocks, pair, ends):
                 found.append(end)
                 if not isinstance(form, forms.Same) and end is not None and end is not MISSING:
-                    if isinstance(form, forms.Optional) and any(p is None or p is MISSING for p in pair):
+                    if isinstance(form, forms.Optional) and any(
+                        p is None or p is MISSING for p in pair
+                    ):
                         form = block.opened(form)
                     block.check(form, end)
             joined[identity] = form
@@ -237,7 +252,10 @@ class Fork(Runner):
 
     def _add(self, test: Array, joined: dict[Hashable, forms.Form], arms: Sequence[_Arm]) -> None:
         """Add the arms to the running trace, and give each slot its new value."""
-        trace, numerics = self.journal.trace, [n for f in joined.values() for n in forms.numerics(f)]
+        trace, numerics = (
+            self.journal.trace,
+            [n for f in joined.values() for n in forms.numerics(f)],
+        )
         most = MOST_GATED[not self.journal.is_repeated]
         found: list[Tensor] | None = None
         gated = [(arm.is_gated(most), arm, k) for k, arm in enumerate(arms)]

@@ -62,7 +62,9 @@ class Same(Form):
             return Numeric(value.shape, value.dtype, tensor.ARRAY)
         if type(value) is bool or can_feed(value):
             is_weak = type(value) in _WEAK
-            return Numeric((), _WEAK[type(value)] if is_weak else value.dtype, tensor.SCALAR + is_weak)
+            return Numeric(
+                (), _WEAK[type(value)] if is_weak else value.dtype, tensor.SCALAR + is_weak
+            )
         if type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_fields")):
             return Group(type(value), list(map(Same, value)))
         if type(value) is Maybe:
@@ -176,7 +178,10 @@ def joined(one: Form, other: Form, may_be_absent: bool = False) -> Form | None:
     a, b = one.opened(), other.opened()
     found: Form | None = None
     if may_be_absent and (_is_absent(a) or _is_absent(b) or Optional in (type(a), type(b))):
-        found = _optional(one if a is one or type(a) is not Optional else a, other if type(b) is not Optional else b)
+        found = _optional(
+            one if a is one or type(a) is not Optional else a,
+            other if type(b) is not Optional else b,
+        )
     elif isinstance(a, Numeric) and isinstance(b, Numeric):
         found = _numeric(a, b)
     elif isinstance(a, Group) and isinstance(b, Group):
@@ -191,7 +196,11 @@ def _is_absent(form: Form) -> bool:
 
 
 def _optional(*given: Form) -> Form | None:
-    absent = [getattr(f, "absent", getattr(f, "value", 0)) for f in given if _is_absent(f) or type(f) is Optional]
+    absent = [
+        getattr(f, "absent", getattr(f, "value", 0))
+        for f in given
+        if _is_absent(f) or type(f) is Optional
+    ]
     inner = [getattr(form, "inner", form) for form in given if not _is_absent(form)]
     found = joined(inner[0], inner[-1]) if inner else Same(None)
     # Reading an unbound variable is an error, so where None is there too, that can stand for it.
@@ -209,4 +218,6 @@ def _numeric(a: Numeric, b: Numeric) -> Form | None:
     widens = widens and high.dtype.char in "dD"
     if a.dtype != b.dtype and not adapts and not widens:
         return None
-    return Numeric(a.shape, high.dtype, min(a.kind, b.kind), b.device if a.device == "cpu" else a.device)
+    return Numeric(
+        a.shape, high.dtype, min(a.kind, b.kind), b.device if a.device == "cpu" else a.device
+    )

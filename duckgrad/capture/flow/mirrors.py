@@ -33,7 +33,9 @@ def _form_of(items: Sequence[Any], start: forms.Form | None = None) -> forms.For
     for item in samples.values():
         found = forms.joined(found or forms.widest(forms.Same(item)), forms.Same(item))
         if found is None or not forms.numerics(found):
-            raise UntraceableError("it uses a list whose items are not numbers or arrays, all alike")
+            raise UntraceableError(
+                "it uses a list whose items are not numbers or arrays, all alike"
+            )
     if found is None:
         raise UntraceableError("it reads a list that is empty")
     return found
@@ -78,7 +80,9 @@ class Columns:
         numerics = forms.numerics(self.form)
         rows = [(a._cell, contiguous(n.shape), n.kind) for a, n in zip(self.arrays, numerics)]
         return [
-            self.form.built(tensor.make(c, g._replace(offset=k * g.size), kind) for c, g, kind in rows)
+            self.form.built(
+                tensor.make(c, g._replace(offset=k * g.size), kind) for c, g, kind in rows
+            )
             for k in range(start, stop)
         ]
 
@@ -181,7 +185,9 @@ class Mirror:
     def get(self, key: Any) -> Any:
         """Return ``container[key]``."""
         found = self._prepared(reads=True)[self._position(key)]
-        if any(getattr(part, "kind", None) is list for part in (self._form or forms.Form()).parts()):
+        if any(
+            getattr(part, "kind", None) is list for part in (self._form or forms.Form()).parts()
+        ):
             raise UntraceableError("it takes a list from a list, at a traced index")
         for t in operands.tensors_in(found):
             self._pin(t)

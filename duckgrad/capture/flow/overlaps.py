@@ -59,7 +59,11 @@ class Overlaps:
             self._check(state, used, written)
         #: For each array that only changes places with others: whose start it ends as.
         self.moves = {} if steps is None else self._moves(steps)
-        last = [] if steps is None else [steps if steps < first else first + (steps - first) % (len(states) - first)]
+        last = (
+            []
+            if steps is None
+            else [steps if steps < first else first + (steps - first) % (len(states) - first)]
+        )
         self._lasts = [states[k] for k in last] or states
         self._dirty = {
             cell
@@ -73,7 +77,10 @@ class Overlaps:
 
     def _states(self) -> tuple[list[_State], int]:
         """Return the state of each step until they repeat, and the step at which they start over."""
-        homes, oldest = [self._block.homes(each.end) for each in self._leaves], len(self._leaves) + 1
+        homes, oldest = (
+            [self._block.homes(each.end) for each in self._leaves],
+            len(self._leaves) + 1,
+        )
         state = tuple(frozenset((c, 0) for c in self._block.homes(e.start)) for e in self._leaves)
         states: dict[_State, int] = {}
 
@@ -118,7 +125,9 @@ class Overlaps:
                 cycle.append(following)
             cells = {self._leaves[j].inner._cell for j in cycle}
             is_alone = all(j in cycle or cells.isdisjoint(homes) for j, homes in enumerate(ends))
-            is_sure = all(len(ends[j]) == 1 and self._leaves[j].start._kind == tensor.ARRAY for j in cycle)
+            is_sure = all(
+                len(ends[j]) == 1 and self._leaves[j].start._kind == tensor.ARRAY for j in cycle
+            )
             if follows.get(cycle[-1]) == k and is_alone and is_sure:
                 found[k] = cycle[steps % len(cycle)]
         return found

@@ -76,7 +76,9 @@ class _Step(MirroringBlock):
         super().__init__(loop, is_arm=False)
         self._items, self.trace.ragged = items, ragged.selected
         self._before = {key: loop.slots[key].read(loop.journal) for key in loop.forms}
-        self._starts = [t for key, form in loop.forms.items() for t in form.leaves(self._before[key])]
+        self._starts = [
+            t for key, form in loop.forms.items() for t in form.leaves(self._before[key])
+        ]
         self._counters = [_COUNTER.leaves(counter.start)[0] for counter in items.counters]
         self._examples = values_of([*self._counters, *self._starts])
         for mirror in loop.mirrors.values():
@@ -132,7 +134,10 @@ class _Step(MirroringBlock):
                 raise UntraceableError("it changes a list that another step has made")
         assigned = {id(slot.holder) for slot in self.runner.slots.values()}
         changed = [m for m in self.runner.mirrors.values() if m.is_changed]
-        if any(id(each) in assigned or any(m.container is each for m in changed) for each in self._items.lists):
+        if any(
+            id(each) in assigned or any(m.container is each for m in changed)
+            for each in self._items.lists
+        ):
             raise UntraceableError("it changes the list that it goes through")
         for mirror in self.runner.mirrors.values():
             key = id(mirror.container)
@@ -150,7 +155,11 @@ class _Step(MirroringBlock):
         self._settle_forms(may_peel)
         self._check_lists()
         with self.resumed():
-            ends = [t for key, form in loop.forms.items() for t in form.leaves(self.ends.get(key, self._before[key]))]
+            ends = [
+                t
+                for key, form in loop.forms.items()
+                for t in form.leaves(self.ends.get(key, self._before[key]))
+            ]
             counters = [np.add(t, c.step) for t, c in zip(self._inner_counters, items.counters)]
             goes = self._goes(self.ends.get(loop.flag_key, True), counters)
             outputs = values_of([*counters, *ends, *_TEST.leaves(goes)])
@@ -203,7 +212,9 @@ class _Step(MirroringBlock):
         loop, length = self.runner, self._items.length
         work = self.trace.work * length
         if not any(branches.is_traced(t) for t in args):
-            if length == ENDLESS or work * loop.progress.rounds <= min(_MOST_CONSTANT, 25 * MOST_UNROLLED):
+            if length == ENDLESS or work * loop.progress.rounds <= min(
+                _MOST_CONSTANT, 25 * MOST_UNROLLED
+            ):
                 raise _Short
         elif not is_tested and not loop.is_long(work):
             raise _Short
@@ -222,7 +233,13 @@ class _Step(MirroringBlock):
         if is_tested:
             inputs.insert(0, Var((), BOOL))
             outputs, args = [goes, *outputs], [*_TEST.leaves(first), *args]
-        scan = Scan(Graph.pruned(inputs, graph.steps, outputs), len(outputs), 0, self._items.length, tested=is_tested)
+        scan = Scan(
+            Graph.pruned(inputs, graph.steps, outputs),
+            len(outputs),
+            0,
+            self._items.length,
+            tested=is_tested,
+        )
         counts, guards = {}, []
         for mirror in (each for each in loop.mirrors.values() if each.is_changed):
             counts[mirror] = mirror.start
@@ -260,11 +277,22 @@ class Loop(Runner):
     mirrors: dict[int, Mirror]
 
     def __init__(
-        self, progress: Progress, site: Site, steps: Any, flag: str | None, is_nest: bool, is_private: bool
+        self,
+        progress: Progress,
+        site: Site,
+        steps: Any,
+        flag: str | None,
+        is_nest: bool,
+        is_private: bool,
     ) -> None:
         super().__init__(progress, site)
         self._iterator = None if steps is None else iter(steps)
-        if self._iterator is not None and not is_private and self._iterator is steps and type(steps) is not Span:
+        if (
+            self._iterator is not None
+            and not is_private
+            and self._iterator is steps
+            and type(steps) is not Span
+        ):
             self.reason = "its iterator has a name of its own"
         self._flag = None if flag is None else Variable(site.cells[flag], flag)
         self.flag_key = None if self._flag is None else self._flag.identity
@@ -295,7 +323,9 @@ class Loop(Runner):
 
     def _is_open(self) -> bool:
         """Whether Python would have to read a traced value to go on."""
-        return (self._flag is not None and branches.is_hidden(self._flag.get())) or forecasts.is_open(self._iterator)
+        return (
+            self._flag is not None and branches.is_hidden(self._flag.get())
+        ) or forecasts.is_open(self._iterator)
 
     def _is_due(self, taken: int, work: int) -> bool:
         """Whether to try rolling the loop now, after so many steps of so many operations in all."""
@@ -318,7 +348,11 @@ class Loop(Runner):
         steps: Iterator[Any] = itertools.repeat(None) if self._iterator is None else self._iterator
         is_measured = False
         for taken in itertools.count():
-            if self._flag is not None and not branches.is_hidden(goes := self._flag.get()) and not goes:
+            if (
+                self._flag is not None
+                and not branches.is_hidden(goes := self._flag.get())
+                and not goes
+            ):
                 return
             if self.reason is None and self._is_due(taken, work):
                 may_peel = peels > 0 and not (self.journal.is_repeated and self._is_open())
@@ -362,7 +396,10 @@ class Loop(Runner):
                     step.finish(may_peel)
                 except _Again:
                     continue
-                if not self.journal.is_repeated and items.length * step.trace.work < forecasts.SLOW_TRACE:
+                if (
+                    not self.journal.is_repeated
+                    and items.length * step.trace.work < forecasts.SLOW_TRACE
+                ):
                     self.progress.optional.add(self.site.code)
                 return True
         except _Short:

@@ -115,7 +115,9 @@ class ReadWindow(Gather):
             return constant(value, call.dtype)
         address = at.address(region, index)
         address = address._replace(clamps=tuple(b for b in bounds if address.strides[b.axis]))
-        return ir.load(at.locations[base].buffer, address, _start(at.at(start, ()), region, base.size))
+        return ir.load(
+            at.locations[base].buffer, address, _start(at.at(start, ()), region, base.size)
+        )
 
 
 class _Write(Lowering):

@@ -42,7 +42,9 @@ def _eliminated(a: Array, b: Array = None) -> tuple[list[Array], Array, Array]:
     n, whole = a.shape[-1], _double(a)
     if b is not None:
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        whole = np.concatenate([np.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (whole, _double(b))], -1)
+        whole = np.concatenate(
+            [np.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (whole, _double(b))], -1
+        )
     rows = [whole[..., k, :] for k in range(n)]
     least, size, is_safe = _TINY * np.max(abs(a), (-2, -1))[..., None], 1.0, np.True_
     for k in range(n):
@@ -95,7 +97,9 @@ def _searchsorted(a: Array, v: Array, *, side: str) -> Sequence[Array]:
     low, high = np.zeros(v.shape, np.int64), np.full(v.shape, len(a))
     for _ in range(len(a).bit_length()):
         middle = (low + high) >> 1
-        x, y = (regions.gather(a, np.minimum(middle, len(a) - 1)), v)[:: 1 if side == "left" else -1]
+        x, y = (regions.gather(a, np.minimum(middle, len(a) - 1)), v)[
+            :: 1 if side == "left" else -1
+        ]
         is_less = (x < y) | ((y != y) & (x == x))
         goes_up = (is_less if side == "left" else ~is_less) & (low < high)
         low, high = np.where(goes_up, middle + 1, low), np.where(goes_up, high, middle)
@@ -135,7 +139,10 @@ def _formula(call: Call) -> Callable[..., Sequence[Array]] | None:
 
 @lru_cache(256)
 def _spelt_out(
-    formula: Callable[..., Sequence[Array]], primitive: Primitive, specs: tuple[Spec, ...], **params: Any
+    formula: Callable[..., Sequence[Array]],
+    primitive: Primitive,
+    specs: tuple[Spec, ...],
+    **params: Any,
 ) -> Graph:
     """Return the graph that stands for a call."""
     assert primitive.infer is not None
@@ -150,10 +157,16 @@ def _spelt_out(
         if primitive not in RARE:
             return values_of(results)
         is_right = reduce(np.logical_and, (np.all(np.isfinite(out)) for out in results), found[-1])
-        steps = parts_of(RARE[primitive], inputs, params) if primitive.multiple else [Call(*wanted[0], "cpu", RARE[primitive], inputs, params)]
+        steps = (
+            parts_of(RARE[primitive], inputs, params)
+            if primitive.multiple
+            else [Call(*wanted[0], "cpu", RARE[primitive], inputs, params)]
+        )
         carries = [Var((), BOOL), *(Var(*spec) for spec in wanted)]
         body = Graph([*carries, *inputs], steps, [Constant(np.False_), *steps[-len(wanted) :]])
-        return values_of(Scan(body, len(carries), 0, 1, tested=True).bind([~is_right, *results, *args])[1:])
+        return values_of(
+            Scan(body, len(carries), 0, 1, tested=True).bind([~is_right, *results, *args])[1:]
+        )
 
     graph = traced(run, [np.broadcast_to(np.zeros((), dtype), shape) for shape, dtype in specs])
     assert graph is not None
@@ -171,7 +184,9 @@ def decomposed(graph: Graph) -> Graph:
         args = [new.get(arg, arg) for arg in call.args]
         if (formula := _formula(call)) is not None:
             specs = tuple(Spec(arg.shape, arg.dtype) for arg in args)
-            results[call] = builder.inlined(_spelt_out(formula, call.primitive, specs, **call.params), args)
+            results[call] = builder.inlined(
+                _spelt_out(formula, call.primitive, specs, **call.params), args
+            )
             new[call] = results[call][0]
         elif call.primitive is part and call.args[0] in results:
             new[call] = results[call.args[0]][call.params["index"]]

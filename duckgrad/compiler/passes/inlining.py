@@ -60,7 +60,9 @@ class Inlining:
         overwritten = {var.args[0] for var, form in forms.items() if form is Form.WRITE}
         for call in graph.steps:
             if call.subgraphs:
-                overwritten.update(call.args[: lowering_of(call.primitive).repetition(call).carries])
+                overwritten.update(
+                    call.args[: lowering_of(call.primitive).repetition(call).carries]
+                )
         for call in graph.steps:
             if (form := forms[call]) is Form.OPAQUE:
                 stored.update(map(self._source, call.args))

@@ -250,7 +250,9 @@ def _reversed(
         if (plan := plans.get(call)) is not None:
             if plan not in forwards:
                 forwards[plan] = plan.forward(builder, args[: len(call.params.get("active", args))])
-            results[call] = forwards[plan] if call.primitive is scan else plan.backward(builder, args)
+            results[call] = (
+                forwards[plan] if call.primitive is scan else plan.backward(builder, args)
+            )
         elif call.primitive is part and call.args[0] in results:
             new[call] = results[call.args[0]][call.params["index"]]
         else:

@@ -54,10 +54,15 @@ def split(kernel: Kernel) -> tuple[Kernel, dict[Buffer, Buffer]]:
 
     def stores(store: Store) -> list[Store]:
         if store.buffer not in twins:
-            return [store._replace(value=reals[store.value], index=store.index and reals[store.index])]
+            return [
+                store._replace(value=reals[store.value], index=store.index and reals[store.index])
+            ]
         given = zip(places(store.address, store.index), pairs[store.value])
         return [Store(twins[store.buffer], at, part, store.combine, k) for (at, k), part in given]
 
-    loops = [Loop(each.shape, tuple(s for old in each.stores for s in stores(old))) for each in kernel.loops]
+    loops = [
+        Loop(each.shape, tuple(s for old in each.stores for s in stores(old)))
+        for each in kernel.loops
+    ]
     private = frozenset(twins.get(buffer, buffer) for buffer in kernel.private)
     return Kernel(loops, kernel.tiled, private), {twin: buffer for buffer, twin in twins.items()}

@@ -147,9 +147,7 @@ class Emitter(EntryFunction):
 class _Row:
     """Writes the vectorised innermost axis of a loop, at fixed outer `indices`."""
 
-    def __init__(
-        self, code: Emitter, bases: dict[Buffer, str], indices: Sequence[Integer]
-    ) -> None:
+    def __init__(self, code: Emitter, bases: dict[Buffer, str], indices: Sequence[Integer]) -> None:
         self.code, self.bases, self.indices = code, bases, indices
         self.fixed: dict[Expr, Operand] = {}  # the values that do not change along the row
         self.pointers: dict[tuple[Buffer, Address], str] = {}

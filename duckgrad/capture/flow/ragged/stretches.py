@@ -140,7 +140,9 @@ def _part_shape(axes: Sequence[_Axis], index: _Index) -> tuple[int, ...]:
 class _View:
     """Where a stretch lies in the storage of `source`."""
 
-    def __init__(self, source: Tensor, start: Array, strides: Sequence[int], axes: Sequence[_Axis]) -> None:
+    def __init__(
+        self, source: Tensor, start: Array, strides: Sequence[int], axes: Sequence[_Axis]
+    ) -> None:
         self.source, self.start, self.strides = source, start, tuple(strides)
         self._axes = axes
 
@@ -160,7 +162,9 @@ class _View:
     def write(self, index: _Index, value: Array) -> None:
         start, region = self._window(index)
         new = views.conformed(operands.as_tensor(value, self.source.dtype), region.shape)
-        writes.modify(self.source, windows.write, (views.read(new), start), {"region": region, "add": False})
+        writes.modify(
+            self.source, windows.write, (views.read(new), start), {"region": region, "add": False}
+        )
 
     def coincides(self, other: _View) -> bool:
         """Whether both show the same element at each index."""
@@ -221,7 +225,9 @@ class Stretch(Reducible):
     def part(self, key: Any) -> Stretch:
         """Return ``self[key]`` as a stretch, even if none of its lengths is traced."""
         items = list(key) if type(key) is tuple else [key]
-        if any(np.ndim(item) or isinstance(item, bool) for item in items if type(item) is not slice):
+        if any(
+            np.ndim(item) or isinstance(item, bool) for item in items if type(item) is not slice
+        ):
             unsupported("an array as an index")
         spare = self.ndim - sum(item is not None and item is not ... for item in items)
         at = next((k for k, item in enumerate(items) if item is ...), len(items))
@@ -238,8 +244,14 @@ class Stretch(Reducible):
             else:
                 size = axis if isinstance(axis, int) else axis.length
                 first = _from_start(item, size)
-                if first is not (inside := _clipped(first, 0, size - 1)) and not _are_equal(first, inside):
-                    host.alert((first < 0) | (first >= size), message="an index is out of bounds", category=IndexError)
+                if first is not (inside := _clipped(first, 0, size - 1)) and not _are_equal(
+                    first, inside
+                ):
+                    host.alert(
+                        (first < 0) | (first >= size),
+                        message="an index is out of bounds",
+                        category=IndexError,
+                    )
             start = start + first * stride if type(first) is Tensor or first else start
         found = Stretch(axes, self.dtype, _View(view.source, start, strides, axes))
         found._key, found._parent = key, view
@@ -301,18 +313,31 @@ class Stretch(Reducible):
         own = axes[len(axes) - self.ndim :]
         for mine, theirs in zip(self._axes, own):
             lengths = [getattr(axis, "length", axis) for axis in (mine, theirs)]
-            if mine is not theirs and not (isinstance(mine, int) and mine == 1) and not _are_equal(*lengths):
-                host.alert(np.not_equal(*lengths), message="two lengths differ", category=ValueError)
-        wanted = [mine if isinstance(mine, int) and mine == 1 else theirs for mine, theirs in zip(self._axes, own)]
+            if (
+                mine is not theirs
+                and not (isinstance(mine, int) and mine == 1)
+                and not _are_equal(*lengths)
+            ):
+                host.alert(
+                    np.not_equal(*lengths), message="two lengths differ", category=ValueError
+                )
+        wanted = [
+            mine if isinstance(mine, int) and mine == 1 else theirs
+            for mine, theirs in zip(self._axes, own)
+        ]
         source = self
         if list(map(type, wanted)) != list(map(type, self._axes)):
             view = self._placed()
-            source = Stretch(wanted, self.dtype, _View(view.source, view.start, view.strides, wanted))
+            source = Stretch(
+                wanted, self.dtype, _View(view.source, view.start, view.strides, wanted)
+            )
         formula, reads = source._now()
         is_traced = [isinstance(axis, _Extent) for axis in wanted]
 
         def part(index: _Index) -> Array:
-            return formula([k if has else None for k, has in zip(index[len(index) - self.ndim :], is_traced)])
+            return formula(
+                [k if has else None for k, has in zip(index[len(index) - self.ndim :], is_traced)]
+            )
 
         is_whole = self.ndim == len(axes) and all(a is b for a, b in zip(wanted, axes))
         return part, reads if is_whole else [_Elsewhere(each) for each in reads]
@@ -332,7 +357,9 @@ class Stretch(Reducible):
         blanks = (np.ones(1, x.dtype) if isinstance(x, Stretch) else x for x in given)
         with np.errstate(all="ignore"):
             dtype = function(*blanks).dtype
-        return Stretch(axes, dtype, None, part, [v for _, reads in parts for v in reads]).or_tensor()  # type: ignore[no-any-return]
+        return Stretch(
+            axes, dtype, None, part, [v for _, reads in parts for v in reads]
+        ).or_tensor()  # type: ignore[no-any-return]
 
     def reduced(self, ufunc: np.ufunc, axes: tuple[int, ...]) -> Any:
         formula, reads = self._now()
@@ -365,7 +392,9 @@ class Stretch(Reducible):
         if (found := self._by_whole_product(a, b)) is not None:
             return found
         a, b = (x if isinstance(x, Stretch) else Stretch.of(frozen(x)) for x in (a, b))
-        return self.mapped(np.multiply, (a._expanded(a.ndim) if b.ndim == 2 else a, b)).sum(a.ndim - 1)
+        return self.mapped(np.multiply, (a._expanded(a.ndim) if b.ndim == 2 else a, b)).sum(
+            a.ndim - 1
+        )
 
     def _by_whole_product(self, a: Any, b: Any) -> Stretch | None:
         """For a vector and most of the rows or columns of a matrix: multiply by all of them."""
@@ -379,7 +408,9 @@ class Stretch(Reducible):
         if self._axes[1 - k] != shape[1 - k] or 2 * extent.most < shape[k]:
             return None
         whole = view.source @ other if self is a else other @ view.source
-        return Stretch([extent], whole.dtype, _View(whole, view.start // strides[k], (1,), [extent]))
+        return Stretch(
+            [extent], whole.dtype, _View(whole, view.start // strides[k], (1,), [extent])
+        )
 
     # Writes
 
@@ -401,7 +432,11 @@ class Stretch(Reducible):
         for each in own:  # each element is read just before it is written, so no copy is needed
             each.source = view.source
         try:
-            _each(self._axes, [None] * self.ndim, lambda index: view.write(index, formula(index)) or ())
+            _each(
+                self._axes,
+                [None] * self.ndim,
+                lambda index: view.write(index, formula(index)) or (),
+            )
         finally:
             for each, source in zip(own, sources):
                 each.source = source
@@ -409,7 +444,9 @@ class Stretch(Reducible):
     def assign(self, value: Any) -> None:
         given = getattr(value, "_parent", None) if isinstance(value, Stretch) else None
         if given is not None and self._parent is not None and value._key is self._key:
-            is_same = given.source._cell is self._parent.source._cell and given.coincides(self._parent)
+            is_same = given.source._cell is self._parent.source._cell and given.coincides(
+                self._parent
+            )
             if is_same:  # how ``a[:k] += b`` ends
                 return
         self.overwrite(value)
@@ -435,7 +472,11 @@ def _operand(x: Any) -> Any:
 
 
 def _shared(
-    extreme: Tensor, axes: Sequence[_Axis], index: _Index, formula: _Formula, reduced: tuple[int, ...]
+    extreme: Tensor,
+    axes: Sequence[_Axis],
+    index: _Index,
+    formula: _Formula,
+    reduced: tuple[int, ...],
 ) -> Array:
     """Return a maximum or a minimum with the derivative that the elements which tie share equally."""
     fixed = views.detach(extreme)
@@ -443,7 +484,10 @@ def _shared(
     def step(at: _Index, total: Tensor, count: Tensor) -> list[Array]:
         part = formula(at)
         wins = (part == np.expand_dims(fixed, reduced)) | np.isnan(part)
-        return [total + np.sum(np.where(wins, part, 0), reduced), count + np.sum(wins, reduced).astype(count.dtype)]
+        return [
+            total + np.sum(np.where(wins, part, 0), reduced),
+            count + np.sum(wins, reduced).astype(count.dtype),
+        ]
 
     zero = operands.as_tensor(np.zeros(extreme.shape, extreme.dtype)[()])
     total, count = _each(axes, index, step, zero, zero)
@@ -458,7 +502,9 @@ class _Gathered(Stretch):
         self._indices, reads = key[position]._now()
         before = frozen(t)
         reads = [*map(_Elsewhere, (*reads, _View(before, 0, (), ())))]
-        super().__init__(key[position]._axes, t.dtype, None, lambda index: before[self._at(index)], reads)
+        super().__init__(
+            key[position]._axes, t.dtype, None, lambda index: before[self._at(index)], reads
+        )
 
     def _at(self, index: _Index) -> tuple[Any, ...]:
         k = self._position
