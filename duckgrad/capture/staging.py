@@ -40,8 +40,8 @@ class Staged:
 
     The graph's inputs are the *roots*: the array arguments, then the captured tensors and the
     feeds. Its outputs are the results and what the effects need, then the new value of each root
-    that was written. `name` is "jit" or "checkpoint", and `live` is for the `Journal`. With a `flow`,
-    loops and branches become native.
+    that was written. `name` is "jit" or "checkpoint", and `live` is for the `Journal`. With a
+    `flow`, loops and branches become native.
     """
 
     def __init__(

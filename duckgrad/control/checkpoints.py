@@ -1,4 +1,4 @@
-"""Running a long loop in stretches, of which the backward pass keeps only the starts."""
+"""Running a long loop in segments, of which the backward pass keeps only the starts."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ def _nested(loop: Scan, size: int, args: Sequence[Array]) -> list[Array]:
     carry, xs, constants = loop.split(args)
     count = ENDLESS if loop.length == ENDLESS else loop.length // size
     args = [*carry, *(x.reshape(count, size, *x.shape[1:]) for x in xs), *constants]
-    stretch = graph_of(scan, loop.first(args), loop._replace(length=size)._asdict())
-    body = graph_of(call, stretch.inputs, {"graph": stretch, "interpreted": False})
+    segment = graph_of(scan, loop.first(args), loop._replace(length=size)._asdict())
+    body = graph_of(call, segment.inputs, {"graph": segment, "interpreted": False})
     found = loop._replace(graph=body, length=count).bind(args)
     stacked = (y.reshape(loop.length, *y.shape[2:]) for y in found[loop.carries :])
     return [*found[: loop.carries], *stacked]
 
 
 def _divided(loop: Scan, size: int, args: Sequence[Array]) -> list[Array]:
-    """Run `loop` in stretches of `size` steps, and then the steps that are left over."""
+    """Run `loop` in segments of `size` steps, and then the steps that are left over."""
     if loop.length == ENDLESS or not (rest := loop.length % size):
         return _nested(loop, size, args)
     carry, xs, constants = loop.split(args)
@@ -45,8 +45,11 @@ def _divided(loop: Scan, size: int, args: Sequence[Array]) -> list[Array]:
     return [*tail[: loop.carries], *map(np.concatenate, pairs[loop.carries :])]
 
 
-def in_stretches(back: Pullback, size: int) -> Graph:
-    """Return the graph from the arguments of a `pullback` to its loop's results and its own."""
+def in_segments(back: Pullback, size: int) -> Graph | None:
+    """Return the graph from the arguments of a `pullback` to its loop's results and its own.
+
+    That is None if it cannot be traced.
+    """
     loop = back.loop
     size = next((n for n in range(size, size * 2 // 3, -1) if not loop.length % n), size)
 
@@ -70,6 +73,4 @@ def in_stretches(back: Pullback, size: int) -> Graph:
     totals = compress(constants, loop.split(back.active)[2])
     specs = (*carry, *stacked(xs), *constants, *seeds, *totals)
     blanks = [np.broadcast_to(np.zeros((), var.dtype), var.shape) for var in specs]
-    graph = derived(back.joint, ("stretches", loop, size), both, blanks)
-    assert graph is not None
-    return graph
+    return derived(back.joint, ("segments", loop, size), both, blanks)

@@ -28,15 +28,14 @@ GraphFunction: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 
 def values_of(arrays: Iterable[Array]) -> list[Value]:
     """Return the values of a rule's arrays, safe from later writes to tensors. None stays None."""
-    return [
-        views.keep(a) if type(a) is tensor.Tensor else a if a is None else _lifted(a)
-        for a in arrays
-    ]
+    return list(map(_value_of, arrays))
 
 
-def _lifted(value: Value) -> Value:
-    """Under a trace, make host data a constant: in a box it would pass for a captured tensor."""
-    return value if isinstance(value, Box) else views.value_of(value)
+def _value_of(array: Array) -> Array:
+    if type(array) is tensor.Tensor:
+        return views.keep(array)
+    # A trace makes host data a constant, which in a box would pass for a captured tensor.
+    return array if array is None or isinstance(array, Box) else views.value_of(array)
 
 
 def not_none(items: Iterable[object]) -> tuple[bool, ...]:

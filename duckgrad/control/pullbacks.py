@@ -118,7 +118,7 @@ def _added(found: Sequence[Value], extras: Sequence[Array]) -> list[Array]:
 
 
 def _jvp(back: Pullback, tangents: Sequence[Array], out: None, *given: Array) -> list[Array]:
-    """A Hessian is symmetric, so the tangent of a backward pass is the backward pass of a tangent."""
+    """The tangent of a backward pass is the backward pass of a tangent: Hessians are symmetric."""
     if _has_custom_rule(back.loop.graph):
         found = run_jvp(back.stepwise, values_of(given), values_of(tangents))[1]
         return list(map(tensor.expose, found))

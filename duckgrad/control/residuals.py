@@ -22,8 +22,8 @@ _TINY = 16
 
 _READS = (regions.view, regions.pick, regions.gather, windows.read)
 #: Their rules for derivatives need no element of their first argument.
-_PASSES = (*_READS, regions.update, regions.scatter, windows.write)
-_PASSES += (regions.copy, elementwise.no_derivative)
+_PASSES = {*_READS, regions.update, regions.scatter, windows.write}
+_PASSES |= {regions.copy, elementwise.no_derivative}
 
 
 class Residuals(NamedTuple):

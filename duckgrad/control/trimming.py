@@ -76,7 +76,7 @@ def one_carry(loop: Scan, k: int, args: Sequence[Tensor]) -> Tensor:
 
 
 def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
-    """Compute now what is the same in every step. Return the scan of the rest, and its arguments."""
+    """Compute now what is the same in every step. Return the scan of the rest, with arguments."""
     graph, first = loop.graph, loop.carries + loop.xs
     given = dict(zip(graph.inputs[first:], args[first:]))
     fixed, worthy = set(given), set[Var]()
@@ -99,15 +99,14 @@ def hoisted(loop: Scan, args: Sequence[Tensor]) -> tuple[Scan, list[Tensor]]:
     read = dict.fromkeys([*graph.outputs, *(arg for call in needed for arg in call.args)])
     values: dict[Var, Result] = {var: views.keep(t) for var, t in given.items()}
     for var in walk([var for var in read if var in worthy], values):
-        inputs = [values[arg] for arg in var.args]
-        values[var] = (
-            var.evaluate(inputs) if isinstance(var, Call) else views.value_of(var.constant)
-        )
+        known = [values[arg] for arg in var.args]
+        values[var] = var.evaluate(known) if isinstance(var, Call) else views.value_of(var.constant)
     # An array that came twice would have two cotangents, and adding those costs all of it.
     distinct: dict[int, tuple[Var, Value]] = {}
     new: dict[Var, Var] = {}
     for var in (each for each in read if each in worthy or each in given):
-        assert not isinstance(value := values[var], tuple)
+        value = values[var]
+        assert not isinstance(value, tuple)
         new[var] = distinct.setdefault(id(value), (Var(var.shape, var.dtype, var.device), value))[0]
     inputs = [*graph.inputs[:first], *(var for var, _ in distinct.values())]
     others = [tensor.wrap(value) for _, value in distinct.values()]

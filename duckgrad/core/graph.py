@@ -132,7 +132,7 @@ def parts_of(primitive: Primitive, args: Sequence[Var], params: Params) -> list[
     call, specs = Call((), TUPLE, "cpu", primitive, args, params), primitive.infer(*args, **params)
     return [
         call,
-        *(Call(*spec, "cpu", part, (call,), {"index": k}) for k, spec in enumerate(specs)),
+        *(Call(n, dtype, "cpu", part, (call,), {"index": k}) for k, (n, dtype) in enumerate(specs)),
     ]
 
 

@@ -188,10 +188,10 @@ def getitem(t: Tensor, key: object) -> Tensor:
 
 
 def _ragged(t: Tensor, key: object, new: object) -> Ragged | None:
-    """In the step of a loop, return ``t[key]`` if its size is traced, or that of its `new` value."""
+    """In the step of a loop, return ``t[key]`` if its size or that of `new` is traced."""
     if (trace := running()) is None or trace.ragged is None:
         return None
-    items = list(key) if isinstance(key, tuple) else [key]
+    items: list[Any] = list(key) if isinstance(key, tuple) else [key]
     varies = any(isinstance(each, Ragged) for each in (*items, new))
     if type(key) is Tensor and key.dtype.kind == "b" and key.shape == t.shape and new is None:
         value = views.cell_of(key).value

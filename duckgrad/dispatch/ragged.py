@@ -33,7 +33,7 @@ class Ragged(NDArrayOperatorsMixin):
         return len(self.shape)
 
     def or_tensor(self) -> Any:
-        """Return it, or if none of its lengths is traced after all, a tensor that acts as it does."""
+        """Return it, or if none of its lengths is traced, a tensor that acts as it does."""
         return self
 
     def assign(self, value: Any) -> None:
@@ -49,4 +49,4 @@ class Ragged(NDArrayOperatorsMixin):
         unsupported("a conversion")
 
     __bool__ = __float__ = __int__ = __len__ = __iter__ = __getitem__ = __setitem__ = __array__
-    __format__ = __str__ = __array__  # type: ignore[assignment]
+    __format__ = __str__ = __array__

@@ -20,7 +20,7 @@ class Aliases:
         self._partners: dict[Cell, dict[Cell, Hashable]] = {}
         self.stale: dict[Cell, Hashable] = {}  # they may have missed a write
         self.pinned: dict[Cell, Hashable] = {}  # a copy of them is kept, so they may not be written
-        #: For the cell of a tensor that was made to index an ndarray: what to do before a write.
+        #: For the cell over an outside ndarray that has traced views: what to do before a write.
         self.lenders: dict[Cell, Callable[[], object]] = {}
         self._log: list[tuple[dict[Cell, Any], Cell]] = []
 

@@ -30,7 +30,7 @@ class Known(NamedTuple):
     @property
     def is_modest(self) -> bool:
         """Whether it is far from overflowing 64 bits."""
-        return -(2**61) < self.low and self.high < 2**61
+        return max(-self.low, self.high) < 2**61
 
 
 def _exactly(value: int) -> Known:
@@ -115,7 +115,7 @@ def bounds_of(x: object) -> Known:
 def known_of(x: object) -> Known | None:
     """Return what is known of Python's integer or a traced one, or None for anything else."""
     if type(x) is not Tensor:
-        return _exactly(operator.index(x)) if hasattr(x, "__index__") else None  # type: ignore[arg-type]
+        return _exactly(operator.index(x)) if hasattr(x, "__index__") else None
     if x.dtype.kind not in "iu" or x.shape:
         return None
     value = views.read(x)

@@ -58,6 +58,9 @@ class Block(Protocol):
     def promoted(self, array: NDArray[Any]) -> None:
         """Note that an ndarray from outside it has been promoted since it began."""
 
+    def item_of(self, container: Any, index: Tensor) -> Any:
+        """Return the item at a traced index of a list or a tuple of numbers."""
+
     def mirror(self, container: Any, is_needed: bool) -> Any:
         """Return what stands for a list from outside it, if something does or `is_needed`."""
 
@@ -263,6 +266,10 @@ class Journal:
                 return None
             top.cells[id(root)] = Cell(memory.view(), FOREIGN)
         return top.cells[id(root)]
+
+    def may_promote(self, array: NDArray[Any]) -> bool:
+        """Whether this trace may write to `array`. Only that of `jit` can to an outside one."""
+        return self.is_replayed or not self.is_outside(array)
 
     def stands_for_plain(self, cell: Cell) -> bool:
         """Whether `cell` is an input that stands for an outside ndarray or number."""

@@ -118,8 +118,12 @@ class TracingRewriter(Rewriter):
         named = names_in([node]) | ({self._flags[node]} if node in self._flags else set())
         named = {n for n in named if n in self._locals or self._mangled(n) in self._free}
         updates = {id(n.target) for n in own_nodes(parts) if isinstance(n, ast.AugAssign)}
-        rebound = {bound_by(n) for n in own_nodes(parts) if id(n) not in updates} & assigned
-        groups = assigned, assigned & self._live[node], rebound
+        rebound = {bound_by(n) for n in own_nodes(parts) if id(n) not in updates}
+        groups = (
+            assigned,
+            assigned & self._live[node],
+            {name for name in assigned if name in rebound},
+        )
         loads: list[ast.expr] = [ast.Name(n, ast.Load()) for n in sorted(named | assigned)]
         names = tuple(tuple(sorted(map(self._mangled, group))) for group in groups)
         return thunk(ast.Tuple(loads, ast.Load())), names
@@ -148,10 +152,14 @@ class TracingRewriter(Rewriter):
                 item = placed(_Done(ast.Attribute(runner, "item", ast.Load())), node.target)
                 body.append(self.visit(placed(ast.Assign([node.target], item), node.target)))
             body += map(self.visit, node.body)
-        loop = ast.For(
-            ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], []
+        loop = placed(
+            ast.For(
+                ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], []
+            ),
+            start,
         )
-        return ast.fix_missing_locations(placed(loop, start))
+        ast.fix_missing_locations(loop)
+        return loop
 
     def _for(self, node: ast.For | ast.While) -> ast.stmt:
         flag = self._flags.get(node)
@@ -162,7 +170,8 @@ class TracingRewriter(Rewriter):
         is_nest = any(isinstance(each, _LOOPS) for each in own_nodes(node.body))
         if isinstance(node, ast.While):
             return self._block(hook("rolled", node.test, *site, flag, is_nest), node)
-        given = isinstance(node.iter, ast.Call), self._items(node.iter)
+        is_private = isinstance(node.iter, ast.Call) or getattr(node.iter, "id", "") == ".made"
+        given = is_private, self._items(node.iter)
         return self._block(hook("rolled", node.iter, *site, flag, is_nest, *given), node)
 
     def _while(self, node: Any) -> ast.AST:
@@ -293,7 +302,7 @@ class TracingRewriter(Rewriter):
         is_sum = getattr(node.func, "id", None) == "sum" and isinstance(terms, ast.GeneratorExp)
         if not is_sum or not self._can_define(terms):
             return super()._call(node)
-        mine = copy.deepcopy(terms)
+        mine: Any = copy.deepcopy(terms)
 
         def added(total: ast.expr) -> ast.stmt:
             return exits.assign(".total", ast.BinOp(total, ast.Add(), mine.elt), node)
@@ -304,23 +313,24 @@ class TracingRewriter(Rewriter):
         )
 
     def _can_define(self, node: Any) -> bool:
-        """Whether a function that is defined before this statement can stand for a comprehension."""
+        """Whether a function, defined before this statement, can stand for a comprehension."""
         is_free = self._is_users and self._helpers is not None and not self._in_expression
         return is_free and _fits_a_lambda(node) and not any(g.is_async for g in node.generators)
 
     def _as_function(self, node: Any, start: str, step: Any) -> ast.expr:
-        """Return the call of a new function with loops, that does `step` to a total from `start`."""
+        """Return the call of a new function, whose loops do `step` to a total from `start`."""
         statement: ast.stmt = step(exits.name(".total", node))
         for loop in reversed(node.generators):
             for test in reversed(loop.ifs):
                 statement = ast.If(test, [statement], [])
             statement = ast.For(loop.target, loop.iter, [statement], [])
         assert isinstance(statement, ast.For) and self._helpers is not None
-        items, statement.iter = self._items(statement.iter), exits.name(".items", node)
+        given = ".made" if isinstance(statement.iter, ast.Call) else ".items"
+        items, statement.iter = self._items(statement.iter), exits.name(given, node)
         first = exits.assign(".total", placed(ast.parse(start, mode="eval").body, node), node)
         self._count += 1
         body = [first, statement, ast.Return(exits.name(".total", node))]
-        arguments = ast.arguments([], [ast.arg(".items")], None, [], [], None, [])
+        arguments = ast.arguments([], [ast.arg(given)], None, [], [], None, [])
         function = _definition(f".loop{self._count}", arguments, body)
         ast.fix_missing_locations(placed(function, node))
         inner = TracingRewriter(
@@ -334,7 +344,9 @@ class _Done(ast.expr):
     """An expression that needs no more rewriting."""
 
     _fields = ("value",)
-    value: ast.expr
+
+    def __init__(self, value: ast.expr) -> None:
+        self.value = value
 
 
 def _definition(name: str, args: ast.arguments, body: Sequence[ast.stmt]) -> ast.FunctionDef:

@@ -90,7 +90,7 @@ def rolled(
     site = _site(closure, names)
     steps = None if thing is MISSING else run(*items.each(thing))
     if (found := control()) is not None:
-        return found.loop(site, steps, flag, is_nest, is_private)
+        return found.loop(site, steps, flag, is_nest, is_private or not isinstance(thing, Iterator))
     if flag is None:
         return (_Plain(item=item) for item in run(*forecasts.loop(steps, None)))
     return _while(site.cells[flag], iter(int, 1) if steps is None else iter(steps))
@@ -149,8 +149,8 @@ def truth(test: Any, is_negated: bool) -> Any:
     if not is_hidden(test):
         return bool(operators.tested(test)) != is_negated
     if test.dtype.kind == "b":
-        return numbers.as_number(np.logical_not(test) if is_negated else test[()])  # type: ignore[arg-type]
-    return numbers.as_number(np.equal(test, 0) if is_negated else np.not_equal(test, 0))  # type: ignore[arg-type]
+        return numbers.as_number(np.logical_not(test) if is_negated else test[()])
+    return numbers.as_number(np.equal(test, 0) if is_negated else np.not_equal(test, 0))
 
 
 def asserted(test: Any) -> Any:

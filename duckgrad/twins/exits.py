@@ -133,10 +133,10 @@ class Structured:
             if any(
                 getattr(arm, "value", 0) is None for arm in arms
             ):  # only a variable can be either
-                first, second = (
-                    [placed(ast.Assign(copy.deepcopy(node.targets), arm), node)] for arm in arms
-                )
-                return [placed(ast.If(choice.test, first, second), node)]
+                one, other = (ast.Assign(copy.deepcopy(node.targets), arm) for arm in arms)
+                return [
+                    placed(ast.If(choice.test, [placed(one, node)], [placed(other, node)]), node)
+                ]
         if isinstance(node, _LOOPS) and (self._rewrites or not jumps_out(node.body)):
             return self._loop(node)
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):

@@ -73,7 +73,7 @@ def _samples(steps: Iterator[Any], length: int, reason: str) -> Iterator[Iterato
         return
     line = user_line()
     if trace is not None and (journal := watching()) is not None:
-        journal.top.verdicts.setdefault(line, f"{length:,} steps, unrolled, because {reason}.")
+        journal.top.verdicts[line] = f"{length:,} steps, unrolled, because {reason}."
     if trace is None:
         losses.warn_once(
             f"This loop ({line}) will record about {_rounded(total)} operations one by one, "
@@ -85,12 +85,17 @@ def _samples(steps: Iterator[Any], length: int, reason: str) -> Iterator[Iterato
             f"would record about {_rounded(total)} operations in one loop ({line})"
         )
     elif total > SLOW_TRACE:
-        losses.warn_once(
-            f"This loop ({line}) will unroll into about {_rounded(total)} operations, and be slow "
-            f"to compile, because {reason}.",
-            PerformanceWarning,
-        )
+        warn_of_unrolling(f"about {_rounded(total)}", reason)
     yield steps
+
+
+def warn_of_unrolling(count: str, reason: str) -> None:
+    """Warn that the running loop takes so many operations of the trace."""
+    losses.warn_once(
+        f"This loop ({user_line()}) will unroll into {count} operations, and be slow to compile, "
+        f"because {reason}.",
+        PerformanceWarning,
+    )
 
 
 def _operations(trace: tracing.Trace | None) -> int:

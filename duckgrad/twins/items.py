@@ -54,6 +54,8 @@ def built_in_item(thing: Any, key: Any, native: Step) -> Step:
     journal = watching()
     if (mirror := mirror_of(thing, indexing.is_traced(key))) is not None:
         return mirror.get, key
+    if type(thing) in (list, tuple) and journal and journal.block and indexing.is_traced(key):
+        return journal.block.item_of, thing, key
     if isinstance(thing, np.void) and journal is not None and thing.base is not None:
         journal.read_elements(thing.base)
     if isinstance(thing, dict):

@@ -22,7 +22,7 @@ class Maybe:
 
 
 def present(value: Any, is_passed_on: bool = False) -> Any:
-    """The hook for a read of a variable. One that `is_passed_on` to another such stays a `Maybe`."""
+    """The hook for a read of a variable. If it `is_passed_on` to another, a `Maybe` stays one."""
     if type(value) is not Maybe or (is_passed_on and value.absent is None):
         return value
     journal = watching()

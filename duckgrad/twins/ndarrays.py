@@ -10,7 +10,6 @@ import inspect
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -393,14 +392,12 @@ def method_step(array: Any, name: str, args: Args, kwargs: Keywords) -> Step:
         kwargs = {**kwargs, "out": _written(out, followed)}
     if name in _WRITING_METHODS:
         subject = _written(subject, followed)
+    elif name == "__getitem__" and (found := promotion.to_view(subject, *args)) is not None:
+        subject = found
     else:
         subject = promotion.operand(subject, followed)
         if followed and type(subject) is not Tensor and array.dtype in SUPPORTED:
             subject = as_tensor(subject)
-        if name == "__getitem__" and type(subject) is Tensor and (journal := watching()):
-            # A write through a view at a traced index is one to the ndarray.
-            lenders = journal.trace.aliases.lenders
-            lenders[subject._cell] = partial(promotion.target, base_view(array), True)
     if type(subject) is not Tensor:
         return unseen.prepared(native, (array, *args), kwargs, None, is_opaque=True)
     if not hasattr(subject, name):

@@ -21,6 +21,7 @@ from duckgrad.core.modes import current
 from duckgrad.core.storage import FOREIGN, OWNED, Cell
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box, TransformBox, boxes, example, payload, records
+from duckgrad.dispatch import indexing
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import GradientLostError, user_line
 from duckgrad.geometry import contiguous, is_aligned
@@ -174,6 +175,26 @@ def operand(array: NDArray[Any], beside_tensor: bool) -> Any:
     return array
 
 
+def to_view(array: NDArray[Any], key: object) -> Tensor | None:
+    """If ``array[key]`` is a view at a traced place, return a tensor that sees every write."""
+    items = key if type(key) is tuple else (key,)
+    is_traced = any(indexing.is_traced(item) or indexing.has_traced_bound(item) for item in items)
+    if not is_traced or not array.flags.writeable or (journal := watching()) is None:
+        return None
+    fixed = [
+        item for item in items if type(item) is not slice and item is not None and item is not ...
+    ]
+    if any(getattr(item, "ndim", 0) for item in fixed) or len(items) == len(fixed) == array.ndim:
+        return None  # it is a copy, or a scalar
+    if tensor_of(array) is None and (cell := journal.cell_over(arrays.root_of(array))) is not None:
+        journal.trace.aliases.lenders[cell] = partial(target, array, True)
+        return _over(cell, arrays.address_of(np.asarray(cell.value)), array)
+    is_fixed = _memory(arrays.root_of(array)) is None or not _owner(journal, array).may_promote(
+        array
+    )
+    return None if is_fixed or type(found := target(array, True)) is not Tensor else found
+
+
 def target(array: NDArray[Any], followed: bool) -> Any:
     """Return what to write to in the place of `array`: its tensor, if it needs one.
 
@@ -215,8 +236,7 @@ def _owner(journal: Journal, array: NDArray[Any]) -> Journal:
 def _check_trace(array: NDArray[Any]) -> None:
     """Refuse a write, in a `scan` or a `checkpoint`, to an array from outside it."""
     if (journal := watching()) is not None:
-        owner = _owner(journal, array)
-        if not owner.is_replayed and owner.is_outside(array):
+        if not _owner(journal, array).may_promote(array):
             journal.refuse("it writes to an outside array")
 
 

@@ -19,7 +19,7 @@ STATEMENTS = [
     *("S = np.sin(S) * np.tanh(V[I]) + S / 3", "S += 0.1 * np.tanh(M[I, I])", "S = I / 7"),
     *("S, S = S, math.cos(S)", "S = float(V[I])", "S = np.tanh(V @ V)", "S = max(S, S, 0.13)"),
     *("S = S if I % 2 else 0.5", "S = helper(S, V)", "S = abs(cmath.exp(1j * S) + 0.3 * S) / 2"),
-    *("S = sum(np.sin(V[q]) for q in range(E)) / 4", "S = np.tanh(np.linalg.det(M[:2, :2]))"),
+    *("S = sum(np.sin(V[q]) for q in range(X)) / 4", "S = np.tanh(np.linalg.det(M[:2, :2]))"),
     *("V[I] = np.tanh(S * V[I])", "V[I] += 0.1 * S", "V[I] = I / 7", "M[I][I] = S", "M[I, I] = S"),
     *("V *= 0.9", "V = np.sin(V + V) * p[0]", "V = V.copy()", "V[1:] = 0.5 * (V[:-1] + V[1:])"),
     *("M[I] = np.cos(V)", "M[:, I] -= 0.1 * V", "V[V > 0.61] *= 0.5", "S = V[V < 0.47].sum() / 4"),

@@ -346,7 +346,7 @@ def test_one_native_trace_serves_for_every_path(f, capsys):
     assert compiled.traces == 1
     compiled.compiled.explain(P)
     said = capsys.readouterr().out
-    assert "native loop" in said and "unrolled" not in said and "calls Python" not in said
+    assert ": native." in said and "Keep its state" not in said and "calls Python" not in said
 
 
 @pytest.mark.parametrize("f", [newton, first_crossing, triangular, rotations])
@@ -433,6 +433,29 @@ def test_the_zero_rule_holds_in_a_loop():
         return np.nansum(errors)
 
     assert_same(dg.jit(dg.grad(f))(P), numeric_gradient(f, P), 1e-6)
+
+
+def last_row(p):
+    table, k = np.eye(3), 0
+    for _ in range(N):
+        row, k = table[k], (k + 1) % 3
+    row[0] += p[0]
+    return np.sum(table * p)
+
+
+def row_of_what_changes(p):
+    table, total = np.eye(3), 0.0
+    for i in range(N):
+        row = table[i % 3]
+        table[0] += 1
+        total += row @ p
+    return total
+
+
+@pytest.mark.parametrize("f", [last_row, row_of_what_changes])
+def test_a_row_of_a_plain_array_at_a_traced_index_is_a_view(f):
+    assert_same(dg.jit(f)(P), f(P))
+    assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
 
 
 def test_an_error_in_a_middle_step_is_the_plain_calls():

@@ -76,6 +76,8 @@ def test_a_branch_follows_the_values(wrap):
     f = wrap(lambda x: x**2 if x > 0 else -3 * x)
     assert [dg.grad(f)(x) for x in (2.0, -2.0, 3.0)] == [4, -3, 6]
     assert [dg.jit(dg.grad(f))(x) for x in (2.0, -2.0)] == [4, -3]
+    if wrap is dg.jit:  # it has both arms
+        return assert_same(dg.vmap(f)(np.array([1.0, -1.0])), np.array([1.0, 3.0]))
     with pytest.raises(UnsupportedError, match="vmap"):
         dg.vmap(f)(np.array([1.0, -1.0]))
 

@@ -66,7 +66,7 @@ def test_a_slow_unrolling_warns_once_and_is_explained(impatient, capsys):
     ) as caught:
         compiled.explain(1.0)
     assert len(caught) == 1
-    assert "38 steps, unrolled" in capsys.readouterr().out
+    assert "40 steps, unrolled" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 from duckgrad.backends.cpu import linking
@@ -78,7 +79,7 @@ class Body(ScheduledProgram):
         given = {*lowered.inputs, *lowered.constants, *lowered.flags}
         outputs = [out.buffer for out in lowered.outputs]
         #: The buffers that it fills itself, other than its flags.
-        self.own = [b for b in dict.fromkeys([*outputs, *sum(touched, [])]) if b not in given]
+        self.own = [b for b in dict.fromkeys(itertools.chain(outputs, *touched)) if b not in given]
         # Inner loops are quicker if LLVM knows that their arrays overlap nothing.
         apart = {b for part in self.parts if isinstance(part, Nested) for b in _buffers(part)}
         apart |= {*given, *outputs, *(b for b in self.own if b.nbytes <= SMALL)}

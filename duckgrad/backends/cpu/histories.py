@@ -37,8 +37,9 @@ class Histories:
         if full[TOP] > history.LIMIT:
             raise MemoryError(
                 f"The backward pass of a loop needs over {history.LIMIT / 2**30:g} GiB of history. "
-                "If the loop should have ended, check its test. Otherwise wrap a stretch of its "
+                "If the loop should have ended, check its test. Otherwise wrap groups of its "
                 "steps in duckgrad.checkpoint."
             )
-        wanted = min(4 * max(self._capacity, int(full[TOP])), history.LIMIT)
+        needed = max(full.nbytes, int(full[TOP]))
+        wanted = min(needed * (8 if needed < 1 << 24 else 2), history.LIMIT)
         self._capacity = max(self._capacity, -(-wanted // 8) * 8)

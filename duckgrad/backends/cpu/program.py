@@ -192,9 +192,9 @@ class NativeProgram(ScheduledProgram):
                 return outputs
             flagged = list(itertools.compress(self._only.flags, scratch))
             return self._concluded(flagged, inputs, outputs)
-        while (outputs := self._run_plan(inputs)) is None:
+        while (found := self._run_plan(inputs)) is None:
             pass
-        return outputs
+        return found
 
     def _run_plan(self, inputs: Sequence[Value]) -> Sequence[Value] | None:
         """Run the steps in turn. Return None if the history was too small, and has grown."""

@@ -1,8 +1,8 @@
-"""Tracing Python's loops and branches into scans; `duckgrad.twins.blocks` says how they get here."""
+"""Tracing Python's loops and branches, which `duckgrad.twins.blocks` hands over, into scans."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from duckgrad.capture.flow import forms, ragged
@@ -15,12 +15,11 @@ from duckgrad.twins.branches import Site
 
 
 class Flow:
-    """Makes the loops and branches of one call of `jit` native, through all its tries at a trace."""
-
-    ragged = staticmethod(ragged.selected)
+    """Makes a function's loops and branches native, through all the tries at one trace."""
 
     def __init__(self) -> None:
         self._progress = Progress()
+        self.ragged: Callable[[Any, Any], Any] = ragged.selected
         self.may_do_better = False  # another try would leave to Python what has just failed
 
     def loop(

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from duckgrad.core.values import Value, payload
 from duckgrad.errors import TraceTooLongError, dealt_with
 from duckgrad.levels.tracing import Trace, UntraceableError
 from duckgrad.state.journal import ATOMS, Journal
+from duckgrad.state.journal import Block as BlockOfJournal
 from duckgrad.state.places import MISSING, Place, Variable
 from duckgrad.twins import promotion, sessions
 from duckgrad.twins.branches import Site
@@ -75,7 +76,7 @@ def own_slots(site: Site) -> dict[Hashable, Slot]:
 
 
 class Runner:
-    """What a twin gets for a loop or a branch. Each pass through it is plain, or traces a `block`."""
+    """What a twin gets for a loop or a branch. Each pass is plain, or traces a `block`."""
 
     def __init__(self, progress: Progress, site: Site) -> None:
         journal = sessions.watching()
@@ -111,11 +112,17 @@ class Runner:
         self.reason = reason
 
     def note_failure(self) -> None:
-        """Spare the tries at a site that keeps failing, unless a block around it may be to blame."""
+        """Spare the tries at a site that keeps failing, unless an outer block may be to blame."""
         if self.reason is not None and self.journal.block is None:
             self.progress.failures[self.site.code] += 1
             if self.progress.failures[self.site.code] > 2:
                 self.progress.unfit[self.site.code] = self.reason
+
+    def fail_around(self) -> None:
+        """Before Python reads a traced value: fail any block around, for the same reason."""
+        if self.reason is not None and self.journal.block is not None:
+            self.journal.trace.failure = self.reason
+            raise UntraceableError(self.reason)
 
     def after_plain_pass(self) -> None:
         """Note that what has happened so far is real."""
@@ -129,7 +136,7 @@ class Block:
         self.runner, self.trace = runner, Trace("loop")
         self.trace.is_arm = is_arm
         self.journal = Journal(self.trace, runner.journal)
-        self.journal.block = self
+        self.journal.block = cast("BlockOfJournal", self)  # its subclass has the rest
         self.ends: dict[Hashable, Any] = {}
         self.error: Exception | None = None
         self.is_spoiled = False  # it took for a constant what it has since changed
@@ -233,7 +240,7 @@ class Block:
     # What twins tell it
 
     def outermost(self, thing: object, is_loop: bool) -> Block | None:
-        """Return the outermost block, or loop, of those from this one out that `thing` is outside."""
+        """Return the outermost block, or loop, that `thing` is outside."""
         found, journal = None, self.journal
         while isinstance(block := journal.block, Block) and journal.is_outside(thing):
             found = found if is_loop and block.trace.is_arm else block
@@ -241,6 +248,7 @@ class Block:
         return found
 
     def promoted(self, array: Any) -> None:
+        """Note that an ndarray from outside has been promoted; see `journal.Block`."""
         if (loop := self.outermost(array, True)) is not None:
             loop.is_spoiled = True
         if (block := self.outermost(array, False)) is not None:
@@ -252,7 +260,8 @@ class Block:
         """Return the cells whose memory `t` may show, in the plain call."""
         if t._kind >= tensor.SCALAR:
             return set()
-        return {cell := writes.origin(t._cell), *self.trace.aliases.partners(cell)}
+        cell = writes.origin(t._cell)
+        return {cell, *self.trace.aliases.partners(cell)}
 
     def has_made(self, cell: Cell) -> bool:
         """Whether `cell` belongs to this block's trace."""

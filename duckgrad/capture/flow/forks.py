@@ -8,7 +8,7 @@ rule keeps what it computes out of every derivative.
 from __future__ import annotations
 
 import dis
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,7 @@ class _Arm:
         read = dict(zip(self.read, graph.inputs[len(own) :]))
         # An array that it replaces is carried, so that it is not copied when the arm is not taken.
         carried = [
-            (t._view is None and read.pop(t._cell, None)) or Var(var.shape, var.dtype, var.device)
+            read.pop(t._cell) if t._view is None and t._cell in read else Var(var.shape, var.dtype)
             for t, var in zip(others, graph.outputs)
         ]
         inputs = [Var((), BOOL), *carried, *own, *read.values()]
@@ -178,9 +178,7 @@ class Fork(Runner):
                 self.progress.optional |= set() if is_inner else {self.site.code}
                 return
             self.note_failure()
-        if self.reason is not None and self.journal.block is not None:
-            self.journal.trace.failure = self.reason
-            raise UntraceableError(self.reason)
+        self.fail_around()
         self.takes_first = bool(self._test)
         yield self
 
@@ -191,7 +189,7 @@ class Fork(Runner):
             for j in journals
         )
 
-    def _traced(self) -> Any:
+    def _traced(self) -> Generator[Fork, None, bool]:
         """Yield a block for each arm, and add them to the trace. Return whether that has worked."""
         test: Array = operands.astype(tensor.wrap(views.keep(self._test)), BOOL)
         blocks = []
@@ -215,7 +213,7 @@ class Fork(Runner):
             return True
         try:
             joined, arms = self._joined(blocks)
-        except UntraceableError as refusal:
+        except (UntraceableError, OverflowError) as refusal:
             if self.journal.trace.failure is not None:
                 raise
             self.give_up(str(refusal))

@@ -43,7 +43,7 @@ class Form:
         raise NotImplementedError
 
     def parts(self) -> Iterator[Form]:
-        """Yield itself and the forms inside it. Its `Numeric` ones are in the order of its leaves."""
+        """Yield itself and the forms inside it, in the order of its leaves."""
         yield self
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch import indexing, numbers, operands
 from duckgrad.geometry import contiguous
 from duckgrad.levels.tracing import UntraceableError
+from duckgrad.state.places import MISSING
 from duckgrad.twins import sessions
 
 #: The arrays of a mirror may have so many bytes to spare.
@@ -53,7 +54,7 @@ def _columns(form: forms.Form, items: Sequence[Any]) -> list[Tensor]:
 
 
 class Columns:
-    """The items of a list as arrays: one for each leaf of their `form`, with a row for each item."""
+    """The items of a list as arrays: one for each leaf of their `form`, with a row for each."""
 
     def __init__(self, form: forms.Form, arrays: Sequence[Tensor]) -> None:
         self.form, self.arrays = form, arrays
@@ -69,11 +70,6 @@ class Columns:
     def __getitem__(self, index: Any) -> Any:
         pairs = zip(forms.numerics(self.form), self.arrays)
         return self.form.built(n.tensor(views.keep(array[index])) for n, array in pairs)
-
-    get = __getitem__
-
-    def put(self, key: object, value: object) -> None:
-        raise UntraceableError("it assigns to an item of a new list, at a traced index")
 
     def items(self, start: int, stop: int) -> list[Any]:
         """Return the items from `start` to `stop`, as views."""
@@ -104,6 +100,14 @@ class Mirror:
         self.loop, self.start = loop, 0
         self._columns: Columns | None = None
 
+    @property
+    def _spare(self) -> int:
+        return self.room * self.is_extended
+
+    def _row(self, position: Any) -> Any:
+        """Keep a position inside the arrays, even where a guard or a check is going to fail."""
+        return np.maximum(np.minimum(position, self.start + self._spare - 1), 0)
+
     def _change(self) -> None:
         """Abandon this try, since the next will do better."""
         self.loop.is_spoiled = True
@@ -131,11 +135,11 @@ class Mirror:
             arrays = _columns(form, items) if items else []
             self.start, self.count = len(items), operands.as_tensor([len(items)])
             blanks = [
-                np.broadcast_to(n.leaves(forms.MISSING)[0], (self.room, *n.shape))
+                np.broadcast_to(n.leaves(MISSING)[0], (self._spare, *n.shape))
                 for n in forms.numerics(form)
             ]
             joined = map(np.concatenate, zip(arrays, blanks)) if items else blanks
-            self._columns = Columns(form, [tensor.wrap(views.keep(each)) for each in joined])
+            self._columns = Columns(form, [tensor.wrap(operands.kept(each)) for each in joined])
         return self._columns
 
     def _pin(self, t: Tensor) -> None:
@@ -162,8 +166,13 @@ class Mirror:
         self.is_extended = True
         columns = self._prepared(item)
         count = self.count[0]
-        self._store(columns, np.maximum(np.minimum(count, self.start + self.room - 1), 0), item)
+        self._store(columns, self._row(count), item)
         self.count[0] = count + 1
+
+    def extend(self, items: Iterable[object]) -> None:
+        """Do ``container.extend(items)``."""
+        for item in list(items):
+            self.append(item)
 
     def length(self) -> Any:
         """Return ``len(container)``."""
@@ -180,7 +189,7 @@ class Mirror:
         position = np.where(key < 0, key + length, key)[()]
         is_outside = (position < 0) | (position >= length)
         host.alert(is_outside, message="list index out of range", category=IndexError)
-        return np.maximum(np.minimum(position, self.start + self.room - 1), 0)
+        return self._row(position)
 
     def get(self, key: Any) -> Any:
         """Return ``container[key]``."""
@@ -209,7 +218,7 @@ class Mirror:
         """Whether it has about the right room for `count` items. If not, the next try's will."""
         assert self._form is not None
         size = sum(math.prod(n.shape) * n.dtype.itemsize for n in forms.numerics(self._form))
-        if 0 <= (self.start + self.room - count) * size <= _SLACK + size:
+        if 0 <= (self.start + self._spare - count) * size <= _SLACK + size:
             return True
         self.room = max(count - self.start, 1)
         return False
@@ -228,7 +237,10 @@ class Mirror:
 class MirroringBlock(Block):
     """A block in which mirrors stand for lists."""
 
-    def mirror(self, container: Any, is_needed: bool) -> Mirror | Columns | None:
+    def item_of(self, container: Any, index: Tensor) -> Any:
+        return Columns.of_numbers(self.journal.items(container))[index]
+
+    def mirror(self, container: Any, is_needed: bool) -> Mirror | None:
         loop = self.outermost(container, is_loop=True)
         if loop is None or (mirrors := loop.runner.mirrors) is None:
             return None

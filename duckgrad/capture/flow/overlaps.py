@@ -76,7 +76,7 @@ class Overlaps:
             raise UntraceableError("it writes to an array that has another name outside it")
 
     def _states(self) -> tuple[list[_State], int]:
-        """Return the state of each step until they repeat, and the step at which they start over."""
+        """Return the state of each step until they repeat, and the step where they start over."""
         homes, oldest = (
             [self._block.homes(each.end) for each in self._leaves],
             len(self._leaves) + 1,

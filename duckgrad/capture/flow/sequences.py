@@ -17,7 +17,8 @@ from duckgrad.twins.items import Rows
 from duckgrad.twins.spans import Span
 
 _RANGE_ITERATOR = type(iter(range(0)))
-_FORWARDS, _BACKWARDS = (type(iter([])), type(iter(()))), (reversed, type(reversed([])))
+_FORWARDS: tuple[type, ...] = type(iter([])), type(iter(()))
+_BACKWARDS: tuple[type, ...] = reversed, type(reversed([]))
 _Builder = Callable[[Sequence[Any]], Any]
 
 
@@ -36,7 +37,7 @@ class Counter(NamedTuple):
         exact = not (start.terms or stop.terms) and start.low < stop.high
         return start.low, range(start.low, stop.high, self.step)[-1] if exact else stop.high - 1
 
-    def count(self) -> tuple[int, bool]:
+    def size(self) -> tuple[int, bool]:
         """Return how many values it has at most, and whether it has just so many."""
         span = integers.difference(integers.bounds_of(self.stop), integers.bounds_of(self.start))
         most = -(-(span.high if self.step > 0 else span.low) // self.step)
@@ -48,7 +49,7 @@ class Counter(NamedTuple):
 
 
 class Items:
-    """What an iterator has yet to give, if it is made of ranges, rows of arrays and lists of numbers.
+    """What an iterator has yet to give, if it is made of ranges, arrays and lists of numbers.
 
     They may be joined by `zip`, `enumerate` and `reversed`. For any other it raises.
     """
@@ -58,7 +59,7 @@ class Items:
         self.lists: list[Sequence[Any]] = []  # which must not change meanwhile
         self._iterators: list[Iterator[Any]] = []
         self._build = (lambda _: None) if iterator is None else self._builder(iterator)
-        counts = [counter.count() for counter in self.counters]
+        counts = [counter.size() for counter in self.counters]
         self.length = min((most for most, _ in counts), default=ENDLESS)
         #: The positions of the counters that may end the loop before it has that many steps.
         self.open = [k for k, (_, is_exact) in enumerate(counts) if not is_exact]
@@ -89,13 +90,13 @@ class Items:
         if kind is zip:
             first = len(self.counters)
             builders = list(map(self._builder, parts))
-            counts = {each.count() for each in self.counters[first:]} - {(ENDLESS, True)}
+            counts = {each.size() for each in self.counters[first:]} - {(ENDLESS, True)}
             if state and (len(counts) > 1 or not all(is_exact for _, is_exact in counts)):
                 raise UntraceableError("the arguments of its strict zip may differ in length")
             return lambda counters: tuple(build(counters) for build in builders)
         if kind is enumerate:
             inner = self._builder(parts[0])
-            most = min(counter.count()[0] for counter in self.counters)
+            most = min(counter.size()[0] for counter in self.counters)
             number = self._counter(parts[1], parts[1] + most)
             return lambda counters: (number(counters), inner(counters))
         if kind is map:

@@ -101,7 +101,7 @@ class Lowering:
         return Outcome.REPLAY
 
     def error(self, call: Call) -> Exception:
-        """Return what to raise if the check fails inside a loop, which is never run call by call."""
+        """Return what to raise if the check fails in a loop, which is never run call by call."""
         return GuardError("a value that Python read has changed")
 
     def loops(self, step: Opaque) -> list[Loop] | None:

@@ -18,9 +18,11 @@ class Repeated(Lowering):
     """A `scan`, or one of the loops that use the history."""
 
     def repetition(self, call: Call) -> Repetition:
-        counts = [call.params[name] for name in ("length", "carries", "xs", "reverse", "tested")]
+        found = Repetition(
+            *(call.params[k] for k in ("length", "carries", "xs", "reverse", "tested"))
+        )
         frame, saves = call.params.get("frame"), call.primitive is history.record
-        return Repetition(*counts, frame if saves else None, None if saves else frame)
+        return found._replace(saves=frame) if saves else found._replace(restores=frame)
 
     def lower_opaque(self, out: Statements, call: Call) -> None:
         out.opaque(call, call.params["carries"])

@@ -1,5 +1,6 @@
 """Choosing the cheapest values to save, from which some others can be computed again."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -54,7 +55,7 @@ def cheapest_cut(
         path = [pending[-1]]
         while path[-1] is not None:
             path.append(came_from[path[-1]])
-        flow = min(room[start][end] for end, start in zip(path, path[1:]))
-        for end, start in zip(path, path[1:]):
+        flow = min(room[start][end] for end, start in itertools.pairwise(path))
+        for end, start in itertools.pairwise(path):
             room[start][end] -= flow
             room[end][start] += flow

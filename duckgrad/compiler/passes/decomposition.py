@@ -46,6 +46,7 @@ def _eliminated(a: Array, b: Array = None) -> tuple[list[Array], Array, Array]:
             [np.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (whole, _double(b))], -1
         )
     rows = [whole[..., k, :] for k in range(n)]
+    size: Array
     least, size, is_safe = _TINY * np.max(abs(a), (-2, -1))[..., None], 1.0, np.True_
     for k in range(n):
         for i in range(k + 1, n):
@@ -56,7 +57,7 @@ def _eliminated(a: Array, b: Array = None) -> tuple[list[Array], Array, Array]:
         size, is_safe = size * pivot, is_safe & (abs(pivot) > least)
         for i in range(k + 1, n):
             rows[i] = rows[i] - rows[i][..., k, None] / pivot * rows[k]
-    return rows, size[..., 0], np.all(is_safe)  # type: ignore[index]
+    return rows, size[..., 0], np.all(is_safe)
 
 
 def _solved(a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -160,7 +161,7 @@ def _spelt_out(
         steps = (
             parts_of(RARE[primitive], inputs, params)
             if primitive.multiple
-            else [Call(*wanted[0], "cpu", RARE[primitive], inputs, params)]
+            else [Call(wanted[0].shape, wanted[0].dtype, "cpu", RARE[primitive], inputs, params)]
         )
         carries = [Var((), BOOL), *(Var(*spec) for spec in wanted)]
         body = Graph([*carries, *inputs], steps, [Constant(np.False_), *steps[-len(wanted) :]])

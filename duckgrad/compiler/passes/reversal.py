@@ -97,7 +97,7 @@ class _Passes:
         self.step_bytes = self._frame.size + inner
 
     def _price(self, var: Var) -> float:
-        """Return how many bytes of each step's frame it takes to have `var` in the backward pass."""
+        """Return how many bytes of each frame it takes to have `var` in the backward pass."""
         return math.inf if var.dtype == TUPLE else self._prices.get(var, history.nbytes(var))
 
     def _pricing(self, graph: Graph) -> dict[Var, float]:
@@ -173,18 +173,17 @@ class _Passes:
         return [*by_carry, *by_xs, *by_constants]
 
     def _in_order(self, variables: Sequence[Var]) -> list[Call]:
-        """Return the calls among `variables` in their first order, which lets writes be in place."""
+        """Return the calls among `variables` in their first order, so writes stay in place."""
         chosen = set(variables)
         return [call for call in self._joint.steps if call in chosen]
 
 
 class _Checkpointed:
-    """The same for a loop that runs in stretches, and records each just before it is rewound."""
+    """The same for a loop that runs in segments, and records each just before it is rewound."""
 
-    def __init__(self, back: Pullback, size: int) -> None:
-        self._graph = simplified(checkpoints.in_stretches(back, size))
+    def __init__(self, back: Pullback, graph: Graph) -> None:
         self._count = len(back.loop.graph.outputs)
-        self._graph, self.nbytes = _reversed(self._graph, lambda _: 0, may_divide=False)
+        self._graph, self.nbytes = _reversed(simplified(graph), lambda _: 0, may_divide=False)
         self._new: dict[Var, Var] = {}
 
     def _add(self, builder: Builder, args: Sequence[Var], outputs: Sequence[Var]) -> list[Var]:
@@ -208,7 +207,7 @@ def _planned(
 ) -> tuple[_Passes | _Checkpointed, float]:
     """Return the loops for a `pullback`, and about how many bytes of history they take."""
     passes, loop = _Passes(back, prices), back.loop
-    if loop.length == ENDLESS:  # a checkpoint comes each time that the budget is spent
+    if loop.length == ENDLESS:  # its length is not known, so large steps are taken to be many
         steps, size = _FEW, history.BUDGET // 4 // max(passes.step_bytes, 1)
         is_long = passes.step_bytes * 4096 > history.BUDGET
     else:
@@ -216,9 +215,10 @@ def _planned(
         size = math.sqrt(steps * state / max(passes.step_bytes, 1))
         size = max(size, history.BUDGET // 16 // max(passes.step_bytes, 1))
         is_long = steps * passes.step_bytes > history.BUDGET and size <= steps / 2
-    if may_divide and is_long and loop.length >= 4:
-        stretches = _Checkpointed(back, max(int(size), 2))
-        return stretches, stretches.nbytes
+    is_divided = may_divide and is_long and loop.length >= 4
+    if is_divided and (graph := checkpoints.in_segments(back, max(int(size), 2))) is not None:
+        segments = _Checkpointed(back, graph)
+        return segments, segments.nbytes
     return passes, passes.step_bytes * steps
 
 

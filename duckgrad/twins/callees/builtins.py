@@ -308,11 +308,12 @@ def _sum(function: Any, args: Args, kwargs: Keywords) -> Step | None:
         return sum(numbers, start)
 
     terms = _items(args[0])
-    if type(terms) is list and watching() and len(terms) > 64 and {*map(type, terms)} == {Tensor}:
-        if len({(t.shape, t.dtype, t._kind) for t in terms}) == 1:  # as a rolled loop appends them
-            whole = np.sum(operands.as_tensor(terms), 0)
-            whole._kind = max(terms[0]._kind, whole._kind)
-            return add((start, whole), {})
+    is_long = type(terms) is list and len(terms) > 64 and watching() is not None
+    forms = {type(t) is Tensor and (t.shape, t.dtype, t._kind) for t in (terms if is_long else ())}
+    if len(forms) == 1 and all(forms):  # as a rolled loop appends them
+        whole = np.sum(operands.as_tensor(terms), 0)
+        whole._kind = max(terms[0]._kind, whole._kind)
+        return add((start, whole), {})
     return total, iter(terms)
 
 

@@ -21,7 +21,7 @@ from duckgrad.state.places import MISSING, Answer, Length, Setting
 from duckgrad.twins import attributes, exposure, items, losses, ndarrays, operators, unseen
 from duckgrad.twins.calls import callee_of, construct, rule_for, rule_for_kind
 from duckgrad.twins.sessions import ALERT, as_plain, note_holder, note_store, watching
-from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run
+from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
 #: The methods of a container that only read it.
 _READERS = {"copy", "index", "count", "keys", "values", "items", "union", "intersection"}
@@ -127,6 +127,12 @@ def _of_outside(
         return native, new
     elif name == "append" and len(args) == 1 and (mirror := items.mirror_of(thing, True)):
         return mirror.append, args[0]
+    elif (
+        name in ("extend", "__iadd__")
+        and len(args) == 1
+        and (mirror := items.mirror_of(thing, True))
+    ):
+        return then((mirror.extend, args[0]), lambda _: done(None if name == "extend" else thing))
     elif is_row and name in ("append", "extend", "__iadd__") and len(args) == 1:
         added = list(args if name == "append" else args[0])
         journal.will_append(thing, added)

@@ -378,8 +378,8 @@ class _Row:
                 return code.number(expr.data, expr.dtype)
             case "load":
                 buffer, address = expr.data
-                index = self.fixed.get(expr.args[0], args[0]) if args else None
-                return self.read(buffer, address, i, lanes, index)
+                shift = self.fixed.get(expr.args[0], args[0]) if args else None
+                return self.read(buffer, address, i, lanes, shift)
             case "previous":  # the row's first stretch never asks for it
                 buffer, address = self.first_store[:2]
                 return self.read(buffer, address, code.integer("sub", i, 1), 1, None)

@@ -14,6 +14,7 @@ from duckgrad.core import host, tensor, views
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.dispatch import operands
 from duckgrad.dispatch.ragged import Ragged, unsupported
+from duckgrad.dtypes import DType, bounds
 
 
 def frozen(x: Any) -> Any:
@@ -22,6 +23,14 @@ def frozen(x: Any) -> Any:
         return x
     t = operands.as_tensor(x)
     return tensor.make(Cell(views.keep(t), SHARED), None, max(t._kind, tensor.READ_ONLY))
+
+
+def neutral(ufunc: np.ufunc, dtype: DType) -> Any:
+    """Return the value that a reduction by `ufunc` starts from."""
+    low, high = bounds(dtype)
+    return dtype.type(
+        low if ufunc is np.maximum else high if ufunc is np.minimum else ufunc.identity
+    )
 
 
 class Reducible(Ragged):
@@ -124,7 +133,7 @@ class Reducible(Ragged):
         return np.sqrt((abs(self) ** 2.0).sum())
 
     def nansum(self, axis: Any = None) -> Any:
-        return self.mapped(np.where, (np.isnan(self), 0, self)).sum(axis)  # type: ignore[attr-defined]
+        return self.mapped(np.where, (np.isnan(self), 0, self)).sum(axis)
 
     def nanmean(self, axis: Any = None) -> Any:
         count = (~np.isnan(self)).sum(axis)

@@ -1,4 +1,4 @@
-"""The elements under a traced mask. All are computed, and the mask is applied when they are used."""
+"""The elements under a traced mask. All are computed, and the mask applies when they are used."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.capture.flow.ragged.base import Reducible, frozen
+from duckgrad.capture.flow.ragged.base import Reducible, frozen, neutral
 from duckgrad.core import host
 from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 from duckgrad.dispatch import numbers
 from duckgrad.dispatch.ragged import Ragged, unsupported
-from duckgrad.dtypes import bounds
 
 
 class Masked(Reducible):
     """``values[mask]``, where both have one shape. `source` is the array that it was taken from."""
 
-    def __init__(self, values: Tensor, mask: Tensor, source: Tensor | None = None) -> None:
+    def __init__(self, values: Array, mask: Tensor, source: Tensor | None = None) -> None:
         self._values, self._mask, self._source = values, mask, source
         self._trace, self.dtype = current().trace, values.dtype
 
@@ -52,9 +52,7 @@ class Masked(Reducible):
         return Masked(function(*map(self._operand, args)), self._mask)
 
     def reduced(self, ufunc: np.ufunc, axes: tuple[int, ...]) -> Any:
-        low, high = bounds(self.dtype)
-        neutral = {np.maximum: low, np.minimum: high}.get(ufunc, ufunc.identity)
-        return ufunc.reduce(np.where(self._mask, self._values, self.dtype.type(neutral)), None)
+        return ufunc.reduce(np.where(self._mask, self._values, neutral(ufunc, self.dtype)), None)
 
     def overwrite(self, value: Any) -> None:
         if current().trace is not self._trace:

@@ -8,158 +8,60 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from duckgrad.capture.flow.blocks import SCAN_WORK, commit, graph_of, values_of, written_by
-from duckgrad.capture.flow.ragged.base import Reducible, frozen
-from duckgrad.capture.scan import bound
-from duckgrad.control import trimming
-from duckgrad.control.loops import Scan
+from duckgrad.capture.flow.ragged.base import Reducible, frozen, neutral
+from duckgrad.capture.flow.ragged.extents import (
+    Axis,
+    Extent,
+    Index,
+    are_equal,
+    clipped,
+    each_part,
+    from_start,
+    part_shape,
+    sliced,
+)
 from duckgrad.core import host, regions, tensor, views, windows, writes
-from duckgrad.core.graph import Graph, Var
-from duckgrad.core.tensor import Tensor, of_cell
+from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, bind
 from duckgrad.dispatch import indexing, numbers, operands
 from duckgrad.dispatch.ragged import Ragged, unsupported
-from duckgrad.dtypes import BOOL, INT64, DType, Spec, bounds
+from duckgrad.dtypes import DType, Spec
 from duckgrad.geometry import Geometry
-from duckgrad.levels import integers
-from duckgrad.levels.tracing import Trace, running
+from duckgrad.levels.tracing import running
 from duckgrad.primitives.sorting import borrowed
 from duckgrad.twins.spans import Span
 
-
-class _Extent(NamedTuple):
-    """A traced length, and a bound on it."""
-
-    length: Array
-    most: int
-
-
-_Axis: TypeAlias = int | _Extent
-#: For each axis of a stretch: if its length is traced, a first position and a count; else None.
-_Index: TypeAlias = Sequence[tuple[Array, int] | None]
 #: Gives the part of a stretch at an index.
-_Formula: TypeAlias = Callable[[_Index], Array]
-
-
-#: The innermost loop takes so many elements at a time, if its axis may have several times as many.
-_LANES = 8
-
-
-def _integer(x: Any) -> Array:
-    """Return an integer that computes as NumPy's do, with no check for overflow."""
-    if not indexing.is_traced(x):
-        return range(x).stop
-    return tensor.wrap(views.keep(operands.astype(x, INT64)))
-
-
-def _are_equal(one: Array, other: Array) -> bool:
-    gap = integers.difference(integers.bounds_of(one), integers.bounds_of(other))
-    return gap.low == gap.high == 0
-
-
-def _clipped(x: Array, low: Array, high: Array) -> Array:
-    if integers.difference(integers.bounds_of(x), integers.bounds_of(low)).low < 0:
-        x = np.maximum(x, low)
-    if integers.difference(integers.bounds_of(x), integers.bounds_of(high)).high > 0:
-        x = np.minimum(x, high)
-    return _integer(x)
-
-
-def _from_start(index: Array, size: Array) -> Array:
-    known = integers.bounds_of(index := _integer(index))
-    if known.low >= 0 or known.high < 0:
-        return index if known.low >= 0 else index + size
-    return _integer(np.where(index < 0, index + size, index)[()])
-
-
-def _sliced(item: slice, axis: _Axis) -> tuple[Array, int, _Axis]:
-    """Return the first index, the step and the length of a slice of `axis`."""
-    size, most = (axis, axis) if isinstance(axis, int) else axis
-    step = range(0, 0, 1 if item.step is None else item.step).step
-    ends = (0, size) if step > 0 else (-1, size - 1)
-    start, stop = (
-        default if given is None else _clipped(_from_start(given, size), *ends)
-        for given, default in zip((item.start, item.stop), ends[:: 1 if step > 0 else -1])
-    )
-    length = stop - start if step > 0 else start - stop
-    length = length if abs(step) == 1 else (length + (abs(step) - 1)) // abs(step)
-    if not (known := integers.bounds_of(length)).terms:
-        return start, step, max(known.constant, 0)
-    length = length if known.low >= 0 else np.maximum(length, 0)
-    return start, step, _Extent(length, max(min(known.high, -(-most // abs(step))), 1))
-
-
-def _repeat(
-    start: Array, stop: _Extent, pace: int, step: Callable[..., Sequence[Array]], *carries: Tensor
-) -> list[Array]:
-    """Add ``for k in range(start, stop, pace): carries = step(k, *carries)`` to the trace."""
-    outer, starts = running(), [operands.as_tensor(start, INT64), *carries]
-    assert outer is not None
-    examples = values_of(starts)
-    with Trace("loop") as trace:
-        k, *inner = (tensor.wrap(trace.input(value, recording=True)) for value in examples)
-        trace.integers[trace.inputs[0]] = integers.between(trace.inputs[0], 0, stop.most - 1)
-        ends = [following := k + pace, *step(k, *inner)]
-        outputs = values_of([following < stop.length, *ends])
-        graph, read = graph_of(trace, outputs, written := written_by(trace))
-    body = Graph([Var((), BOOL), *graph.inputs], graph.steps, graph.outputs)
-    loop = Scan(body, len(body.outputs), 0, -(-stop.most // pace), tested=True)
-    args = [operands.as_tensor(np.less(start, stop.length)), *starts]
-    found = bound(*trimming.hoisted(loop, [*args, *map(of_cell, (*written, *read))]))
-    commit(written, found[len(outputs) :])
-    outer.work += SCAN_WORK
-    return list(map(tensor.wrap, found[2 : len(outputs)]))
-
-
-def _each(axes: Sequence[_Axis], index: _Index, step: Callable[..., Any], *carries: Tensor) -> Any:
-    """Call ``step(index, *carries)`` for all parts along the traced `axes` that `index` lacks."""
-    pairs = [(k, a) for k, a in enumerate(axes) if isinstance(a, _Extent) and index[k] is None]
-    if not pairs:
-        return step(index, *carries)
-    k, extent = pairs[0]
-
-    def inner(count: int, position: Array, *given: Tensor) -> Any:
-        return _each(axes, [*index[:k], (position, count), *index[k + 1 :]], step, *given)
-
-    start: Array = 0
-    if len(pairs) == 1 and extent.most >= 4 * _LANES:
-        start = extent.length & -_LANES
-        whole = extent._replace(length=start)
-        carries = tuple(_repeat(0, whole, _LANES, functools.partial(inner, _LANES), *carries))
-    return _repeat(start, extent, 1, functools.partial(inner, 1), *carries)
-
-
-def _part_shape(axes: Sequence[_Axis], index: _Index) -> tuple[int, ...]:
-    return tuple(at[1] if at else getattr(axis, "most", axis) for axis, at in zip(axes, index))
+_Formula: TypeAlias = Callable[[Index], Array]
 
 
 class _View:
     """Where a stretch lies in the storage of `source`."""
 
     def __init__(
-        self, source: Tensor, start: Array, strides: Sequence[int], axes: Sequence[_Axis]
+        self, source: Tensor, start: Array, strides: Sequence[int], axes: Sequence[Axis]
     ) -> None:
         self.source, self.start, self.strides = source, start, tuple(strides)
         self._axes = axes
 
-    def _window(self, index: _Index) -> tuple[Any, Geometry]:
+    def _window(self, index: Index) -> tuple[Any, Geometry]:
         terms = (at[0] if n == 1 else at[0] * n for at, n in zip(index, self.strides) if at)
-        shape = _part_shape(self._axes, index)
+        shape = part_shape(self._axes, index)
         region = Geometry(shape, tuple(n * (size > 1) for n, size in zip(self.strides, shape)))
         if low := region.span[0]:  # a region starts inside its array
             region = region._replace(offset=-low)
         address = functools.reduce(np.add, terms, self.start + low if low else self.start)
         return operands.kept(address), region
 
-    def read(self, index: _Index) -> Tensor:
+    def read(self, index: Index) -> Tensor:
         start, region = self._window(index)
         return tensor.wrap(bind(windows.read, (views.read(self.source), start), {"region": region}))
 
-    def write(self, index: _Index, value: Array) -> None:
+    def write(self, index: Index, value: Array) -> None:
         start, region = self._window(index)
         new = views.conformed(operands.as_tensor(value, self.source.dtype), region.shape)
         writes.modify(
@@ -168,7 +70,7 @@ class _View:
 
     def coincides(self, other: _View) -> bool:
         """Whether both show the same element at each index."""
-        return self.strides == other.strides and _are_equal(self.start, other.start)
+        return self.strides == other.strides and are_equal(self.start, other.start)
 
 
 class Stretch(Reducible):
@@ -176,7 +78,7 @@ class Stretch(Reducible):
 
     def __init__(
         self,
-        axes: Sequence[_Axis],
+        axes: Sequence[Axis],
         dtype: DType,
         view: _View | None = None,
         formula: _Formula | None = None,
@@ -192,6 +94,7 @@ class Stretch(Reducible):
     @classmethod
     def of(cls, t: Tensor) -> Stretch:
         """Return the view of all of `t`."""
+        start: Array
         (shape, strides, start), source = views.geometry_of(t), views.storage_of(t)
         window = writes.window_of(t._cell)
         if window and (composed := window[2].compose(views.geometry_of(t))) is not None:
@@ -234,17 +137,17 @@ class Stretch(Reducible):
         if spare < 0:
             unsupported("too many indices")
         items[at : at + 1] = [slice(None)] * spare
-        view, axes, strides = self._placed(), list[_Axis](), list[int]()
+        view, axes, strides = self._placed(), list[Axis](), list[int]()
         start, given = view.start, zip(self._axes, view.strides)
         for item in items:
             axis, stride = (1, 0) if item is None else next(given)
             if item is None or type(item) is slice:
-                first, step, kept = _sliced(item or slice(None), axis)
+                first, step, kept = sliced(item or slice(None), axis)
                 axes, strides = [*axes, kept], [*strides, stride * step]
             else:
                 size = axis if isinstance(axis, int) else axis.length
-                first = _from_start(item, size)
-                if first is not (inside := _clipped(first, 0, size - 1)) and not _are_equal(
+                first = from_start(item, size)
+                if first is not (inside := clipped(first, 0, size - 1)) and not are_equal(
                     first, inside
                 ):
                     host.alert(
@@ -302,21 +205,21 @@ class Stretch(Reducible):
         """Return its elements with a new axis of length one at `position`."""
         formula, reads = self._now()
 
-        def part(index: _Index) -> Array:
+        def part(index: Index) -> Array:
             return np.expand_dims(formula([*index[:position], *index[position + 1 :]]), position)
 
         axes = [*self._axes[:position], 1, *self._axes[position:]]
         return Stretch(axes, self.dtype, None, part, [_Elsewhere(each) for each in reads])
 
-    def _along(self, axes: Sequence[_Axis]) -> tuple[_Formula, Sequence[_View]]:
+    def _along(self, axes: Sequence[Axis]) -> tuple[_Formula, Sequence[_View]]:
         """Return `_now` for an index into `axes`, to which it broadcasts."""
         own = axes[len(axes) - self.ndim :]
         for mine, theirs in zip(self._axes, own):
-            lengths = [getattr(axis, "length", axis) for axis in (mine, theirs)]
+            lengths: Any = [getattr(axis, "length", axis) for axis in (mine, theirs)]
             if (
                 mine is not theirs
                 and not (isinstance(mine, int) and mine == 1)
-                and not _are_equal(*lengths)
+                and not are_equal(*lengths)
             ):
                 host.alert(
                     np.not_equal(*lengths), message="two lengths differ", category=ValueError
@@ -332,9 +235,9 @@ class Stretch(Reducible):
                 wanted, self.dtype, _View(view.source, view.start, view.strides, wanted)
             )
         formula, reads = source._now()
-        is_traced = [isinstance(axis, _Extent) for axis in wanted]
+        is_traced = [isinstance(axis, Extent) for axis in wanted]
 
-        def part(index: _Index) -> Array:
+        def part(index: Index) -> Array:
             return formula(
                 [k if has else None for k, has in zip(index[len(index) - self.ndim :], is_traced)]
             )
@@ -342,16 +245,16 @@ class Stretch(Reducible):
         is_whole = self.ndim == len(axes) and all(a is b for a, b in zip(wanted, axes))
         return part, reads if is_whole else [_Elsewhere(each) for each in reads]
 
-    def mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Stretch:
+    def mapped(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         given = list(map(_operand, args))
         stretches = [x for x in given if isinstance(x, Stretch)]
-        axes: list[_Axis] = []
+        axes: list[Axis] = []
         for back in range(max(x.ndim for x in stretches), 0, -1):
             found = [x._axes[-back] for x in stretches if x.ndim >= back]
             axes.append(max(found, key=lambda a: (a != 1) * 2 if isinstance(a, int) else 1))
         parts = [x._along(axes) if isinstance(x, Stretch) else (None, ()) for x in given]
 
-        def part(index: _Index) -> Array:
+        def part(index: Index) -> Array:
             return function(*(x if f is None else f(index) for x, (f, _) in zip(given, parts)))
 
         blanks = (np.ones(1, x.dtype) if isinstance(x, Stretch) else x for x in given)
@@ -359,24 +262,24 @@ class Stretch(Reducible):
             dtype = function(*blanks).dtype
         return Stretch(
             axes, dtype, None, part, [v for _, reads in parts for v in reads]
-        ).or_tensor()  # type: ignore[no-any-return]
+        ).or_tensor()
 
     def reduced(self, ufunc: np.ufunc, axes: tuple[int, ...]) -> Any:
         formula, reads = self._now()
         dtype = ufunc.reduce(np.ones(1, self.dtype)).dtype
         wide = np.promote_types(dtype, float) if ufunc is np.add and dtype.kind in "fc" else dtype
         kept = [axis for k, axis in enumerate(self._axes) if k not in axes]
-        low, high = bounds(dtype)
-        neutral = {np.maximum: low, np.minimum: high}.get(ufunc, ufunc.identity)
 
-        def step(index: _Index, total: Tensor) -> list[Array]:
+        def step(index: Index, total: Tensor) -> list[Array]:
             return [ufunc(total, ufunc.reduce(formula(index), axes).astype(wide))]
 
-        def part(index: _Index) -> Array:
+        def part(index: Index) -> Array:
             given = iter(index)
             whole = [None if k in axes else next(given) for k in range(self.ndim)]
-            start = operands.as_tensor(np.full(_part_shape(kept, index), neutral, wide)[()])
-            found = _each(self._axes, whole, step, start)[0]
+            start = operands.as_tensor(
+                np.full(part_shape(kept, index), neutral(ufunc, dtype), wide)[()]
+            )
+            found = each_part(self._axes, whole, step, start)[0]
             if ufunc in (np.maximum, np.minimum) and found.requires_grad:
                 found = _shared(found, self._axes, whole, formula, axes)
             return found.astype(dtype)
@@ -417,7 +320,7 @@ class Stretch(Reducible):
     def overwrite(self, value: Any) -> None:
         view, value = self._placed(), _operand(value)
         if not isinstance(value, Stretch):
-            _each(self._axes, [None] * self.ndim, lambda index: view.write(index, value) or ())
+            each_part(self._axes, [None] * self.ndim, lambda index: view.write(index, value))
             return
         if value.ndim > self.ndim:
             unsupported("an assignment of more axes")
@@ -432,10 +335,10 @@ class Stretch(Reducible):
         for each in own:  # each element is read just before it is written, so no copy is needed
             each.source = view.source
         try:
-            _each(
+            each_part(
                 self._axes,
                 [None] * self.ndim,
-                lambda index: view.write(index, formula(index)) or (),
+                lambda index: view.write(index, formula(index)),
             )
         finally:
             for each, source in zip(own, sources):
@@ -473,15 +376,15 @@ def _operand(x: Any) -> Any:
 
 def _shared(
     extreme: Tensor,
-    axes: Sequence[_Axis],
-    index: _Index,
+    axes: Sequence[Axis],
+    index: Index,
     formula: _Formula,
     reduced: tuple[int, ...],
 ) -> Array:
-    """Return a maximum or a minimum with the derivative that the elements which tie share equally."""
+    """Return a maximum or a minimum with a derivative that the elements which tie share."""
     fixed = views.detach(extreme)
 
-    def step(at: _Index, total: Tensor, count: Tensor) -> list[Array]:
+    def step(at: Index, total: Tensor, count: Tensor) -> list[Array]:
         part = formula(at)
         wins = (part == np.expand_dims(fixed, reduced)) | np.isnan(part)
         return [
@@ -490,7 +393,7 @@ def _shared(
         ]
 
     zero = operands.as_tensor(np.zeros(extreme.shape, extreme.dtype)[()])
-    total, count = _each(axes, index, step, zero, zero)
+    total, count = each_part(axes, index, step, zero, zero)
     return borrowed(fixed, total / count)
 
 
@@ -506,7 +409,7 @@ class _Gathered(Stretch):
             key[position]._axes, t.dtype, None, lambda index: before[self._at(index)], reads
         )
 
-    def _at(self, index: _Index) -> tuple[Any, ...]:
+    def _at(self, index: Index) -> tuple[Any, ...]:
         k = self._position
         return *self._items[:k], self._indices(index), *self._items[k + 1 :]
 
@@ -515,11 +418,11 @@ class _Gathered(Stretch):
         if isinstance(value, Stretch):
             (value := value.copy())._placed()
         formula = value._along(self._axes)[0] if isinstance(value, Stretch) else lambda _: value
-        _each(self._axes, [None], lambda k: self._array.__setitem__(self._at(k), formula(k)) or ())
+        each_part(self._axes, [None], lambda k: self._array.__setitem__(self._at(k), formula(k)))
 
 
 def gathered(t: Tensor, key: Any) -> Stretch:
-    """Return ``t[key]``, where the key has one stretch of indices, and else an integer for each axis."""
+    """Return ``t[key]``, for a key of one stretch of indices, and integers for the other axes."""
     items = key if type(key) is tuple else (key,)
     position = next(k for k, item in enumerate(items) if isinstance(item, Stretch))
     others = [item for k, item in enumerate(items) if k != position]
