@@ -152,7 +152,7 @@ class TracingRewriter(Rewriter):
                 item = placed(_Done(ast.Attribute(runner, "item", ast.Load())), node.target)
                 body.append(self.visit(placed(ast.Assign([node.target], item), node.target)))
             body += map(self.visit, node.body)
-        loop = placed(
+        loop: ast.stmt = placed(
             ast.For(
                 ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], []
             ),

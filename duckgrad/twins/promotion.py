@@ -235,9 +235,8 @@ def _owner(journal: Journal, array: NDArray[Any]) -> Journal:
 
 def _check_trace(array: NDArray[Any]) -> None:
     """Refuse a write, in a `scan` or a `checkpoint`, to an array from outside it."""
-    if (journal := watching()) is not None:
-        if not _owner(journal, array).may_promote(array):
-            journal.refuse("it writes to an outside array")
+    if (journal := watching()) is not None and not _owner(journal, array).may_promote(array):
+        journal.refuse("it writes to an outside array")
 
 
 def _promote_around(journal: Journal, array: NDArray[Any]) -> Any:

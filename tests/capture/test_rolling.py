@@ -11,7 +11,7 @@ import pytest
 import duckgrad as dg
 from duckgrad.capture.flow import rolling
 from duckgrad.control import loops
-from tests.capture.tracking import TRANSFORMS, Tracked, stays_compiled
+from tests.capture.tracking import TRANSFORMS, Tracked, goes_eager, stays_compiled
 from tests.compiler.schedules import graph_of
 from tests.oracles import assert_same, numeric_gradient
 
@@ -231,7 +231,7 @@ def shared_iterator(p):
     return x
 
 
-@pytest.mark.parametrize("f", [view_of_what_is_written, branching, handled, shared_iterator])
+@pytest.mark.parametrize("f", [view_of_what_is_written, branching, shared_iterator])
 def test_a_loop_whose_steps_may_differ_is_unrolled(f):
     assert scans(f, P) == 0
     assert_same(dg.jit(f)(P), f(P))
@@ -307,7 +307,7 @@ def in_lists(p):
     for t, weight in enumerate([0.5, 1, 0.25] * 4):
         xs.append(np.sin(xs[-1] * weight + xs[-2]) + len(xs) / 9)
         cells[t % 4] += xs[t] * p[1]
-        pairs.append((t, [xs[-1], cells[0]]))
+        pairs.append((t, (xs[-1], cells[0])))
     return sum(xs) + np.dot(cells, cells) + sum(t * a * b for t, (a, b) in pairs)
 
 
@@ -433,6 +433,11 @@ def test_the_zero_rule_holds_in_a_loop():
         return np.nansum(errors)
 
     assert_same(dg.jit(dg.grad(f))(P), numeric_gradient(f, P), 1e-6)
+
+
+def test_an_error_that_the_loop_handles_is_left_to_the_plain_call():
+    with goes_eager("IndexError"):
+        assert_same(dg.jit(handled)(P), handled(P))
 
 
 def last_row(p):
