@@ -174,7 +174,8 @@ class Trace(Level):
             self.give_up(f"it uses a tensor that was stored inside {bottom.level.name}")
         if (found := self.shadows.get(cell)) is None:
             source = cell if self.outer is None else self.outer.shadow(cell)
-            found = self.shadows[cell] = Cell(self.input(source.value), SHARED)
+            may_record = self.name == "loop" and not self.is_arm  # an earlier step may write to it
+            found = self.shadows[cell] = Cell(self.input(source.value, may_record), SHARED)
             self._outside.add(found)
             self.shadow_inputs[cell] = self.inputs[-1]
         return found

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import random
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,25 +17,25 @@ from duckgrad.capture.flow import forks, rolling
 
 #: Capitals stand for a scalar, a vector, a matrix, an index, and a bound of a slice.
 STATEMENTS = [
-    *("S = np.sin(S) * np.tanh(V[I]) + S / 3", "S += 0.1 * np.tanh(M[I, I])", "S = I / 7"),
-    *("S, S = S, math.cos(S)", "S = float(V[I])", "S = np.tanh(V @ V)", "S = max(S, S, 0.13)"),
+    *("S = bent(S) * bent(V[I]) + S / 3", "S += 0.1 * bent(M[I, I])", "S = I / 7"),
+    *("S, S = S, math.cos(S)", "S = float(V[I])", "S = bent(V @ V)", "S = max(S, S, 0.13)"),
     *("S = S if I % 2 else 0.5", "S = helper(S, V)", "S = abs(cmath.exp(1j * S) + 0.3 * S) / 2"),
-    *("S = sum(np.sin(V[q]) for q in range(X)) / 4", "S = np.tanh(np.linalg.det(M[:2, :2]))"),
-    *("V[I] = np.tanh(S * V[I])", "V[I] += 0.1 * S", "V[I] = I / 7", "M[I][I] = S", "M[I, I] = S"),
-    *("V *= 0.9", "V = np.sin(V + V) * p[0]", "V = V.copy()", "V[1:] = 0.5 * (V[:-1] + V[1:])"),
-    *("M[I] = np.cos(V)", "M[:, I] -= 0.1 * V", "V[V > 0.61] *= 0.5", "S = V[V < 0.47].sum() / 4"),
+    *("S = sum(bent(V[q]) for q in range(X)) / 4", "S = bent(np.linalg.det(M[:2, :2]))"),
+    *("V[I] = bent(S * V[I])", "V[I] += 0.1 * S", "V[I] = I / 7", "M[I][I] = S", "M[I, I] = S"),
+    *("V *= 0.9", "V = bent(V + V) * p[0]", "V = V.copy()", "V[1:] = 0.5 * (V[:-1] + V[1:])"),
+    *("M[I] = bent(V)", "M[:, I] -= 0.1 * V", "V[V > 0.61] *= 0.5", "S = V[V < 0.47].sum() / 4"),
     *("k = (k + I + 1) % N", "k = int(3.7 * abs(S) + 0.01) % N", "k = np.argmax(V + W * 1.7)"),
-    *("box.u[I] = S", "box.s = np.sin(S + box.s)", "S = box.s", "table['s'] += 0.1 * S"),
+    *("box.u[I] = S", "box.s = bent(S + box.s)", "S = box.s", "table['s'] += 0.1 * S"),
     *("log.append(S)", "rows.append(V * S)", "S = log[-1]", "log.append(V[I])", "cells[I] = S"),
     *("S = cells[I]", "last = S", "last = None", "S = S if last is None else last"),
-    *("V[:X] += 0.1 * V[:X]", "S = np.tanh(V[X:] @ M[I, X:])", "M[X:, I] = np.sin(V[X:][::-1])"),
-    *("S = np.sum(np.sin(V[E:E:2])) / 3", "V[E:E] *= 0.8", "V[1:X + 1] = np.cos(V[:-1][:X])"),
-    *("M[X:, X:] -= 0.1 * np.outer(np.sin(V[X:]), W[X:])", "V[X:] = np.tanh(V @ M[:, X:])"),
+    *("V[:X] += 0.1 * V[:X]", "S = bent(V[X:] @ M[I, X:])", "M[X:, I] = bent(V[X:][::-1])"),
+    *("S = np.sum(bent(V[E:E:2])) / 3", "V[E:E] *= 0.8", "V[1:X + 1] = bent(V[:-1][:X])"),
+    *("M[X:, X:] -= 0.1 * np.outer(bent(V[X:]), W[X:])", "V[X:] = bent(V @ M[:, X:])"),
 ]
 #: These give an array a second name.
 ALIASES = [
     *("V = V", "V, V = V, V", "V = M[I]", "V = M[:, I]", "V = V[::-1]", "M = M.T", "M = 0.9 * M"),
-    *("pair = (S, np.cos(V))", "S, V = pair", "V = box.u", "box.u = V", "V = np.zeros(N)", "V = W"),
+    *("pair = (S, bent(V))", "S, V = pair", "V = box.u", "box.u = V", "V = np.zeros(N)", "V = W"),
     "rows.append(V)",
 ]
 TESTS = [
@@ -48,30 +49,44 @@ HEADS = [
 ]
 PROGRAM = """\
 import cmath, math
-from types import SimpleNamespace
 import numpy as np
+from tests.capture.test_random_loops import N, bent, helper, start, weighed
+
+def f(p):
+    a, b, c, k, last, u, v, w, A, B, W, pair, box, table, log, rows, cells = start(p)
+    first = {first}
+{body}
+    {after}
+    return weighed(a, b, c, k, last, u, v, w, A, B, W, pair, box, table, log, rows, cells, first)
+"""
 N = 5
+
+
+def bent(x):
+    """A bounded function that is quick to compile."""
+    return x / (0.7 + x * x)
+
 
 def helper(x, row):
     for y in row:
         if y > 0.8137:
-            return np.sin(x * y)
+            return bent(x * y)
     return 0.25 if x < 0.2131 else x / 2
 
-def steps(p, finish):
-    a, b, c, k, last, W = p[0], 0.5, 0, 0, None, np.linspace(0, 1, N)
-    u, v, w = np.sin(np.arange(N) * p[1]), np.ones(N), np.zeros(N)
-    A, B = np.outer(u, W) + p[2], np.eye(N)
-    pair, box, table = (0.0, v), SimpleNamespace(u=np.ones(N), s=0), dict(s=0.0)
-    log, rows, cells, first = [0.5], [W], [0.0] * N, {first}
-{body}
-    {after}
-    everything = (a, b, c, k, u, v, w, A, B, W, box.u, box.s, table['s'], *pair, *first)
-    return finish((*everything, np.cumsum(log), np.array(rows), np.array(cells), last or 0))
 
-def f(p):
-    return steps(p, lambda parts: sum(np.sum(np.sin(x + n)) for n, x in enumerate(parts)))
-"""
+def start(p):
+    line, u, v = np.linspace(0, 1, N), bent(np.arange(N) * p[1]), np.ones(N)
+    arrays = u, v, np.zeros(N), np.outer(u, line) + p[2], np.eye(N), line
+    holders = (0.0, v), SimpleNamespace(u=np.ones(N), s=0), {"s": 0.0}, [0.5], [line], [0.0] * N
+    return p[0], 0.5, 0, 0, None, *arrays, *holders
+
+
+def weighed(*state):
+    """A number that depends on every element of the state, and on its place."""
+    a, b, c, k, last, *arrays, pair, box, table, log, rows, cells, first = state
+    numbers = [a, b, c, k, last or 0, box.s, table["s"], pair[0], *log, *cells]
+    flat = np.concatenate((numbers, *arrays, box.u, pair[1], *rows, *first), axis=None)
+    return flat @ np.cos(np.arange(len(flat)))
 
 
 def random_source(choose):
@@ -103,7 +118,7 @@ def random_source(choose):
                 lines += inside([*counters, counter])
                 lines += ["else:", f"    {filled(statements)}"] * (choose.random() < 0.1)
             elif kind < (0.45 if depth else 1):
-                jumps = ["continue", "break", "return np.sin(a + b + u[k])"] if counters else []
+                jumps = ["continue", "break", "return bent(a + b + u[k])"] if counters else []
                 lines += [f"if {filled(TESTS)}:", *inside(counters)]
                 lines += [f"    {choose.choice(jumps)}"] if jumps and choose.random() < 0.4 else []
                 lines += ["else:", *inside(counters)] if choose.random() < 0.4 else []

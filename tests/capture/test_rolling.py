@@ -457,8 +457,16 @@ def row_of_what_changes(p):
     return total
 
 
-@pytest.mark.parametrize("f", [last_row, row_of_what_changes])
-def test_a_row_of_a_plain_array_at_a_traced_index_is_a_view(f):
+def records_from_the_second_step(p):
+    w = np.zeros(N)
+    for i in range(N):
+        w[:i] *= 0.8
+        w[i] = p[i % 3]
+    return w @ w
+
+
+@pytest.mark.parametrize("f", [last_row, row_of_what_changes, records_from_the_second_step])
+def test_an_array_that_starts_as_a_constant(f):
     assert_same(dg.jit(f)(P), f(P))
     assert_same(dg.jit(dg.grad(f))(P), dg.grad(f)(P))
 
