@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import reprlib
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -136,6 +137,15 @@ def user_line() -> str:
     If that code has called a library, the library's line follows.
     """
     return _described(_callers())
+
+
+_QUOTER = reprlib.Repr()
+_QUOTER.maxother = 1000
+
+
+def quoted(error: BaseException | None) -> str:
+    """Return the `repr` of an error for a message. That of a user's class may itself raise."""
+    return _QUOTER.repr(error)
 
 
 def line_of(error: BaseException) -> str:

@@ -19,7 +19,7 @@ from duckgrad.core import trees
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import Tensor
-from duckgrad.errors import JitWarning, TraceTooLongError, dealt_with, line_of, warn
+from duckgrad.errors import JitWarning, TraceTooLongError, dealt_with, line_of, quoted, warn
 from duckgrad.levels.tracing import UntraceableError
 from duckgrad.transforms.differentiable import follow
 from duckgrad.transforms.wrappers import Wrapper
@@ -175,7 +175,7 @@ class Compiled(Wrapper):
             except MemoryError:  # the plain call would need far more
                 raise
             except Exception as error:
-                raise _Eager(f"its compiled form raised {error!r}") from None
+                raise _Eager(f"its compiled form raised {quoted(error)}") from None
             variant.hits += 1
             self._remember(variant, arguments)
             return replay.commit(outputs)
@@ -230,7 +230,7 @@ class Compiled(Wrapper):
                 return self._traced(arguments, entry)
             if isinstance(error, UntraceableError):
                 raise
-            raise _Eager(f"tracing it raised {error!r} ({line_of(error)})", entry) from None
+            raise _Eager(f"tracing it raised {quoted(error)} ({line_of(error)})", entry) from None
         if arguments.history is not None and not arguments.history.admits(arguments, variant.reads):
             raise _Eager
         entry.traces += 1

@@ -18,7 +18,7 @@ from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value, boxes, detached, example
 from duckgrad.dispatch import operands
-from duckgrad.errors import TraceTooLongError, dealt_with
+from duckgrad.errors import TraceTooLongError, dealt_with, quoted
 from duckgrad.levels.tape import Taped
 from duckgrad.levels.tracing import Trace, Tracer, UntraceableError, is_recording
 from duckgrad.state.journal import Journal
@@ -195,7 +195,9 @@ class _ScanCall(NamedTuple):
             raise
         except Exception as error:  # the unrolled loop works, or raises where it should
             dealt_with(error)
-            return str(error) if isinstance(error, UntraceableError) else f"it raised {error!r}"
+            return (
+                str(error) if isinstance(error, UntraceableError) else f"it raised {quoted(error)}"
+            )
 
     def _traced(
         self,

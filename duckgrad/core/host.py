@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,14 +58,25 @@ _host = Primitive(
 )
 
 
+_steady = replace(_host, keeps_shapes=True)
+
+
 def call(function: Callable[..., Any], *arrays: Array, **keywords: Any) -> Array:
     """Call a function of ndarrays, such as `np.searchsorted`, as one step with no derivative.
 
     The function gives an array or a tuple of them, and their shapes may depend on the data.
     It runs again in each compiled call, so nothing is frozen or guarded but those shapes.
     """
-    step = HostFunction(function, keywords)
-    results = _host(*arrays, function=step)
+    return _called(_host, HostFunction(function, keywords), arrays)
+
+
+def call_steady(function: Callable[..., Any], *arrays: Array, **keywords: Any) -> Array:
+    """The same as `call`, for a function whose shapes do not depend on the data."""
+    return _called(_steady, HostFunction(function, keywords), arrays)
+
+
+def _called(primitive: Primitive, step: HostFunction, arrays: Sequence[Array]) -> Array:
+    results = primitive(*arrays, function=step)
     if step.packing is None:
         return results[0]
     return step.packing(*results) if hasattr(step.packing, "_fields") else tuple(results)

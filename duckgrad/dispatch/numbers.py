@@ -62,7 +62,8 @@ def _on_integers(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     if ufunc not in _LOGICAL or any(t.dtype.kind != "b" for t in given):
         given = [operands.astype(t, INT64) for t in given]
     x, y = (tensor.make(t._cell, t._view, tensor.SCALAR) for t in (given[0], given[-1]))
-    if ufunc is np.power and args[1] < 0:  # the type of the result depends on this
+    is_natural = (known := integers.known_of(y)) is not None and known.low >= 0
+    if ufunc is np.power and not is_natural and args[1] < 0:  # the result's type depends on this
         return ufuncs.plain(ufunc, (operands.astype(x, FLOAT64), args[1]))
     if ufunc in _DIVISIONS and not ((known := integers.known_of(y)) and known.low > 0):
         host.alert(y == 0, message="division by zero", category=ZeroDivisionError)
@@ -71,4 +72,14 @@ def _on_integers(ufunc: np.ufunc, args: Sequence[Array]) -> Array:
     if ufunc in _GROWING and not _cannot_overflow(ufunc, x, y):
         size = abs(_GROWING[ufunc](operands.astype(x, FLOAT64), operands.astype(y, FLOAT64)))
         host.alert(size >= LARGEST, message="an integer needs over 62 bits", category=OverflowError)
-    return ufuncs.plain(ufunc, (x, y)[: len(args)])
+    return _power(x, y) if ufunc is np.power else ufuncs.plain(ufunc, (x, y)[: len(args)])
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    """Return a power that fits in 62 bits, by squaring, since `np.power` has no integer kernel."""
+    exponent = np.minimum(exponent, 62 + (exponent & 1))  # beyond, the base is -1, 0 or 1
+    found = 1 + (base - 1) * (exponent & 1)
+    for bit in range(1, 6):
+        base = np.square(base)  # which wraps, in silence, only if it is not used
+        found = found * (1 + (base - 1) * (exponent >> bit & 1))
+    return found

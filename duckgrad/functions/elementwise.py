@@ -167,7 +167,7 @@ def modf(x: Array, /) -> tuple[Array, Array]:
 @composite(np.frexp, direct=False)
 def frexp(x: Array, /) -> tuple[Array, Array]:
     (x,) = _in_loop(np.frexp, x)
-    exponent = host.call(np.frexp, x.detach())[1]
+    exponent = host.call_steady(np.frexp, x.detach())[1]
     return np.ldexp(x, -exponent), exponent
 
 

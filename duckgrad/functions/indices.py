@@ -133,7 +133,9 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 
 @composite(np.unravel_index)
 def unravel_index(indices: Array, shape: Any, order: Any = "C") -> Any:
-    return host.call(np.unravel_index, as_tensor(indices), shape=shape_of(shape), order=order)
+    return host.call_steady(
+        np.unravel_index, as_tensor(indices), shape=shape_of(shape), order=order
+    )
 
 
 @composite(np.packbits)

@@ -126,7 +126,7 @@ def isin(
     kind: str | None = None,
 ) -> Array:
     both = as_tensor(element), as_tensor(test_elements)
-    found = host.call(np.isin, *both, assume_unique=assume_unique, invert=invert, kind=kind)
+    found = host.call_steady(np.isin, *both, assume_unique=assume_unique, invert=invert, kind=kind)
     return found[...]  # an array even if it is 0-d
 
 

@@ -98,7 +98,7 @@ def sort_complex(a: Array) -> Tensor:
 
 @composite(np.lexsort)
 def lexsort(keys: Any, axis: int = -1) -> Array:
-    return host.call(_lexsort, *map(as_tensor, keys), axis=axis)
+    return host.call_steady(_lexsort, *map(as_tensor, keys), axis=axis)
 
 
 def _lexsort(*keys: Any, axis: int) -> Any:
@@ -125,4 +125,4 @@ def searchsorted(a: Array, v: Array, side: Any = "left", sorter: Array = None) -
 
 @composite(np.digitize)
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
-    return host.call(np.digitize, as_tensor(x), as_tensor(bins), right=right)
+    return host.call_steady(np.digitize, as_tensor(x), as_tensor(bins), right=right)

@@ -35,7 +35,7 @@ from duckgrad.core.values import (
     payload,
 )
 from duckgrad.dtypes import BOOL, is_inexact
-from duckgrad.errors import TraceTooLongError, user_line
+from duckgrad.errors import TraceTooLongError, quoted, user_line
 from duckgrad.levels.aliases import Aliases
 from duckgrad.traversal import walk
 
@@ -304,11 +304,15 @@ class Trace(Level):
         self.work += 1
         return var
 
-    def too_long(self, fault: str) -> TraceTooLongError:
-        """Return the error for a trace that has passed its limit, or that would."""
+    def too_long(self, fault: str, reason: str | None = None) -> TraceTooLongError:
+        """Return the error for a trace that has passed its limit, or that would.
+
+        `reason` says why a loop is unrolled, and what to do about it.
+        """
+        remedy = "Write the long loop with duckgrad.scan, which compiles its body once"
+        remedy = remedy if reason is None else f"It is unrolled because {reason}"
         return TraceTooLongError(
-            f"{self.name} {fault}, and its limit is {MAX_OPERATIONS:,}. "
-            "Write the long loop with duckgrad.scan, which compiles its body once."
+            f"{self.name} {fault}, and its limit is {MAX_OPERATIONS:,}. {remedy}."
         )
 
     def _foreign(self, value: Value) -> Tracer:
@@ -338,7 +342,7 @@ class Trace(Level):
             with changed(trace=None, observer=None), np.errstate(all="ignore"):
                 yield
         except Exception as error:  # the user may catch it, and no guard would cover that branch
-            self.failure = f"an operation on its arguments raised {error!r}"
+            self.failure = f"an operation on its arguments raised {quoted(error)}"
             raise
 
     def elements(self, var: Var) -> Value:

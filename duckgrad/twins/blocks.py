@@ -15,9 +15,10 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from duckgrad.twins import exits
+from duckgrad.twins import comprehensions, exits
+from duckgrad.twins.choices import ChoiceRewriter, fits_a_lambda
 from duckgrad.twins.liveness import Liveness, names_in
-from duckgrad.twins.rewriter import Rewriter, bound_by, hook, own_nodes, placed, thunk
+from duckgrad.twins.rewriter import bound_by, hook, own_nodes, placed, thunk
 from duckgrad.twins.sources import Definition
 
 #: Functions that would see the variables which a rewritten loop or branch adds.
@@ -39,13 +40,7 @@ def _height(nodes: Sequence[ast.AST]) -> int:
     return max((_levels(n) + _height(list(ast.iter_child_nodes(n))) for n in statements), default=0)
 
 
-def _fits_a_lambda(node: ast.AST) -> bool:
-    """Whether `node` would mean the same inside a lambda."""
-    kinds = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
-    return not any(isinstance(n, kinds) or getattr(n, "id", "") == "super" for n in ast.walk(node))
-
-
-class TracingRewriter(Rewriter):
+class TracingRewriter(ChoiceRewriter):
     """Also reports the outer variables that are read, and makes blocks of loops and branches.
 
     In code that `is_users`, a comprehension is a loop too, and `and` and `or` are always branches.
@@ -57,21 +52,20 @@ class TracingRewriter(Rewriter):
         self, function: Definition, free: Sequence[str], owner: str, is_users: bool
     ) -> None:
         self._makes_blocks = names_in([function]).isdisjoint(_INTROSPECTION)
-        self._is_users, self._depth, self._count = is_users and self._makes_blocks, 0, 0
+        self._is_users, self._depth = is_users and self._makes_blocks, 0
         self._flags: dict[ast.AST, str] = {}
         self._live: dict[ast.AST, set[str]] = {}
+        self._in_expression = 0  # how many comprehensions lie around what is being rewritten
         self._helpers: list[ast.stmt] | None = None  # functions to define before this statement
-        self._in_expression = 0  # lambdas and comprehensions around what is being rewritten
         has_loop = any(isinstance(n, ast.ListComp | ast.GeneratorExp) for n in ast.walk(function))
         if self._is_users and isinstance(function, ast.Lambda) and has_loop:  # it needs statements
             body = [placed(ast.Return(function.body), function.body)]
-            function = placed(_definition("<lambda>", function.args, body), function)
+            function = placed(comprehensions.definition("<lambda>", function.args, body), function)
         if self._makes_blocks and isinstance(function, ast.FunctionDef):
             structured = exits.Structured(function.body)
             function.body, self._flags = structured.body, structured.flags
             self._live = Liveness(function.body, self._flags).live
         super().__init__(function, free, owner)
-        #: The variables that a block may leave as a `duckgrad.twins.branches.Maybe`.
         self._unsure = {n for node, live in self._live.items() for n in self._bound([node]) & live}
 
     def visit(self, node: ast.AST) -> Any:
@@ -152,13 +146,9 @@ class TracingRewriter(Rewriter):
                 item = placed(_Done(ast.Attribute(runner, "item", ast.Load())), node.target)
                 body.append(self.visit(placed(ast.Assign([node.target], item), node.target)))
             body += map(self.visit, node.body)
-        loop: ast.stmt = placed(
-            ast.For(
-                ast.Name(name, ast.Store()), start, [ast.With([ast.withitem(runner)], body)], []
-            ),
-            start,
-        )
-        ast.fix_missing_locations(loop)
+        inside = ast.With([ast.withitem(runner)], body)
+        loop = ast.For(ast.Name(name, ast.Store()), start, [inside], [])
+        ast.fix_missing_locations(placed(loop, start))
         return loop
 
     def _for(self, node: ast.For | ast.While) -> ast.stmt:
@@ -170,17 +160,20 @@ class TracingRewriter(Rewriter):
         is_nest = any(isinstance(each, _LOOPS) for each in own_nodes(node.body))
         if isinstance(node, ast.While):
             return self._block(hook("rolled", node.test, *site, flag, is_nest), node)
-        is_private = isinstance(node.iter, ast.Call) or getattr(node.iter, "id", "") == ".made"
+        is_private = (
+            isinstance(node.iter, ast.Call) or getattr(node.iter, "id", "") == comprehensions.MADE
+        )
         given = is_private, self._items(node.iter)
         return self._block(hook("rolled", node.iter, *site, flag, is_nest, *given), node)
 
     def _while(self, node: Any) -> ast.AST:
         return self._for(node) if isinstance(node, ast.While) else super()._while(node)
 
-    def _plain_loop(self, node: ast.For | ast.While, flag: str | None) -> Any:
+    def _plain_loop(self, node: ast.For | ast.While, flag: str | None) -> ast.stmt:
         if isinstance(node, ast.While):
             node.test = node.test if flag is None else exits.name(flag, node.test)
-            return super()._while(node)
+            super()._while(node)
+            return node
         if flag is not None:
             leave: list[ast.stmt] = [placed(ast.Break(), node)]
             node.body.append(
@@ -217,79 +210,11 @@ class TracingRewriter(Rewriter):
         )
         return node
 
-    # Branches within expressions
-
-    def _later(self, node: ast.expr, as_test: bool = False) -> ast.expr:
-        """Return a lambda that evaluates `node`, or gives its truth."""
-        self._in_expression += 1
-        body = hook("truth", node, self._lazy_test(node), False) if as_test else self.visit(node)
-        self._in_expression -= 1
-        return ast.fix_missing_locations(placed(thunk(body), node))
-
-    def _lazy_test(self, node: ast.expr) -> ast.expr:
-        """Rewrite a test so that it gives a tensor if its value is traced, and reads none."""
-        if not self._makes_blocks or not _fits_a_lambda(node):
-            return self._test(node)
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return hook("truth", node, self._lazy_test(node.operand), True)
-        if isinstance(node, ast.Compare) and len(node.ops) > 1:
-            return self._chain(node)
-        if not isinstance(node, ast.BoolOp):
-            return self._test(node)
-        found = hook("truth", node, self._lazy_test(node.values[0]), False)
-        for each in node.values[1:]:
-            found = hook(
-                "either", node, found, self._later(each, True), isinstance(node.op, ast.Or)
-            )
-        return found
-
-    def _chain(self, node: ast.Compare) -> ast.expr:
-        """Rewrite ``a < b < c`` as ``(lambda a, b: a < b and b < c)(a, b)``."""
-        given = [self.visit(node.left), self.visit(node.comparators[0])]
-        self._count += 1
-        names = [f".left{self._count}", f".right{self._count}"]
-        self._locals = self._locals | {*names}
-        left, right, again = (exits.name(each, node) for each in (*names, names[1]))
-        self._in_expression += 1
-        first = self.visit(placed(ast.Compare(left, node.ops[:1], [right]), node))
-        self._in_expression -= 1
-        rest = self._later(placed(ast.Compare(again, node.ops[1:], node.comparators[1:]), node))
-        function = thunk(hook("either", node, first, rest, False), *names)
-        return ast.fix_missing_locations(placed(ast.Call(placed(function, node), given, []), node))
-
-    def _compare(self, node: ast.Compare) -> ast.expr:
-        if len(node.ops) > 1 and self._is_users and _fits_a_lambda(node):
-            return self._chain(node)
-        (op, *others), right = node.ops, node.comparators[0]
-        asks_none = isinstance(op, ast.Is | ast.IsNot) and getattr(right, "value", 0) is None
-        if asks_none and not others and getattr(node.left, "id", None) in self._unsure:
-            return hook("is_none", node, node.left, isinstance(op, ast.IsNot))
-        return super()._compare(node)
-
-    def _unaryop(self, node: ast.UnaryOp) -> ast.expr:
-        is_lazy = isinstance(node.op, ast.Not) and self._makes_blocks and _fits_a_lambda(node)
-        return self._lazy_test(node) if is_lazy else super()._unaryop(node)
-
-    def _boolop(self, node: ast.BoolOp) -> ast.expr:
-        if not self._is_users or not _fits_a_lambda(node):
-            return super()._boolop(node)
-        first, *rest = node.values
-        later = self._later(placed(ast.BoolOp(node.op, rest), node) if rest[1:] else rest[0])
-        return hook("either", node, self.visit(first), later, isinstance(node.op, ast.Or))
-
-    def _ifexp(self, node: ast.IfExp) -> ast.AST:  # type: ignore[override]
-        if not self._makes_blocks or not _fits_a_lambda(node):
-            return super()._while(node)
-        arms = map(self._later, (node.body, node.orelse))
-        return hook("chosen", node, self._lazy_test(node.test), *arms)
-
     # Comprehensions
 
     def _listcomp(self, node: Any) -> ast.expr:
         if isinstance(node, ast.ListComp) and self._can_define(node):
-            return self._as_function(
-                node, "[]", lambda total: ast.Expr(_appending(total, node.elt))
-            )
+            return self._defined(node, "list")
         self._in_expression += 1
         found = super()._listcomp(node)
         self._in_expression -= 1
@@ -299,44 +224,28 @@ class TracingRewriter(Rewriter):
 
     def _call(self, node: ast.Call) -> ast.expr:
         terms = node.args[0] if len(node.args) == 1 and not node.keywords else None
-        is_sum = getattr(node.func, "id", None) == "sum" and isinstance(terms, ast.GeneratorExp)
-        if not is_sum or not self._can_define(terms):
+        name = getattr(node.func, "id", "")
+        is_known = name in comprehensions.CONSUMERS
+        if not is_known or not isinstance(terms, ast.GeneratorExp) or not self._can_define(terms):
             return super()._call(node)
-        mine: Any = copy.deepcopy(terms)
+        is_built_in = hook("is_built_in", node, self.visit(exits.name(name, node)), name)
+        with_loops = self._defined(copy.deepcopy(terms), name)
+        return placed(ast.IfExp(is_built_in, with_loops, super()._call(node)), node)
 
-        def added(total: ast.expr) -> ast.stmt:
-            return exits.assign(".total", ast.BinOp(total, ast.Add(), mine.elt), node)
-
-        is_built_in = hook("is_sum", node, self.visit(exits.name("sum", node)))
-        return placed(
-            ast.IfExp(is_built_in, self._as_function(mine, "0", added), super()._call(node)), node
-        )
-
-    def _can_define(self, node: Any) -> bool:
+    def _can_define(self, node: ast.ListComp | ast.GeneratorExp) -> bool:
         """Whether a function, defined before this statement, can stand for a comprehension."""
         is_free = self._is_users and self._helpers is not None and not self._in_expression
-        return is_free and _fits_a_lambda(node) and not any(g.is_async for g in node.generators)
+        return is_free and fits_a_lambda(node) and not any(g.is_async for g in node.generators)
 
-    def _as_function(self, node: Any, start: str, step: Any) -> ast.expr:
-        """Return the call of a new function, whose loops do `step` to a total from `start`."""
-        statement: ast.stmt = step(exits.name(".total", node))
-        for loop in reversed(node.generators):
-            for test in reversed(loop.ifs):
-                statement = ast.If(test, [statement], [])
-            statement = ast.For(loop.target, loop.iter, [statement], [])
-        assert isinstance(statement, ast.For) and self._helpers is not None
-        given = ".made" if isinstance(statement.iter, ast.Call) else ".items"
-        items, statement.iter = self._items(statement.iter), exits.name(given, node)
-        first = exits.assign(".total", placed(ast.parse(start, mode="eval").body, node), node)
+    def _defined(self, node: ast.ListComp | ast.GeneratorExp, consumer: str) -> ast.expr:
+        """Define the function for ``consumer(node)``, and return the call of it."""
         self._count += 1
-        body = [first, statement, ast.Return(exits.name(".total", node))]
-        arguments = ast.arguments([], [ast.arg(given)], None, [], [], None, [])
-        function = _definition(f".loop{self._count}", arguments, body)
-        ast.fix_missing_locations(placed(function, node))
-        inner = TracingRewriter(
-            function, (*self._free, *map(self._mangled, self._locals)), self._owner, True
-        )
-        self._helpers.append(inner.rewrite())  # type: ignore[arg-type]
+        function = comprehensions.as_function(node, consumer, f".loop{self._count}")
+        free = (*self._free, *map(self._mangled, self._locals))
+        TracingRewriter(function, free, self._owner, True).rewrite()
+        assert self._helpers is not None
+        self._helpers.append(function)
+        items = self._items(node.generators[0].iter)
         return placed(ast.Call(exits.name(function.name, node), [items], []), node)
 
 
@@ -347,14 +256,3 @@ class _Done(ast.expr):
 
     def __init__(self, value: ast.expr) -> None:
         self.value = value
-
-
-def _definition(name: str, args: ast.arguments, body: Sequence[ast.stmt]) -> ast.FunctionDef:
-    function = ast.parse("def _(): 0").body[0]  # its other fields differ among versions of Python
-    assert isinstance(function, ast.FunctionDef)
-    function.name, function.args, function.body = name, args, list(body)
-    return function
-
-
-def _appending(total: ast.expr, item: ast.expr) -> ast.expr:
-    return ast.Call(ast.Attribute(total, "append", ast.Load()), [item], [])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from types import CellType, CodeType, FunctionType
@@ -15,16 +16,14 @@ from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import payload
 from duckgrad.dispatch import numbers
+from duckgrad.errors import quoted
 from duckgrad.levels.tracing import Tracer
 from duckgrad.state.journal import Control
 from duckgrad.state.places import MISSING
 from duckgrad.twins import forecasts, items, maybes, operators
 from duckgrad.twins.sessions import watching
 from duckgrad.twins.spans import Span
-from duckgrad.twins.steps import run
-
-#: Code catches these to learn what kind of thing it has, which a trace does not change.
-_PROBES = (AttributeError, ImportError, KeyError, StopIteration)
+from duckgrad.twins.steps import Step, run
 
 
 class Site(NamedTuple):
@@ -153,6 +152,43 @@ def truth(test: Any, is_negated: bool) -> Any:
     return numbers.as_number(np.equal(test, 0) if is_negated else np.not_equal(test, 0))
 
 
+def quantified(tests: Iterable[Any], is_any: bool) -> Any:
+    """Return `any` or `all` of `tests`. If some are traced, so is the result."""
+    found: Any = not is_any
+    for test in tests:
+        if type(test := truth(test, False)) is Tensor:
+            found = found | test if is_any else found & test
+        elif test == is_any:
+            return is_any
+    return found
+
+
+def identical(a: Any, b: Any, is_negated: bool) -> Any:
+    """The hook for ``a is b``, or ``a is not b``, where a trace may hold a copy of either."""
+    if a is b or Tensor not in (type(a), type(b)) or (journal := watching()) is None:
+        return (a is b) != is_negated
+    if all(
+        numbers.is_number(x) and np.result_type(getattr(x, "dtype", x)).kind == "b" for x in (a, b)
+    ):
+        return truth(a == b, is_negated)
+    if all(isinstance(x, Tensor | np.ndarray) and x.ndim for x in (a, b)):
+        if journal.block is not None:
+            journal.refuse("it asks whether two arrays are the same object")
+        for t in (x for x in (a, b) if type(x) is Tensor):
+            for site in journal.trace.aliases.partners(t._cell).values():
+                journal.trace.start_again(site)
+    return is_negated
+
+
+def member(item: Any, thing: Any, is_negated: bool) -> Step:
+    """The hook for ``item in thing``, or ``item not in thing``."""
+    if type(thing) in (list, tuple) and is_hidden(item):
+        others = list(run(*items.each(thing)))
+        if all(map(numbers.is_number, others)):
+            return truth, quantified((item == other for other in others), True), is_negated
+    return operators.HOOKS["op_not_in" if is_negated else "op_in"](item, thing)
+
+
 def asserted(test: Any) -> Any:
     """The hook for the test of an `assert`. In a block, a traced one is checked when it runs."""
     if not is_hidden(test) or (journal := watching()) is None or not journal.is_repeated:
@@ -162,10 +198,15 @@ def asserted(test: Any) -> Any:
 
 
 def caught() -> None:
-    """The hook at the start of an `except` clause. In a block, the trace may be to blame."""
+    """The hook at the start of an `except` clause. A block refuses an error that it has caused."""
     journal, error = watching(), sys.exception()
-    if journal is not None and journal.block is not None and not isinstance(error, _PROBES):
-        journal.refuse(f"it catches {error!r}")
+    if journal is None or journal.block is None or error is None:
+        return
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    module = str(frame.f_globals.get("__name__"))
+    is_ours = module.startswith("duckgrad") and not module.startswith("duckgrad.twins")
+    if is_ours or any(word in quoted(error) for word in ("Tensor", "Stretch", "Masked", "Span")):
+        journal.refuse(f"it catches {quoted(error)}")
 
 
 def extreme(beats: Callable[[Any, Any], Any], values: Sequence[Any]) -> Any:

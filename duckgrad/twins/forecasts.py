@@ -82,7 +82,7 @@ def _samples(steps: Iterator[Any], length: int, reason: str) -> Iterator[Iterato
         )
     elif total > 2 * tracing.MAX_OPERATIONS:
         raise trace.too_long(
-            f"would record about {_rounded(total)} operations in one loop ({line})"
+            f"would record about {_rounded(total)} operations in one loop ({line})", reason
         )
     elif total > SLOW_TRACE:
         warn_of_unrolling(f"about {_rounded(total)}", reason)

@@ -1,7 +1,6 @@
 """The hooks that twins call, by the names that the rewriter gives them."""
 
-import operator
-from functools import partial
+import builtins
 
 from duckgrad.twins import (
     attributes,
@@ -45,11 +44,13 @@ vars(making.hooks).update(
     chosen=branches.chosen,
     either=branches.either,
     truth=branches.truth,
+    identical=branches.identical,
+    member=branches.member,
     asserted=branches.asserted,
     caught=branches.caught,
     present=maybes.present,
     is_none=maybes.is_none,
-    is_sum=partial(operator.is_, sum),
+    is_built_in=lambda callee, name: callee is getattr(builtins, name),
     loop=forecasts.loop,
     unpacked=items.unpacked,
     mapping=items.mapping,

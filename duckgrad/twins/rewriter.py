@@ -50,7 +50,7 @@ def hook(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()
     return placed(ast.Call(function, nodes, list(keywords)), where)
 
 
-def _run(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()) -> ast.expr:
+def running(name: str, where: Any, *args: Any, keywords: Sequence[ast.keyword] = ()) -> ast.expr:
     """Return an expression that asks a hook for a step, and runs it."""
     step = hook(name, where, *args, keywords=keywords)
     return hook("run", where, placed(ast.Starred(step, ast.Load()), where))
@@ -188,27 +188,27 @@ class Rewriter(ast.NodeTransformer):
         function, args = self.visit(callee), [self.visit(arg) for arg in node.args]
         for keyword in node.keywords:
             value = self.visit(keyword.value)
-            keyword.value = value if keyword.arg else _run("mapping", value, value)
+            keyword.value = value if keyword.arg else running("mapping", value, value)
         if is_recursive:  # that must not deepen the C stack, as running a step does
             return placed(ast.Call(hook("callee", where, function), args, node.keywords), where)
-        return _run("call", where, function, *args, keywords=node.keywords)
+        return running("call", where, function, *args, keywords=node.keywords)
 
     def _binop(self, node: ast.BinOp) -> ast.expr:
         left, right = self.visit(node.left), self.visit(node.right)
-        return _run(f"op_{_OPERATORS[type(node.op)]}", node, left, right)
+        return running(f"op_{_OPERATORS[type(node.op)]}", node, left, right)
 
     def _unaryop(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.op, ast.Not):
             node.operand = self._test(node.operand)
         elif not isinstance(node.operand, ast.Constant):
-            return _run(f"op_{_OPERATORS[type(node.op)]}", node, self.visit(node.operand))
+            return running(f"op_{_OPERATORS[type(node.op)]}", node, self.visit(node.operand))
         return node
 
     def _compare(self, node: ast.Compare) -> ast.expr:
         operands = [self.visit(each) for each in (node.left, *node.comparators)]
         names = [_OPERATORS.get(type(op)) for op in node.ops]
         if len(names) == 1 and names[0] is not None:
-            return _run(f"op_{names[0]}", node, *operands)
+            return running(f"op_{names[0]}", node, *operands)
         if all(names):  # Python evaluates the middle of a chain once, so the chain stays
             operands = [hook("shown", each, each) for each in operands]
         node.left, *node.comparators = operands
@@ -251,7 +251,7 @@ class Rewriter(ast.NodeTransformer):
     def _attribute(self, node: ast.Attribute | ast.Subscript) -> ast.expr:
         kind, where, holder, key = self._parts(node)
         if isinstance(node.ctx, ast.Load):
-            return _run(f"get_{kind}", where, holder, key)
+            return running(f"get_{kind}", where, holder, key)
         node.value = hook("Target", node, holder)
         if isinstance(node, ast.Subscript):
             node.slice = key
@@ -263,7 +263,7 @@ class Rewriter(ast.NodeTransformer):
         value, target = self.visit(node.value), node.targets[0]
         if len(node.targets) == 1 and isinstance(target, ast.Attribute | ast.Subscript):
             kind, where, holder, key = self._parts(target)
-            return placed(ast.Expr(_run(f"set_{kind}", where, value, holder, key)), node)
+            return placed(ast.Expr(running(f"set_{kind}", where, value, holder, key)), node)
         patterns = [found for found in map(pattern_of, node.targets) if found is not None]
         if patterns and (patterns[0] or not isinstance(node.value, _DISPLAYS)):
             name = "unpacked" if len(node.targets) == 1 else "shown"
@@ -280,10 +280,12 @@ class Rewriter(ast.NodeTransformer):
         name, target = f"op_i{_OPERATORS[type(node.op)]}", node.target
         if isinstance(target, ast.Name):
             old = self.visit(placed(ast.Name(target.id, ast.Load()), target))
-            return placed(ast.Assign([target], _run(name, node, old, self.visit(node.value))), node)
+            return placed(
+                ast.Assign([target], running(name, node, old, self.visit(node.value))), node
+            )
         kind, where, holder, key = self._parts(target)
-        held = _run(f"hold_{kind}", where, holder, key)
-        return placed(ast.Expr(_run("update", node, held, self.visit(node.value), name)), node)
+        held = running(f"hold_{kind}", where, holder, key)
+        return placed(ast.Expr(running("update", node, held, self.visit(node.value), name)), node)
 
     # Iteration
 
@@ -291,13 +293,13 @@ class Rewriter(ast.NodeTransformer):
         """Rewrite an expression that Python will iterate over, with `pattern` for each item."""
         if pattern is None and isinstance(node, _DISPLAYS):
             return self.visit(node)  # type: ignore[no-any-return]
-        return _run("each", node, self.visit(node), pattern)
+        return running("each", node, self.visit(node), pattern)
 
     def _for(self, node: ast.For) -> ast.stmt:
         if leaves_early(node.body):
             items = self._each(node.iter, pattern_of(node.target))
         else:  # the number of its steps is known when it starts
-            items = _run("loop", node.iter, self.visit(node.iter), pattern_of(node.target))
+            items = running("loop", node.iter, self.visit(node.iter), pattern_of(node.target))
         node.iter = ast.Constant(None)
         self.generic_visit(node)
         node.iter = items
@@ -315,7 +317,7 @@ class Rewriter(ast.NodeTransformer):
     def _dict(self, node: ast.Dict) -> ast.expr:
         self.generic_visit(node)
         pairs = zip(node.keys, node.values)
-        node.values = [value if key else _run("mapping", value, value) for key, value in pairs]
+        node.values = [value if key else running("mapping", value, value) for key, value in pairs]
         return node
 
     def _listcomp(self, node: Comprehension) -> ast.expr:

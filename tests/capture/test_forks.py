@@ -80,6 +80,12 @@ def second_name(p):
     return u @ v
 
 
+def same_object(p):
+    u, v = p * 2, p * 3
+    w = u if p[0] > 0 else v
+    return p[1] if w is u else p[2]
+
+
 def unlike(p):
     u = p if p[0] > 0 else p[:2]
     return np.sum(u**2)
@@ -98,7 +104,9 @@ def caught(p):
         return p[2] ** 2
 
 
-@pytest.mark.parametrize("f", [operands, second_name, unlike, caught, lambda p: halved(p[2])])
+@pytest.mark.parametrize(
+    "f", [operands, second_name, same_object, unlike, caught, lambda p: halved(p[2])]
+)
 def test_a_branch_that_cannot_be_joined_is_guarded(f):
     compiled = dg.jit(dg.value_and_grad(f))
     for p in POINTS:

@@ -357,6 +357,21 @@ def test_what_cannot_be_traced_runs_eagerly_and_says_why(f, x, reason):
         assert_alike(dg.jit(f)(x).y, f(x).y)
 
 
+def test_an_error_that_cannot_be_printed_still_leaves_the_plain_call():
+    class Unprintable(Exception):
+        def __repr__(self):
+            raise ValueError
+
+    def f(x):
+        try:
+            return x * memoryview(x).nbytes
+        except TypeError:
+            raise Unprintable from None
+
+    with goes_eager("tracing it raised <Unprintable"):
+        assert_alike(dg.jit(f)(ramp(2)), f(ramp(2)))
+
+
 @pytest.mark.parametrize("dtype", [">f8", "<f8"])
 def test_unusual_memory_is_read_and_written(dtype):
     x = np.zeros(3, [("pad", "i1"), ("x", dtype)])["x"]

@@ -335,7 +335,19 @@ def rotations(p):
 
 
 DYNAMIC = [newton, first_crossing, searched, remembered, in_objects, in_lists, comprehended]
-DYNAMIC += [triangular, rotations, swapped, effects]
+
+
+def questions(p):
+    x, flag = p * 1, False
+    for i in range(N):
+        if math.isnan(x[0]) or i in (2, 5) or flag is True or any(v > 0.9 for v in x):
+            x = x * (-1) ** i
+        flag = bool(x[1] > 0.5) and not np.allclose(x, 0.6, atol=0.3)
+        x = np.cos(x * p[0] + [0.1, 0.2, 0.4][int(np.argmax(x))] * round(3 * x[2]))
+    return x @ x
+
+
+DYNAMIC += [questions, triangular, rotations, swapped, effects]
 
 
 @pytest.mark.parametrize("f", DYNAMIC)
@@ -480,3 +492,14 @@ def test_an_error_in_a_middle_step_is_the_plain_calls():
 
     with pytest.raises(IndexError):
         dg.jit(f)(P)
+
+
+@pytest.mark.parametrize(("base", "steps"), [(-1, 200), (0, 200), (2, 62), (-3, 39), (1000, 7)])
+def test_powers_of_integers_are_pythons(base, steps):
+    def powers(p):
+        found = np.zeros(steps, int)
+        for i in range(steps):
+            found[i] = int(p) ** i
+        return found
+
+    assert dg.jit(powers)(float(base)).tolist() == [base**i for i in range(steps)]

@@ -39,7 +39,7 @@ def decay(x, steps):
     ],
 )
 def test_a_trace_that_would_be_too_long_is_refused_at_once(steps):
-    with pytest.raises(dg.TraceTooLongError, match=f"{HERE}.*scan"):
+    with pytest.raises(dg.TraceTooLongError, match=f"{HERE}.*changes a dict"):
         dg.jit(decay)(1.0, steps)
     with pytest.raises(dg.PerformanceWarning, match=f"{HERE}.*one by one"):
         dg.grad(decay)(1.0, steps)

@@ -19,7 +19,7 @@ from duckgrad.core.modes import current
 from duckgrad.core.storage import Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Value, payload
-from duckgrad.errors import TraceTooLongError, dealt_with
+from duckgrad.errors import TraceTooLongError, dealt_with, quoted
 from duckgrad.levels.tracing import Trace, UntraceableError
 from duckgrad.state.journal import ATOMS, Journal
 from duckgrad.state.journal import Block as BlockOfJournal
@@ -183,7 +183,9 @@ class Block:
     def reason(self) -> str:
         """Why it has failed."""
         is_ours = isinstance(self.error, UntraceableError)
-        return self.trace.failure or (str(self.error) if is_ours else f"it raised {self.error!r}")
+        return self.trace.failure or (
+            str(self.error) if is_ours else f"it raised {quoted(self.error)}"
+        )
 
     def kept(self, value: Any, around: Sequence[object] = ()) -> Any:
         """Return `value` with a tensor for each array of its own, whose promotions are to end."""

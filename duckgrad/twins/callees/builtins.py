@@ -170,19 +170,16 @@ def _simple_namespace(kind: Any, args: Args, kwargs: Keywords) -> Step:
 # Functions that call a special method
 
 
-def _by_method(function: Any, name: str) -> None:
-    @rule_for(function)
-    def rule(_: object, args: Args, kwargs: Keywords) -> Step | None:
-        if not args or kwargs or type(args[0]) is Tensor or (name == "__str__" and args[1:]):
-            return None
-        method = special(args[0], name)
-        if method is None or (not ALERT and name in ("__repr__", "__str__", "__format__")):
-            return None
-        return step_for(method, args if args[1:] or name != "__format__" else (*args, ""), {})
-
-
-for _function in (round, repr, str, format):
-    _by_method(_function, f"__{_function.__name__}__")
+@rule_for(repr, str, format)
+def by_method(function: Any, args: Args, kwargs: Keywords) -> Step | None:
+    """The rule for a function that only calls the special method of its own name."""
+    name = f"__{function.__name__}__"
+    if not args or kwargs or type(args[0]) is Tensor or (name == "__str__" and args[1:]):
+        return None
+    method = special(args[0], name)
+    if method is None or (not ALERT and name in ("__repr__", "__str__", "__format__")):
+        return None
+    return step_for(method, args if args[1:] or name != "__format__" else (*args, ""), {})
 
 
 @by_position(len)
@@ -198,7 +195,13 @@ def _len(thing: Any) -> Step:
     return len, thing
 
 
-by_position(bool, operator.truth)(lambda thing: (bool, operators.tested(thing)))
+by_position(bool, operator.truth)(
+    lambda thing: (
+        (branches.truth, thing, False)
+        if branches.is_hidden(thing)
+        else (bool, operators.tested(thing))
+    )
+)
 by_position(abs, operator.abs)(lambda thing: operators.unary("abs", thing))
 by_position(pow)(lambda base, exponent: operators.binary("pow", base, exponent))
 by_position(divmod)(lambda a, b: operators.binary("divmod", a, b))
@@ -277,6 +280,9 @@ _iterating((itertools.takewhile, itertools.dropwhile, functools.reduce), slice(1
 def _any(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     if len(args) != 1:
         return None
+    is_held = type(args[0]) in (list, tuple, Tensor, np.ndarray)  # no code runs to give an item
+    if is_held and not kwargs and (journal := watching()) is not None and journal.is_repeated:
+        return branches.quantified, _items(args[0]), function is any
     return calling(function, (map(operators.tested, _items(args[0])),), kwargs)
 
 

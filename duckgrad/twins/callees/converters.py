@@ -19,7 +19,7 @@ from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions import vectorizing
 from duckgrad.state.places import Attribute
-from duckgrad.twins import exposure, items, losses, ndarrays, promotion, unseen
+from duckgrad.twins import branches, exposure, items, losses, ndarrays, promotion, unseen
 from duckgrad.twins.calls import SIMPLE, callee_of, rule_for, special, step_for
 from duckgrad.twins.sessions import ALERT, is_followed, note_conversion, running, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
@@ -256,6 +256,10 @@ def _as_strided(function: Any, args: Args, kwargs: Keywords) -> Step:
 
 
 @rule_for(np.array_equal, np.array_equiv, np.allclose, np.isclose)
-def _comparison(function: Any, args: Args, kwargs: Keywords) -> None:
+def _comparison(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     if len(args) >= 2:
         losses.check_comparison(*map(promotion.real, args[:2]))
+    if function is not np.allclose or branches.control() is None or not exposure.any_followed(args):
+        return None
+    near = ndarrays.function_step(np.isclose, args, kwargs)
+    return then(near, lambda found: (branches.truth, np.all(found), False))

@@ -19,6 +19,7 @@ from duckgrad.dispatch import libraries, numbers
 from duckgrad.dispatch.operands import as_tensor, tensors_in
 from duckgrad.functions.arguments import lowered
 from duckgrad.twins import branches, exposure, items, ndarrays, unseen
+from duckgrad.twins.callees.builtins import by_method
 from duckgrad.twins.calls import rule_for, special, step_for
 from duckgrad.twins.sessions import ALERT, note_conversion
 from duckgrad.twins.steps import Args, Keywords, Step, calling, run
@@ -118,7 +119,7 @@ for _module, _table, _dtype in ((math, _REAL, float), (cmath, _COMPLEX, complex)
 def _predicate(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     if len(args) != 1 or kwargs or not exposure.any_followed(args):
         return None
-    return bool, getattr(np, function.__name__)(exposure.exposed(args[0]))
+    return branches.truth, getattr(np, function.__name__)(exposure.exposed(args[0])), False
 
 
 @rule_for(math.isclose, cmath.isclose)
@@ -130,7 +131,7 @@ def _isclose(function: Any, args: Args, kwargs: Keywords) -> Step | None:
     with np.errstate(invalid="ignore"):
         gap = abs(a - b)
     is_near = np.isfinite(gap) & (gap <= np.maximum(allowed, tolerances["abs_tol"]))
-    return bool, (a == b) | is_near
+    return branches.truth, (a == b) | is_near, False
 
 
 @rule_for(math.frexp)
@@ -144,13 +145,15 @@ def _frexp(function: Any, args: Args, kwargs: Keywords) -> Step | None:
 
 #: The functions that give one of Python's integers, each with its rounding.
 _ROUNDINGS: dict[object, np.ufunc] = {int: np.trunc, math.trunc: np.trunc}
-_ROUNDINGS |= {math.floor: np.floor, math.ceil: np.ceil}
+_ROUNDINGS |= {math.floor: np.floor, math.ceil: np.ceil, round: np.rint}
 
 
 @rule_for(*_ROUNDINGS)
 def _whole(function: Any, args: Args, kwargs: Keywords) -> Step | None:
-    if len(args) != 1 or kwargs or not branches.is_hidden(args[0]) or args[0].dtype.kind != "f":
-        return None
+    if len(args) != 1 or kwargs or not branches.is_hidden(args[0]) or args[0].dtype.kind == "c":
+        return by_method(function, args, kwargs) if function is round else None
+    if args[0].dtype.kind != "f":
+        return None if args[0].dtype == np.uint64 else (numbers.as_number, args[0].astype(np.int64))
     x: Array = _ROUNDINGS[function](tensor.wrap(views.keep(views.detach(args[0]))))
     fits = np.abs(x.astype(np.float64)) < numbers.LARGEST
     host.alert(~fits, message="a float has no 64-bit integer", category=OverflowError)

@@ -13,6 +13,7 @@ from duckgrad import doctor
 from duckgrad.backends import registry
 from duckgrad.backends.gpu.codegen.dialects import MSL
 from duckgrad.backends.metal.driver import MetalDriver
+from duckgrad.capture.flow import rolling
 from duckgrad.core import devices
 from tests.oracles import assert_same
 
@@ -140,6 +141,40 @@ def test_a_compiled_scan_takes_host_parameters(gpu):
     p = np.array([0.5, 2.0])
     got = dg.jit(dg.grad(loss))(p, dg.tensor(X, device=gpu))
     assert_same(got, dg.grad(loss)(p, X), 1e-5)
+
+
+def stepped(u, rate):
+    u = u.copy()
+    for i in range(60):
+        if u[i % 3] > 1.3:
+            u[1:] -= rate * np.sin(u[:-1])
+        else:
+            u = u + rate * np.cos(u)
+    return np.sum(u**2)
+
+
+def halved(u, rate):
+    while np.max(u) > 0.1:
+        u = u * (0.5 + rate)
+    return np.sum(u)
+
+
+@pytest.mark.parametrize("model", [stepped, halved])
+def test_loops_and_branches_agree_with_the_cpu(gpu, model, monkeypatch):
+    monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
+    compiled = dg.jit(dg.value_and_grad(model, (0, 1)))
+    for start in X, X[::-1] / 2:
+        value, slopes = compiled(dg.tensor(start, device=gpu), np.float32(0.05))
+        expected, expected_slopes = dg.value_and_grad(model, (0, 1))(start, np.float32(0.05))
+        assert slopes[0].device == gpu
+        for got, wanted in zip((value, *slopes), (expected, *expected_slopes)):
+            np.testing.assert_allclose(dg.asarray(got).numpy(), wanted, 1e-4)
+
+
+def test_a_loop_with_a_branch_is_traced_once(gpu, capsys, monkeypatch):
+    monkeypatch.setattr(rolling, "MOST_UNROLLED", 0)
+    dg.jit(stepped).explain(dg.tensor(X, device=gpu), 0.05)
+    assert ": native." in capsys.readouterr().out
 
 
 def test_compiled_calls_keep_their_guards_and_warnings(gpu):
