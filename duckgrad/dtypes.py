@@ -47,7 +47,9 @@ class Spec(NamedTuple):
 def supported(dtype: DTypeLike) -> DType:
     """Return `dtype` in native byte order, or raise if a tensor cannot hold it."""
     native: DType = np.dtype(dtype)
-    if native not in SUPPORTED and (native := native.newbyteorder("=")) not in SUPPORTED:
+    if native not in SUPPORTED and not native.isnative:
+        native = native.newbyteorder("=")
+    if native not in SUPPORTED:
         raise UnsupportedError(
             f"A tensor cannot hold dtype {np.dtype(dtype)} ({np.dtype(dtype).type.__name__}). "
             "Convert the data to a boolean, integer, float16/32/64 or complex64/128 dtype first."

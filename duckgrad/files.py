@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
+import hashlib
 import json
+import operator
 import os
 import shutil
 import types
@@ -17,7 +20,7 @@ from duckgrad.core import tensor
 from duckgrad.core.storage import OWNED, Cell
 from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch import conversions, operands
-from duckgrad.errors import FileFormatError, UnsupportedError, missing_extra
+from duckgrad.errors import FileFormatError, UnsupportedError, missing_extra, warn
 
 FORMAT_VERSION = 1
 
@@ -45,8 +48,19 @@ def _safetensors() -> Any:
     return safetensors
 
 
-def _encode(item: Any, path: str, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
-    """The JSON node of `item`. Its arrays go to `arrays`, under the way to reach them."""
+def _encode(
+    item: Any, path: str, arrays: dict[str, NDArray[Any]], around: tuple[object, ...] = ()
+) -> dict[str, Any]:
+    """The JSON node of `item`, which lies inside the containers `around`.
+
+    Its arrays go to `arrays`, under the way to reach them.
+    """
+
+    def encode(part: Any, step: str) -> dict[str, Any]:
+        return _encode(part, path + step, arrays, (*around, item))
+
+    if any(item is each for each in around):
+        raise UnsupportedError(f"save cannot store {path}, which contains itself.")
     if isinstance(item, Tensor | np.ndarray | np.generic) and not isinstance(item, str | bytes):
         kind = "tensor" if isinstance(item, Tensor) else "ndarray"
         array = conversions.elements(item) if isinstance(item, Tensor) else item
@@ -61,25 +75,46 @@ def _encode(item: Any, path: str, arrays: dict[str, NDArray[Any]]) -> dict[str, 
         if isinstance(item, cls):
             return {"type": name, "value": write(item)}
     if isinstance(item, Mapping):
-        pairs = [
-            [_encode(key, f"{path}.key", arrays), _encode(value, f"{path}[{key!r}]", arrays)]
-            for key, value in item.items()
-        ]
+        pairs = [[encode(key, ".key"), encode(value, f"[{key!r}]")] for key, value in item.items()]
         return {"type": "dict", "items": pairs}
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
         kind, names = "dataclass", [field.name for field in dataclasses.fields(item)]
     elif isinstance(item, tuple) and hasattr(item, "_fields"):
         kind, names = "namedtuple", item._fields
     elif isinstance(item, tuple | list):
-        items = [_encode(part, f"{path}[{k}]", arrays) for k, part in enumerate(item)]
+        items = [encode(part, f"[{k}]") for k, part in enumerate(item)]
         return {"type": "tuple" if isinstance(item, tuple) else "list", "items": items}
     else:
         raise UnsupportedError(
             f"save cannot store the {type(item).__name__} at {path}. It takes arrays, Python "
             "scalars, strings and None, in tuples, lists, dicts and dataclasses."
         )
-    fields = {name: _encode(getattr(item, name), f"{path}.{name}", arrays) for name in names}
-    return {"type": kind, "name": type(item).__name__, "fields": fields}
+    fields = {name: encode(getattr(item, name), f".{name}") for name in names}
+    node: dict[str, Any] = {"type": kind, "name": type(item).__name__, "fields": fields}
+    state: Any = object.__getstate__(item)  # its dict or None, and with slots a second dict
+    attributes = (state[0] or {}) | state[1] if isinstance(state, tuple) else state or {}
+    for name in (name for name in attributes if name not in names):
+        if isinstance(getattr(type(item), name, None), functools.cached_property):
+            continue
+        count = len(arrays)
+        try:
+            encoded = encode(attributes[name], f".{name}")
+        except UnsupportedError as error:
+            warn(f"The attribute {path}.{name} is left out: {error}", UserWarning)
+            while len(arrays) > count:
+                arrays.popitem()
+        else:
+            node.setdefault("attributes", {})[name] = encoded
+    return node
+
+
+def _checksum(tree: str, arrays: Mapping[str, NDArray[Any]]) -> str:
+    """The SHA-256 of the description, and of the key, type, shape and bytes of each array."""
+    digest = hashlib.sha256(tree.encode())
+    for key, array in sorted(arrays.items(), key=operator.itemgetter(0)):
+        digest.update(json.dumps([key, array.dtype.name, array.shape]).encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()
 
 
 def _array(node: dict[str, Any], array: NDArray[Any]) -> Any:
@@ -93,10 +128,10 @@ def _array(node: dict[str, Any], array: NDArray[Any]) -> Any:
     return tensor.make(Cell(array, OWNED), None, tensor.ARRAY)
 
 
-def _record(node: dict[str, Any], fields: dict[str, Any], cls: Any) -> Any:
+def _record(node: dict[str, Any], fields: dict[str, Any], others: dict[str, Any], cls: Any) -> Any:
     if cls is None:
         if node["type"] == "dataclass":
-            return types.SimpleNamespace(**fields)
+            return types.SimpleNamespace(**fields, **others)
         return namedtuple(node["name"], fields, rename=True)(*fields.values())
     names = getattr(cls, "_fields", None) or [field.name for field in dataclasses.fields(cls)]
     if set(names) != set(fields):
@@ -104,36 +139,56 @@ def _record(node: dict[str, Any], fields: dict[str, Any], cls: Any) -> Any:
             f"The saved {node['name']} has the fields {list(fields)}, "
             f"but the class has {list(names)}."
         )
+    # Its own `__new__` and `__post_init__` have already run on these values.
     if issubclass(cls, tuple):
-        return cls(**fields)
-    item = object.__new__(cls)  # __post_init__ has already run on these values
-    for name, value in fields.items():
+        item: object = tuple.__new__(cls, [fields.pop(name) for name in names])
+    else:
+        item = object.__new__(cls)
+    for name, value in (fields | others).items():
         object.__setattr__(item, name, value)
     return item
 
 
-def _decode(node: dict[str, Any], file: Any, classes: dict[str, type]) -> Any:
+def _decode(node: dict[str, Any], arrays: dict[str, NDArray[Any]], classes: dict[str, type]) -> Any:
     def decode(part: dict[str, Any]) -> Any:
-        return _decode(part, file, classes)
+        return _decode(part, arrays, classes)
 
     match kind := node["type"]:
         case "tensor" | "ndarray":
-            return _array(node, file.get_tensor(node["key"]))
+            return _array(node, arrays.pop(node["key"]))
         case "tuple" | "list":
             return (tuple if kind == "tuple" else list)(map(decode, node["items"]))
         case "dict":
             return {decode(key): decode(value) for key, value in node["items"]}
         case "namedtuple" | "dataclass":
             fields = {name: decode(part) for name, part in node["fields"].items()}
-            return _record(node, fields, classes.get(node["name"]))
+            others = {name: decode(part) for name, part in node.get("attributes", {}).items()}
+            return _record(node, fields, others, classes.get(node["name"]))
     return _SCALARS[kind][2](node["value"])
+
+
+def _replace(target: str, data: bytes) -> None:
+    """Put `data` in the regular file `target`, whole or not at all."""
+    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
 
 
 def save(path: str | os.PathLike[str], tree: Any) -> None:
     """Write nested tensors, ndarrays and Python scalars to a safetensors file.
 
-    An existing file is replaced atomically: if saving fails, it stays as it was. Only elements are
-    stored, not gradients, `requires_grad` or devices. Needs the `files` extra.
+    An existing file is replaced atomically: if saving fails, it stays as it was. A pipe or a device
+    is written to. Only elements are stored, not gradients, `requires_grad` or devices. Needs the
+    `files` extra.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -141,28 +196,18 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
     ...     dg.load(f"{folder}/fit.safetensors")
     {'w': Tensor([1., 2.]), 'step': 7}
     """
-    library, target = _safetensors(), os.path.realpath(path)
     arrays: dict[str, NDArray[Any]] = {}
-    metadata = {
-        "format": "duckgrad",
-        "version": str(FORMAT_VERSION),
-        "tree": json.dumps(_encode(tree, "tree", arrays)),
-    }
-    data = library.numpy.save(arrays, metadata)
-    temporary = f"{target}.{os.urandom(4).hex()}.tmp"
+    text = json.dumps(_encode(tree, "tree", arrays))
+    metadata = {"format": "duckgrad", "version": str(FORMAT_VERSION), "tree": text}
+    data = _safetensors().numpy.save(arrays, metadata | {"checksum": _checksum(text, arrays)})
     try:
-        with open(temporary, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(target, temporary)
-        os.replace(temporary, target)
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as stream:
+                stream.write(data)
+        else:
+            _replace(os.path.realpath(path), data)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(temporary)
 
 
 def load(path: str | os.PathLike[str], classes: Sequence[type] = ()) -> Any:
@@ -170,7 +215,7 @@ def load(path: str | os.PathLike[str], classes: Sequence[type] = ()) -> Any:
 
     No code that a file names is imported. A namedtuple or dataclass comes back as the one of
     `classes` that has its name; failing that, as a new namedtuple or a `types.SimpleNamespace`.
-    A file that is cut, foreign or of a newer format raises `FileFormatError`.
+    A file that is cut, damaged, foreign or of a newer format raises `FileFormatError`.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -195,7 +240,13 @@ def load(path: str | os.PathLike[str], classes: Sequence[type] = ()) -> Any:
                     f"{name} has format version {version}, and this duckgrad reads up to version "
                     f"{FORMAT_VERSION}. Upgrade duckgrad."
                 )
-            return _decode(json.loads(metadata["tree"]), file, known)
+            tree, arrays = metadata["tree"], {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if "checksum" in metadata and metadata["checksum"] != _checksum(tree, arrays):
+            raise FileFormatError(
+                f"{name} has changed since it was saved: its checksum does not match. "
+                "Copy or save it again."
+            )
+        return _decode(json.loads(tree), arrays, known)
     except FileFormatError:
         raise
     except library.SafetensorError as error:

@@ -117,3 +117,49 @@ def test_a_missing_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with pytest.raises(ImportError, match=r"pip install '\.\[files\]'"):
         save(path, 1)
+
+
+def test_no_flipped_bit_changes_what_is_loaded(tmp_path):
+    save(path := tmp_path / "state", {"rate": 0.001, "w": np.float32([1, 2]), "name": "a"})
+    data, refused = path.read_bytes(), 0
+    for bit in range(8 * len(data)):
+        damaged = bytearray(data)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        try:
+            assert repr(load(path)) == repr({"rate": 0.001, "w": np.float32([1, 2]), "name": "a"})
+        except FileFormatError:
+            refused += 1
+    assert refused > 7 * len(data)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        save(pipe, [1.5])
+        (copy := tmp_path / "copy").write_bytes(reader.read())
+    assert pipe.is_fifo() and load(copy) == [1.5]
+
+
+def test_the_longest_name_is_taken(tmp_path):
+    save(path := tmp_path / ("n" * os.pathconf(tmp_path, "PC_NAME_MAX")), 1)
+    assert load(path) == 1 and list(tmp_path.iterdir()) == [path]
+
+
+def test_attributes_beside_the_fields_come_back_or_warn(tmp_path):
+    layer = Layer(1)
+    vars(layer).update(mask=np.ones(2), hook=[np.ones(3), print], owner=layer)
+    with pytest.warns(UserWarning, match=r"tree\.(hook|owner) is left out") as caught:
+        save(path := tmp_path / "layer", layer)
+    assert len(caught) == 2
+    for found in load(path, [Layer]), load(path):
+        assert list(vars(found)) == ["weights", "name", "mask"] and found.mask.tolist() == [1, 1]
+
+
+def test_a_namedtuple_is_not_constructed_again(tmp_path):
+    class Doubled(Point):
+        def __new__(cls, x, y):
+            return super().__new__(cls, 2 * x, y)
+
+    save(path := tmp_path / "point", Doubled(1, 5))
+    assert load(path, [Doubled]) == (2, 5) and type(load(path, [Doubled])) is Doubled

@@ -1,6 +1,7 @@
 """`duckgrad.numpy`: a program gives the same results after the swap, and has a gradient."""
 
 import importlib
+import json
 import pickle
 from collections import deque
 
@@ -189,3 +190,45 @@ def test_arithmetic_that_trims_a_series_refuses_a_recording_tensor():
 
     with pytest.raises(GradientLostError):
         polymul(dg.tensor([1.0, 0.0], requires_grad=True), [1, 1])
+
+
+SURVIVORS = """
+np.zeros(2, "M8[D]"), np.ones(2, "m8[s]"), np.empty(2, "T"), np.zeros(2, "V4"), np.full(2, 1, "U2")
+a.astype(str), a.astype("M8[D]"), a.astype(object), np.zeros_like(a, "T")
+np.concatenate([a, a], out=np.zeros(4, int), casting="unsafe")
+np.stack([a], out=np.zeros((1, 2), int), casting="unsafe")
+np.einsum("i,i->i", a, a, out=np.zeros(2, int), casting="unsafe"), np.max([a], 0, np.zeros(2, int))
+np.vectorize(lambda v: v + v)(a.astype("f")), np.vectorize(abs, cache=True)(a.astype("i1"))
+np.array(a, copy=np._CopyMode.IF_NEEDED), np.nan_to_num(a, copy=np._CopyMode.IF_NEEDED)
+np.reshape(np.eye(2).T, 4, copy=np._CopyMode.IF_NEEDED), a.reshape(2, copy=np._CopyMode.ALWAYS)
+type("Loader", (), {"convert": np.array, "blank": np.zeros})().convert([1.0]),
+json.dumps([np.mean(a), round(2 * np.std(a) + 1, 3), np.sqrt(np.sum(a)), np.linalg.norm(a)]),
+isinstance(np.mean(a), float), np.isscalar(np.mean(a)), f"{np.mean(a):.2f} {np.mean(a)}"
+a - np.mean(a), np.mean(a) / a, np.array([np.min(a), np.max(a)]), np.linspace(0, np.max(a), 3)
+"""
+
+
+@pytest.mark.parametrize("code", SURVIVORS.strip().splitlines())
+def test_working_code_survives_the_swap(code):
+    ours, theirs = (
+        eval(code, {"np": m, "a": m.array([1.5, 2.5]), "json": json}) for m in (np, numpy)
+    )
+    for one, other in zip(ours, theirs, strict=True):
+        assert repr(numpy.asarray(one)) == repr(numpy.asarray(other))
+
+
+def test_a_scalar_result_is_still_a_tensor():
+    mean = np.mean(np.array([1.0, 3.0]))
+    assert isinstance(mean, dg.Tensor) and repr(-mean) == "Tensor(-2.)" and mean.numpy() == 2
+    assert (
+        pickle.loads(pickle.dumps(mean)).detach() == 2
+        and pickle.loads(pickle.dumps(np.array)) is np.array
+    )
+    assert dg.grad(numpy.square)(mean).numpy() == dg.jit(numpy.square)(mean).numpy() == 4
+    with pytest.warns(dg.GradientLostWarning, match="also a float"):
+        mean.requires_grad = True
+    x = dg.zeros(2)
+    x[0] = mean
+    x += mean
+    numpy.sum(X * mean + x * mean + numpy.sin(mean) + np.array([mean, 0])).backward()
+    assert_same(mean.grad, X.sum() + 12 + 2 * numpy.cos(2) + 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 
+from duckgrad import locks
 from duckgrad.backends.gpu.driver import Driver
 from duckgrad.core import devices
 from duckgrad.errors import DeviceError
@@ -42,7 +43,7 @@ def register_backend(name: str, factory: Callable[[], Driver]) -> None:
     """
     if not isinstance(name, str) or not callable(factory):
         raise TypeError("register_backend takes a name and a function that returns the driver.")
-    with devices.lock:
+    with locks.loading:
         if name == "cpu" or name in devices.opened:
             raise ValueError(f"The device {name!r} is in use. Register another name.")
         _factories[name] = factory

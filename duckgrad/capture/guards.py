@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
+from duckgrad.caches import computed_once
 from duckgrad.state.arrays import ArrayBytes
 from duckgrad.state.feeds import Lookup
 from duckgrad.state.journal import Journal
@@ -16,11 +16,17 @@ from duckgrad.twins.sessions import running
 
 
 class Guards:
-    """Keeps what a `journal` has seen being read, and nothing else of the trace."""
+    """Keeps what a `journal` has seen being read, and nothing else of the trace.
 
-    def __init__(self, journal: Journal) -> None:
+    It does not keep alive the objects whose ids are in `weak`.
+    """
+
+    def __init__(self, journal: Journal, weak: Collection[int]) -> None:
+        self._weak = weak
         self._places = list(journal.guards.values())
         self._lookups = [feed for feed in journal.feeds.values() if isinstance(feed, Lookup)]
+        for place in (*(p for p, _ in self._places), *(feed.place for feed in self._lookups)):
+            place.weaken(weak)
         self._roots = journal.roots
         #: The outside arrays whose elements are constants of the graph, and that it never writes.
         self.arrays = [
@@ -40,9 +46,9 @@ class Guards:
             fetched = ", ".join(f"id({source.name(feed.get)}())" for feed in arrays)
             source.require(f"len({{{fetched}}}) == {len(arrays)}")
 
-    @cached_property
+    @computed_once
     def _check(self) -> Callable[[], bool | None]:
-        source = Source()
+        source = Source(self._weak)
         self.emit(source)
         return source.function("", "True")
 

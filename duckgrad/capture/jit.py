@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -46,7 +47,7 @@ _REMEDIES = {
 class _Variants:
     """The traces of one signature, newest first, or the decision to run it eagerly."""
 
-    keeps: list[object]  # its static arguments, some of which it names by address
+    keeps: list[object]  # the static arguments that it names by address, or weak references
     variants: tuple[Staged, ...] = ()
     traces: int = 0
     eager: bool = False
@@ -202,8 +203,8 @@ class Compiled(Wrapper):
                 entry.note_changes()
                 variant = self._traced(arguments, entry)
             except UntraceableError:
-                self._recent = tuple(p for p in self._recent if p[1] not in entry.variants)
-                entry.eager, entry.variants = True, ()
+                self._drop(entry)
+                entry.eager = True
                 raise
             entry.variants = (variant, *entry.variants[: MAX_TRACES - 1])
             return variant, True
@@ -211,7 +212,18 @@ class Compiled(Wrapper):
     def _entry(self, arguments: Arguments) -> _Variants:
         """Return what is known of the signature of `arguments`, adding an entry if it is new."""
         entries, signature = self._entries, arguments.signature
-        return entries.get(signature) or entries.put(signature, _Variants(arguments.statics))
+        if (entry := entries.get(signature)) is not None:
+            return entry
+        forget = functools.partial(_forget, weakref.ref(self), signature)
+        keeps = [
+            weakref.ref(s, forget) if id(s) in arguments.weak else s for s in arguments.statics
+        ]
+        return entries.put(signature, _Variants(keeps))
+
+    def _drop(self, entry: _Variants) -> None:
+        """Let go of the variants of `entry`."""
+        self._recent = tuple(p for p in self._recent if p[1] not in entry.variants)
+        entry.variants = ()
 
     def _traced(self, arguments: Arguments, entry: _Variants) -> Staged:
         """Trace the function into a new variant, or raise the reason to run it eagerly."""
@@ -278,6 +290,12 @@ class Compiled(Wrapper):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Compiled, (self.__wrapped__,)
+
+
+def _forget(function: Callable[[], Compiled | None], signature: Hashable, _: object) -> None:
+    """Drop the traces for a signature, one of whose static arguments has been freed."""
+    if (compiled := function()) is not None and (entry := compiled._entries.discard(signature)):
+        compiled._drop(entry)
 
 
 def _shallow(given: tuple[object, ...]) -> list[object]:

@@ -89,7 +89,7 @@ class Results:
         self.outputs: list[Value] = []
         self._plans: list[_Output | _Alias | _Argument | _Constant | _Again] = []
         given = [arguments.leaves[position] for position in arguments.positions]
-        kinds = [leaf._kind for leaf in given if type(leaf) is Tensor]
+        kinds = [leaf._kind for leaf in given if isinstance(leaf, Tensor)]
         captured = enumerate(journal.trace.shadows)
         plain = {k for k, cell in captured if journal.stands_for_plain(cell)}
         self._as_tensors = bool(kinds) or (not given and len(roots) > len(plain))

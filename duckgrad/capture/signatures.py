@@ -20,6 +20,7 @@ from duckgrad.dtypes import SUPPORTED
 from duckgrad.geometry import Geometry
 from duckgrad.levels.tracing import UntraceableError, is_recording, is_transformed
 from duckgrad.state.source import Source
+from duckgrad.state.weak import is_weakly_held
 
 _WEAK = {float: np.float64, complex: np.complex128, int: np.int64}
 _ARRAY_MARKS = ("__array__", "__array_namespace__", "toarray")
@@ -111,6 +112,7 @@ class Arguments:
             raise UntraceableError("an argument contains itself") from None
         self.inputs: list[Tensor] = []  # one for each distinct array, and for each float
         self.positions: list[int] = []  # of each among the leaves
+        self.weak: dict[int, object] = {}  # by id: the static leaves that no trace keeps alive
         self.slots: list[int | None] = []  # of each leaf among the inputs
         mode = current()
         key: list[Hashable] = [self.structure, mode.ieee, mode.floor < 0, mode.device]
@@ -119,7 +121,9 @@ class Arguments:
             if (slot := seen.get(id(leaf))) is not None:
                 key.append(("again", slot))
             elif (t := _as_input(leaf, position in free)) is None:
-                key.append(_static(leaf))
+                if is_weakly_held(leaf):
+                    self.weak[id(leaf)] = leaf
+                key.append(id(leaf) if id(leaf) in self.weak else _static(leaf))
                 if type(leaf) in (int, np.int64) and -LARGEST < leaf < LARGEST:
                     self.integers[position] = leaf
             else:
@@ -165,7 +169,7 @@ class Arguments:
         cells = [*(t._cell for t in self.inputs), *captured]
         if any(is_transformed(cell.value) for cell in cells) or current().device != "cpu":
             return None
-        source, mode = Source(), current()
+        source, mode = Source(self.weak.keys()), current()
         same_mode = f"mode.ieee is {mode.ieee} and (mode.floor < 0) is {mode.floor < 0}"
         eager = "mode.trace is None and mode.observer is None and mode.device == 'cpu'"
         usual = source.name(mode if mode.floor < 0 else None)
@@ -177,7 +181,9 @@ class Arguments:
         ]
         values, arrays = [], []
         for position, (name, leaf, slot) in enumerate(zip(names, self.leaves, self.slots)):
-            if slot is None:
+            if id(leaf) in self.weak:
+                source.require(f"{name} is {source.name(leaf)} is not None")
+            elif slot is None:
                 key = f"{source.name(_static)}({name}) == {source.name(_static(leaf))}"
                 source.require(
                     key if isinstance(leaf, set) else f"{name} is {source.name(leaf)} or {key}"

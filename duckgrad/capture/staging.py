@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from duckgrad import twins
+from duckgrad.caches import computed_once
 from duckgrad.capture.flow import Flow
 from duckgrad.capture.guards import Guards
 from duckgrad.capture.results import Results, is_constant
@@ -74,7 +76,11 @@ class Staged:
             journal.undo()
         #: Takes back what the function did to Python's state, which only `checkpoint` leaves done.
         self.undo: Callable[[], None] = (lambda: None) if journal.is_replayed else journal.undo
-        self.guards, self.reads, self._feeds = Guards(journal), trace.reads, journal.feeds
+        weak = {*arguments.weak} if journal.is_replayed else set()
+        self.guards, self.reads, self._feeds = Guards(journal, weak), trace.reads, journal.feeds
+        for effect in self._effects:
+            if isinstance(place := getattr(effect, "__self__", None), Place):
+                place.weaken(weak)
         self.verdicts = journal.verdicts
         #: Whether a replay needs nothing but its program and `build`.
         self.only_computes = self.results.detached and not (
@@ -124,7 +130,8 @@ class Staged:
         self.results.outputs = []
         self._recording = list(map(records, outputs))
         self.graph = trace.finish(outputs)
-        self._check_leaves([k for k in self.written if list(trace.shadows)[k].leaf is not None])
+        cells = list(trace.shadows)
+        self._check_leaves([k for k in self.written if cells[k].leaf is not None])
 
     def _check_leaves(self, written: Sequence[int]) -> None:
         """Raise if a recorded result depends on an update of a leaf among the `written` roots.
@@ -141,18 +148,18 @@ class Staged:
         """Whether all that the function reaches is as it was in the trace."""
         return self.guards.hold() and self._states == list(map(state_of, self.captured))
 
-    @cached_property
+    @computed_once
     def program(self) -> devices.Program:
         """The compiled graph."""
         return devices.compiled(self.graph)
 
-    @cached_property
+    @computed_once
     def build(self) -> Callable[..., Any]:
         """The function that builds the call's result from the program's outputs."""
         on_host = all(var.device == "cpu" for var in self.graph.outputs)
         return self.results.builder(self.program.fresh, on_host)
 
-    @cached_property
+    @computed_once
     def _build_boxed(self) -> Callable[..., Any]:
         """The same as `build`, for outputs that may be boxes of any level."""
         return self.results.builder(None)
@@ -166,8 +173,8 @@ class Staged:
         boxed = interpreted or current().trace is not None
         boxed = boxed or any(is_transformed(root._cell.value) for root in roots)
         with _rewinding(streams):
-            for k in self.written:
-                self._check_write(k, roots, arguments, boxed)
+            if self.written:
+                self._check_writes(roots, arguments, boxed)
             build = self._build_boxed if boxed else self.build
         return Replay(self, arguments, roots, build, interpreted if boxed else None, streams)
 
@@ -182,20 +189,20 @@ class Staged:
             sessions.note_holder(owner.holder if isinstance(owner, Place) else owner)
         return built[0]
 
-    def _check_write(
-        self, k: int, roots: Sequence[Tensor], arguments: Arguments, boxed: bool
-    ) -> None:
-        """Raise if a replay could not write to root `k` as the plain call does."""
-        cell = roots[k]._cell
-        memory = _memory(roots[k])
-        others = [_memory(root) for j, root in enumerate(roots) if j != k]
-        if any(_overlap(memory, other) for other in (*others, *self.guards.arrays)):
+    def _check_writes(self, roots: Sequence[Tensor], arguments: Arguments, boxed: bool) -> None:
+        """Raise if a replay could not write to the roots as the plain call does."""
+        if not _overlapping([*map(_memory, roots), *self.guards.arrays]).isdisjoint(self.written):
             raise UntraceableError("it writes to an array that it also reaches under another name")
-        given = arguments.leaves[arguments.positions[k]] if k < len(arguments.inputs) else roots[k]
-        if boxed and (type(given) is not Tensor or self._writes_ndarray):
-            raise UntraceableError("it writes to an ndarray while a transform is under way")
-        if current().floor >= 0 and cell.leaf is None and records(cell.value):
-            raise UntraceableError("it writes to a recording tensor under no_grad")
+        given = [
+            *(arguments.leaves[p] for p in arguments.positions),
+            *roots[len(arguments.inputs) :],
+        ]
+        for k in self.written:
+            cell = roots[k]._cell
+            if boxed and (type(given[k]) is not Tensor or self._writes_ndarray):
+                raise UntraceableError("it writes to an ndarray while a transform is under way")
+            if current().floor >= 0 and cell.leaf is None and records(cell.value):
+                raise UntraceableError("it writes to a recording tensor under no_grad")
 
     def detach(self, outputs: Sequence[Value]) -> list[Value]:
         """Drop the derivative of each output that had none in the trace.
@@ -337,8 +344,16 @@ def _memory(t: Tensor) -> NDArray[Any] | Cell:
     return bottom if t._view is None else regions.strided(bottom, t._view)
 
 
-def _overlap(one: object, other: object) -> bool:
-    """Whether two results of `_memory` may share elements."""
-    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
-        return bool(np.may_share_memory(one, other))
-    return one is other
+def _overlapping(memories: Sequence[NDArray[Any] | Cell]) -> set[int]:
+    """Return the positions of those results of `_memory` that may share elements with another."""
+    spans = sorted(
+        (*(byte_bounds(each) if isinstance(each, np.ndarray) else (-id(each), 1 - id(each))), k)
+        for k, each in enumerate(memories)
+        if not isinstance(each, np.ndarray) or each.size
+    )
+    found: set[int] = set()
+    reach, owner = -math.inf, 0  # the furthest end so far, and whose it is
+    for start, end, k in spans:
+        found |= {owner, k} if start < reach else set()
+        reach, owner = max((reach, owner), (end, k))
+    return found

@@ -5,14 +5,13 @@
 
 from __future__ import annotations
 
-import importlib
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from duckgrad import locks
 from duckgrad.core.graph import Graph
 from duckgrad.core.modes import current
 from duckgrad.core.nodes import Node
@@ -72,17 +71,15 @@ class Backend(Protocol):
 opened: dict[str, Backend] = {}
 #: The names among those, other than the CPU's. While it is empty, every tensor is on the CPU.
 gpus: set[str] = set()
-#: Held while a device is opened or registered.
-lock = threading.RLock()
 
 
 def get(name: str) -> Backend:
     """Return the backend of the device `name`, and open the device if this is its first use."""
     if (backend := opened.get(name)) is not None:
         return backend
-    with lock:
+    with locks.loading:
         if name not in opened:
-            backend = importlib.import_module("duckgrad.backends.registry").open_backend(name)
+            backend = locks.imported("duckgrad.backends.registry").open_backend(name)
             gpus.update({name} - {"cpu"})
             opened[name] = backend
     return opened[name]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
+from duckgrad.caches import computed_once
 from duckgrad.core.primitive import Primitive, Selection
 from duckgrad.core.values import Params, Result, Value, bind_any
 from duckgrad.dtypes import BOOL, DType, Shape, Spec
@@ -172,12 +172,12 @@ class Graph:
             self._derived[key] = make()
         return cast("T", self._derived[key])
 
-    @cached_property
+    @computed_once
     def effect(self) -> bool:
         """Whether any step must run even if no output is used."""
         return any(call.effect for call in self.steps)
 
-    @cached_property
+    @computed_once
     def has_unknown_shapes(self) -> bool:
         """Whether the shape of some step is known only by running it."""
         return any(
@@ -185,12 +185,12 @@ class Graph:
             for call in self.steps
         )
 
-    @cached_property
+    @computed_once
     def is_on_cpu(self) -> bool:
         """Whether no variable is on a GPU."""
         return all(var.device == "cpu" for var in (*self.inputs, *self.steps, *self.outputs))
 
-    @cached_property
+    @computed_once
     def quiet(self) -> Graph:
         """The graph without guards and warnings, for a second run on inputs that passed them."""
         live = set(walk(self.outputs))
@@ -208,7 +208,7 @@ class Graph:
 
         return self.cached(("affected", tuple(chosen), differentiably), find)
 
-    @cached_property
+    @computed_once
     def _last_uses(self) -> dict[Var, Var | None]:
         uses: dict[Var, Var | None] = {arg: call for call in self.steps for arg in call.args}
         return uses | dict.fromkeys(self.outputs)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.core.tensor import Tensor
 
 #: A leaf, or a container of trees. What it holds is the user's business.
@@ -50,9 +51,7 @@ def _split_dict(item: dict[Any, Tree]) -> Parts:
     try:
         keys = sorted(item)
     except TypeError:
-        from optree.utils import total_order_sorted
-
-        keys = total_order_sorted(item)
+        keys = locks.imported("optree.utils").total_order_sorted(item)
     factory = item.default_factory if type(item) is defaultdict else None
     return tuple(keys), [item[key] for key in keys], (tuple(item), factory)
 
@@ -107,9 +106,7 @@ def _join_named_tuple(kind: type[Any], _: Keys, children: Sequence[Tree], has_ex
 
 
 def _registration(kind: type) -> Any:
-    import optree  # it takes as long to load as the rest of duckgrad
-
-    return optree.register_pytree_node.get(kind, namespace="duckgrad")
+    return locks.imported("optree").register_pytree_node.get(kind, namespace="duckgrad")
 
 
 def _split_registered(item: Tree) -> Parts:

@@ -72,6 +72,8 @@ def _holds(nested: object, kinds: tuple[type, ...]) -> bool:
 def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     """Convert `data` to a tensor, with no copy where memory allows, and keeping any gradient."""
     if isinstance(data, Tensor):
+        if type(data) is not Tensor:  # a `duckgrad.numpy.floats.Float`
+            data = data.tensor  # type: ignore[attr-defined]
         return data if dtype is None else astype(data, supported(dtype))
     if holds_tensor(data):
         with changed(device=placement.gpu_among(data) or current().device):

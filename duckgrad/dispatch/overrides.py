@@ -101,7 +101,10 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return _directly(function, args, kwargs)
     else:
         result = implementation(*args, **kwargs)
-    return result if out is None else store(out, result)
+    if out is None:
+        return result
+    is_reduction = keywords is not None and "keepdims" in keywords  # which NumPy casts to anything
+    return store(out, result, kwargs.get("casting", "unsafe" if is_reduction else "same_kind"))
 
 
 @cache

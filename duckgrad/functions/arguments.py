@@ -28,6 +28,11 @@ def shape_of(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
+def copy_of(copy: Any) -> bool | None:
+    """The keyword `copy`: whether to copy, or None to do so only if need be."""
+    return None if copy is None or copy is np._CopyMode.IF_NEEDED else bool(copy)
+
+
 def along(axis: int, item: Any) -> tuple[Any, ...]:
     """The key that applies `item` to an axis that is not negative."""
     return (*(slice(None),) * axis, item)

@@ -17,7 +17,7 @@ from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import supported
 from duckgrad.functions import shapes
-from duckgrad.functions.arguments import lowered, shape_of
+from duckgrad.functions.arguments import copy_of, lowered, shape_of
 from duckgrad.functions.creation import filled
 from duckgrad.geometry import layout, memory_order
 
@@ -50,8 +50,7 @@ def array(
     ndmin: int = 0,
     ndmax: int = 0,
 ) -> Tensor:
-    if copy is np._CopyMode.IF_NEEDED:  # type: ignore[comparison-overlap]
-        copy = None
+    copy = copy_of(copy)
     source = made = as_tensor(object, dtype)
     if ndmax and made.ndim > ndmax:
         raise ValueError(f"The data has {made.ndim} dimensions, which is more than ndmax={ndmax}.")
@@ -113,7 +112,7 @@ def full(
 ) -> Tensor:
     if order not in ("C", "F", None):
         raise ValueError("only 'C' or 'F' order is permitted")
-    sizes = shape_of(shape)
+    sizes, dtype = shape_of(shape), None if dtype is None else supported(dtype)
     axes = list(range(len(sizes)))[::-1] if order == "F" else None
     return filled(sizes, asarray(fill_value, dtype, device=device), axes)
 

@@ -15,6 +15,7 @@ from duckgrad.dispatch.operands import as_tensor, inexact, promote, promotion_ty
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dispatch.ufuncs import with_keywords
 from duckgrad.dtypes import bounds, is_inexact
+from duckgrad.functions.arguments import copy_of
 from duckgrad.primitives import piecewise, series, ufuncs
 
 
@@ -94,7 +95,7 @@ def nan_to_num(
 ) -> Array:
     x = as_tensor(x)
     if not is_inexact(x.dtype):
-        return (x.copy("K") if copy else x) if x.ndim else x[()]
+        return (x.copy("K") if copy_of(copy) else x) if x.ndim else x[()]
     limits = np.finfo(x.dtype)
     fills = (
         nan,
@@ -107,7 +108,7 @@ def nan_to_num(
         result = piecewise.from_parts(*parts)
     else:
         result = piecewise.nan_to_num(x, nan, posinf, neginf)
-    if copy or x._kind >= SCALAR:
+    if copy_of(copy) or x._kind >= SCALAR:
         return result
     x[...] = result
     return x if x.ndim else result

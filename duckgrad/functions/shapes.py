@@ -14,7 +14,7 @@ from duckgrad.dispatch import operands
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import supported
-from duckgrad.functions.arguments import shape_of
+from duckgrad.functions.arguments import copy_of, shape_of
 from duckgrad.geometry import contiguous, memory_order
 
 
@@ -123,7 +123,7 @@ def axis_order(a: Tensor, order: str | None) -> list[int] | None:
 
 @composite(np.reshape, direct=False)
 def reshape(a: Array, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Tensor:
-    a, sizes = as_tensor(a), shape_of(shape)
+    a, sizes, copy = as_tensor(a), shape_of(shape), copy_of(copy)
     known = math.prod(n for n in sizes if n >= 0)
     if (unknown := sum(n < 0 for n in sizes)) > 1:
         raise ValueError("can only specify one unknown dimension")
@@ -164,7 +164,9 @@ def _astype_method(
     casting: Any = "unsafe",
     subok: bool = True,
     copy: bool = True,
-) -> Tensor:
+) -> Array:
+    if np.dtype(dtype).kind not in "biufc" and not a.requires_grad:  # such as text or dates
+        return a.numpy().astype(dtype, order, casting)  # type: ignore[call-overload]
     dtype, axes = supported(dtype), axis_order(a, order)
     if not np.can_cast(a.dtype, dtype, casting):
         raise TypeError(
@@ -178,7 +180,7 @@ def _astype_method(
 
 @composite(np.astype, direct=False)
 def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
-    converted = _astype_method(x, dtype, copy=copy)
+    converted: Tensor = _astype_method(x, supported(dtype), copy=copy)
     return converted if device is None else converted.to_device(device)
 
 

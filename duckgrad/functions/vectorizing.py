@@ -50,14 +50,20 @@ def vectorized(
         key: np.broadcast_to(a, outer + a.shape[a.ndim - n :])
         for (key, a), n in zip(mapped.items(), ranks)
     }
-    results = []
-    for index in np.ndindex(outer):
-        now = given | {key: _element(a[index], settings.signature) for key, a in spread.items()}
-        positional = [now.pop(k) for k in range(len(args))]
-        results.append(function(*positional, **now))
+
+    def call(index: tuple[int, ...], as_python: bool) -> Any:
+        now = given | {key: _element(a[index], as_python) for key, a in spread.items()}
+        return function(*[now.pop(k) for k in range(len(args))], **now)
+
+    # With no signature NumPy passes Python's numbers, after one call on its own to find the dtypes.
+    indices, has_none = list(np.ndindex(outer)), settings.signature is None
+    trials = [call(indices[0], False)] if has_none and not settings.otypes else []
+    results = trials * settings.cache
+    results += [call(index, has_none) for index in indices[len(results) :]]
     several = isinstance(results[0], tuple)
     columns = list(zip(*results)) if several else [results]
-    dtypes = settings.otypes or [None] * len(columns)
+    first = [*trials, *results][0]
+    dtypes = settings.otypes or [_array(x).dtype.char for x in (first if several else [first])]
     made = tuple(_gathered(column, dtype, outer) for column, dtype in zip(columns, dtypes))
     return made if several else made[0]
 
@@ -70,9 +76,8 @@ def _detached(nested: Any) -> Any:
     return lowered(nested, Tensor.numpy)
 
 
-def _element(item: Any, signature: str | None) -> Any:
-    """Without a signature, NumPy passes Python's numbers."""
-    return item.tolist() if signature is None and isinstance(item, Tensor | np.generic) else item
+def _element(item: Any, as_python: bool) -> Any:
+    return item.tolist() if as_python and isinstance(item, Tensor | np.generic) else item
 
 
 def _core_ranks(signature: str | None, count: int) -> list[int]:
@@ -87,10 +92,8 @@ def _core_ranks(signature: str | None, count: int) -> list[int]:
 
 
 def _gathered(results: Any, dtype: Any, outer: tuple[int, ...]) -> Array:
-    """NumPy casts every result to the dtype of the first, and so does this."""
-    first = _array(results[0]).dtype
     if not holds_tensor(results):
-        made = np.array(results, dtype or first.char)
+        made = np.array(results, dtype)
         return made.reshape(outer + made.shape[1:])
-    joined = as_tensor(list(results), dtype or first)
+    joined = as_tensor(list(results), dtype)
     return joined.reshape(outer + joined.shape[1:])

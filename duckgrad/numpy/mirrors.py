@@ -20,6 +20,7 @@ from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions import constructors
 from duckgrad.functions.arguments import lowered
+from duckgrad.numpy.floats import Float, as_float
 
 _MIRRORED = {
     "numpy": ("linalg", "fft", "emath", "lib"),
@@ -95,11 +96,29 @@ def _is_wrapper(item: Any) -> bool:
     return libraries.is_wrapper(item.__class__)
 
 
+class _BuiltIn:
+    """A function that a class does not bind to its instances, as it binds none that is built in."""
+
+    __name__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+
 def _mirrored_function(function: Any) -> Callable[..., Any]:
     always = function in _CONSTRUCTORS or function in _CALLERS
 
-    @functools.wraps(function)
-    def mirror(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: Any, **kwargs: Any) -> Any:
         if function is np.fromiter and args and not isinstance(args[0], list):
             count = args[2] if len(args) > 2 else kwargs.get("count", -1)
             args = (list(itertools.islice(args[0], None if count < 0 else count)), *args[1:])
@@ -116,11 +135,17 @@ def _mirrored_function(function: Any) -> Callable[..., Any]:
             return function(*args, like=like, **kwargs)
         return _or_numpy(lambda: overrides.call(function, args, kwargs), function, args, kwargs)
 
-    return mirror
+    @functools.wraps(function)
+    def mirror(*args: Any, **kwargs: Any) -> Any:
+        return as_float(run(*args, **kwargs))
+
+    return _BuiltIn(mirror) if inspect.isbuiltin(function) else mirror
 
 
 def _listed(item: Any) -> Any:
     """A sequence in which tensors would go unseen, in a form where they do not."""
+    if type(item) is Float:
+        return item.tensor
     if isinstance(item, FlatIterator):
         return item.copy()
     return list(item) if isinstance(item, deque) else item
@@ -159,7 +184,7 @@ class Ufunc:
 
         # The second argument of `at` is a key, in which a tuple is not an array.
         operand_places = (0, 2) if method.__name__ == "at" else range(len(args))
-        return _or_numpy(attempt, method, args, kwargs)
+        return as_float(_or_numpy(attempt, method, args, kwargs))
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__wrapped__, name)
@@ -190,7 +215,7 @@ def populate(mirror: ModuleType, module: ModuleType) -> None:
         is_function = inspect.isroutine(item) or isinstance(item, np.ufunc | _DISPATCHER)
         if is_function and not name.startswith("_") and name not in vars(mirror):
             made = _mirrored(item)
-            if inspect.isfunction(made) and made.__module__ == module.__name__:
+            if type(made) is not Ufunc and made.__module__ == module.__name__:
                 made.__module__ = mirror.__name__  # where pickle looks for it
             setattr(mirror, name, made)
     for name in _MIRRORED.get(module.__name__, ()):

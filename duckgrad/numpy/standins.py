@@ -38,7 +38,7 @@ class ndarray(np.ndarray[Any, Any], metaclass=_ArrayType):
 
 def isscalar(element: Any) -> bool:
     """`numpy.isscalar`, which is also true of a tensor that stands for a scalar."""
-    return element._kind >= SCALAR if type(element) is Tensor else np.isscalar(element)
+    return element._kind >= SCALAR if isinstance(element, Tensor) else np.isscalar(element)
 
 
 def asarray_chkfinite(a: Any, dtype: Any = None, order: str | None = None) -> Tensor:

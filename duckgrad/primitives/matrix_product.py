@@ -12,7 +12,7 @@ from duckgrad.core.elementwise import conjugated, has_nan
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive, Saved, Selection, aligned
 from duckgrad.core.values import Array, Result, Value
-from duckgrad.dtypes import Spec
+from duckgrad.dtypes import Shape, Spec
 
 
 def _product(a: Any, b: Any) -> Any:
@@ -20,11 +20,25 @@ def _product(a: Any, b: Any) -> Any:
     return a * b + 0.0 if a.shape[-1] == 1 and a.dtype.kind == "f" else a @ b
 
 
+def may_have_erred(out: Any, *factors: Any) -> bool:
+    """Whether NumPy might report a floating-point error in the sums of products that gave `out`.
+
+    A kernel reports none, so NumPy must then do the work again. A NaN that is given is no error.
+    """
+    heeded = {kind for kind, how in np.geterr().items() if how != "ignore"} - {"divide"}
+    if not heeded or "under" in heeded:
+        return bool(heeded)
+    if math.isfinite(out.max()) and math.isfinite(out.min()):
+        return False
+    sizes = (max(float(np.fmax.reduce(x, None)), -float(np.fmin.reduce(x, None))) for x in factors)
+    return not math.prod(sizes) * factors[0].shape[-1] < float(np.finfo(out.dtype).max)
+
+
 def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
     if a.dtype.char in "fd" and a.size * b.shape[-1] >= 32 * LARGE:
         # BLAS would leave its threads spinning against those of the large operations around.
         found = devices.get("cpu").evaluate(matmul, (a, b), {"zero_wins": zero_wins})
-        if found is not None:
+        if found is not None and (zero_wins or not may_have_erred(found, a, b)):
             return found
     if not zero_wins:
         return _product(a, b)
@@ -69,6 +83,26 @@ def chain_matmul(a: Array, b: Array, *more: Array) -> Array:
     return matmul(a, b, zero_wins=not current().ieee)
 
 
+def summed_matmul(a: Array, b: Array, shape: Shape) -> Array:
+    """`chain_matmul`, as the cotangent of an operand of this `shape`.
+
+    Along the axes over which that operand was broadcast, the members of the stack are laid side by
+    side in one product, so that no matrix is made for each.
+    """
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    own, rank = (1,) * (len(stack) + 2 - len(shape)) + shape[:-2], len(stack)
+    summed = [k for k, n in enumerate(stack) if n != own[k]]
+    (m, depth), n = a.shape[-2:], b.shape[-1]
+    if not summed or m * n <= depth * (m + n):  # the products are no larger than their factors
+        return chain_matmul(a, b)
+    kept = [k for k in range(rank) if k not in summed]
+    depth *= math.prod(stack[k] for k in summed)
+    a, b = (np.broadcast_to(x, (*stack, *x.shape[-2:])) for x in (a, b))
+    a = np.reshape(np.transpose(a, (*kept, rank, *summed, rank + 1)), (*shape[:-2], m, depth))
+    b = np.reshape(np.transpose(b, (*kept, *summed, rank, rank + 1)), (*shape[:-2], depth, n))
+    return chain_matmul(a, b)
+
+
 def adjoint(a: Array) -> Array:
     """The conjugate transpose of each matrix."""
     return conjugated(a.mT)
@@ -83,8 +117,8 @@ def _jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array, **_: Any) ->
 
 def _vjp(g: Array, wanted: Selection, out: None, a: Array, b: Array, **_: Any) -> Any:
     return (
-        chain_matmul(g, adjoint(b)) if wanted[0] else None,
-        chain_matmul(adjoint(a), g) if wanted[1] else None,
+        summed_matmul(g, adjoint(b), a.shape) if wanted[0] else None,
+        summed_matmul(adjoint(a), g, b.shape) if wanted[1] else None,
     )
 
 
@@ -111,7 +145,9 @@ class _Matmul(Primitive):
     def save(
         self, args: Sequence[Value], out: Result, wanted: Selection
     ) -> tuple[Sequence[Saved], None]:
-        return (args[0] if wanted[1] else None, args[1] if wanted[0] else None), None
+        return [
+            x if is_read else Spec(x.shape, x.dtype) for x, is_read in zip(args, wanted[::-1])
+        ], None
 
 
 #: ``matmul(a, b, zero_wins=)`` of stacks of matrices with one dtype.

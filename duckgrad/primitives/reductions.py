@@ -15,6 +15,7 @@ from duckgrad.core.primitive import Primitive, Rule, Selection, linear, same_spe
 from duckgrad.core.values import Array
 from duckgrad.dtypes import INT64, DType, Shape, Spec, bounds, real_dtype
 from duckgrad.geometry import contiguous
+from duckgrad.primitives.matrix_product import may_have_erred
 
 Axes = tuple[int, ...]
 
@@ -53,7 +54,9 @@ def _by_kernel(primitive: Primitive, x: Any, **params: Any) -> Any:
 
 
 def _sum(x: Any, *, axes: Axes, keepdims: Any, dtype: DType) -> Any:
-    if (found := _by_kernel(total, x, axes=axes, keepdims=keepdims, dtype=dtype)) is not None:
+    if (
+        found := _by_kernel(total, x, axes=axes, keepdims=keepdims, dtype=dtype)
+    ) is not None and not may_have_erred(found, x):
         return found
     if x.dtype.kind == "b" and dtype.kind != "b" and x.size > 4096:  # a count needs no wide cast
         if len(axes) == x.ndim:

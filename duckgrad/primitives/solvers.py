@@ -11,7 +11,7 @@ from duckgrad.core.elementwise import has_nan, times
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive, Selection, same_spec, with_batch
 from duckgrad.core.values import Array
-from duckgrad.primitives.matrix_product import adjoint, chain_matmul, repaired
+from duckgrad.primitives.matrix_product import adjoint, chain_matmul, repaired, summed_matmul
 from duckgrad.primitives.stacks import (
     broadcast_spec,
     diagonal_of,
@@ -64,6 +64,9 @@ def _substitute(a: Any, b: Any, block: int, zero_wins: bool) -> Any:
 
 def _solve(a: Any, b: Any, *, triangle: str | None, strict: bool, zero_wins: bool) -> Any:
     options = {"strict": strict, "zero_wins": zero_wins}
+    if a.ndim > 2 and a.shape[:-2] == (1,) * (a.ndim - 2):
+        x = _solve(a.reshape(a.shape[-2:]), b, triangle=triangle, **options)
+        return x.reshape(broadcast_spec(a, b).shape)
     if a.ndim == 2 and b.ndim > 2:  # one factorization serves the whole stack
         columns = np.moveaxis(b, -2, 0)
         flat = columns.reshape(len(columns), math.prod(columns.shape[1:]))
@@ -107,7 +110,7 @@ def _solve_jvp(tangents: Sequence[Array], x: Array, a: Array, b: Array, **params
 
 def _solve_vjp(g: Array, wanted: Selection, x: Array, a: Array, b: Array, **params: Any) -> Any:
     y = chain_solve(adjoint(a), g, MIRRORED[params["triangle"]])
-    return chain_matmul(-y, adjoint(x)) if wanted[0] else None, y
+    return summed_matmul(-y, adjoint(x), a.shape) if wanted[0] else None, y
 
 
 #: ``solve(a, b, triangle=, strict=, zero_wins=)`` of stacks with one dtype. `triangle` promises

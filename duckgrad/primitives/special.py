@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.core.elementwise import Elementwise, Partial, times
 from duckgrad.core.primitive import Rule
 from duckgrad.core.values import Array
@@ -23,7 +24,8 @@ _ROOT_2, _ROOT_2_PI, _ERF_SLOPE = math.sqrt(2), math.sqrt(2 * math.pi), 2 / math
 @cache
 def scipy_ufunc(name: str) -> Any:
     try:
-        import scipy.special  # noqa: F401
+        with locks.loading:
+            import scipy.special  # noqa: F401
     except ImportError as error:
         raise ImportError(f"duckgrad.special.{name} needs SciPy: pip install scipy") from error
     return libraries.scipy_ufunc(name)

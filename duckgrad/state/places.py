@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextvars import ContextVar
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.state.source import Source
+from duckgrad.state.weak import reference
 
 #: What a place holds when there is nothing in it.
 MISSING: Any = object()
@@ -57,6 +58,19 @@ class Place:
     def __init__(self, holder: Any, key: Any = None, name: str | None = None) -> None:
         self.holder, self.key, self.name = holder, key, name
         self.value = self.get()
+
+    def weaken(self, ids: Collection[int]) -> None:
+        """Stop keeping alive the objects that have these ids, as its holder or its value."""
+        for name in ("holder", "value"):
+            if (found := reference(vars(self).get(name), ids)) is not None:
+                vars(self).setdefault("_references", {})[name] = found
+                delattr(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        """Return an attribute that `weaken` has taken away."""
+        if name not in vars(self).get("_references", ()):
+            raise AttributeError(name)
+        return self._references[name]()
 
     @property
     def identity(self) -> Hashable:

@@ -9,11 +9,11 @@ import random
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from duckgrad.caches import computed_once
 from duckgrad.core.tensor import Tensor
 from duckgrad.state import places
 from duckgrad.state.bytecode import Usage
@@ -98,7 +98,7 @@ class Snapshot:
             return not isinstance(place.holder, types.MappingProxyType)
         return place.name in self._usage.written
 
-    @cached_property
+    @computed_once
     def _only_read(self) -> list[Place]:
         """The variables, attributes and named containers that the code reads and never writes."""
         named = (p for p in self.places if p.name is not None and p.name not in self._usage.written)

@@ -1,21 +1,27 @@
 """Generated Python functions, for the checks and the packing that every compiled call repeats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
+
+from duckgrad.state.weak import reference
 
 
 class Source:
-    """Builds the body of one function. Objects enter it under numbered names, never as text."""
+    """Builds the body of one function. Objects enter it under numbered names, never as text.
 
-    def __init__(self) -> None:
+    It does not keep alive the objects whose ids are in `weak`.
+    """
+
+    def __init__(self, weak: Collection[int] = ()) -> None:
+        self._weak = weak
         self.lines: list[str] = []
         self._objects: dict[str, Any] = {}
 
     def name(self, thing: object) -> str:
-        """Make `thing` visible to the function, and return its name there."""
-        name = f"k{len(self._objects)}"
-        self._objects[name] = thing
-        return name
+        """Make `thing` visible to the function, and return the code for it there."""
+        name, found = f"k{len(self._objects)}", reference(thing, self._weak)
+        self._objects[name] = thing if found is None else found
+        return name if found is None else f"{name}()"
 
     def local(self, expression: str) -> str:
         """Add a line that assigns `expression` to a new variable, and return its name."""

@@ -108,7 +108,7 @@ def deliverer(given: Sequence[object]) -> Callable[[Value], Array]:
     That gives tensors if `given` holds one. Otherwise it gives ndarrays and NumPy scalars, except
     for a value that is still boxed.
     """
-    as_tensors = any(type(leaf) is Tensor for leaf in given)
+    as_tensors = any(isinstance(leaf, Tensor) for leaf in given)
 
     def deliver(value: Value) -> Array:
         if as_tensors or isinstance(value, Box):

@@ -1,6 +1,7 @@
 """`jit` against the plain call: signatures, results, writes, fallbacks and the cache."""
 
 import collections
+import cProfile
 import dataclasses
 import gc
 import math
@@ -510,3 +511,60 @@ def test_it_runs_eagerly_for_find_nans():
         warnings.simplefilter("error", JitWarning)
         with pytest.raises(FloatingPointError, match="log"), dg.find_nans():
             compiled(-ramp(2))
+
+
+class Owner:
+    def __init__(self):
+        self.data, self.calls, self.scale, self.log = ramp(3), 0, 2.0, []
+
+    def helper(self, x):
+        return x * self.scale
+
+    @dg.jit
+    def read(self, x):
+        return self.helper(x) + self.data
+
+    @dg.jit
+    def change(self, x):
+        self.calls, self.scale = self.calls + 1, self.scale * 1.5
+        self.data += x
+        self.log.append(x.sum())
+        return self
+
+
+class Slotted:
+    __slots__ = ("__weakref__", "calls", "data", "log", "scale")
+    __init__, helper, read, change = (
+        vars(Owner)[n] for n in ("__init__", "helper", "read", "change")
+    )
+
+
+@stays_compiled
+@pytest.mark.parametrize("kind", [Owner, Slotted])
+@pytest.mark.parametrize("method", ["read", "change"])
+def test_a_compiled_method_keeps_neither_its_object_nor_its_data_alive(kind, method):
+    for _ in range(3):  # a new object may get the address of a dead one
+        model, plain = kind(), kind()
+        for _ in range(5):
+            getattr(model, method)(ramp(3))
+            getattr(kind, method).__wrapped__(plain, ramp(3))
+        assert_alike(model.read(ramp(3)), plain.helper(ramp(3)) + plain.data)
+        references = weakref.ref(model), weakref.ref(model.data)
+        del model
+        gc.collect(), gc.collect()
+        assert [reference() for reference in references] == [None, None]
+
+
+def test_a_replay_that_writes_many_arrays_takes_calls_in_proportion():
+    def descend(weights):
+        for w in weights:
+            w *= 0.9
+
+    def calls(n):
+        step, weights, profile = dg.jit(descend), list(np.ones((n, 4))), cProfile.Profile()
+        step(weights)
+        profile.runcall(step, weights)
+        assert_same(weights[-1], np.full(4, 0.81))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(120) < 5 * calls(30)

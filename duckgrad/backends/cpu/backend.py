@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.backends.cpu import eager, sharing
 from duckgrad.core.devices import LARGE, Program
 from duckgrad.core.elementwise import Elementwise
@@ -26,7 +27,8 @@ class CpuBackend:
 
     @property
     def description(self) -> str:
-        from duckgrad.backends.cpu import machine
+        with locks.loading:
+            from duckgrad.backends.cpu import machine
 
         return machine.host()[1]
 
@@ -56,7 +58,8 @@ class CpuBackend:
         return eager.backward(seeds, free) if self._has_seen_large else None
 
     def program(self, graph: Graph) -> Program:
-        from duckgrad.backends.cpu.program import NativeProgram
+        with locks.loading:
+            from duckgrad.backends.cpu.program import NativeProgram
 
         return NativeProgram(graph)
 

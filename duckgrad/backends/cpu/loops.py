@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.backends.cpu import hosting, machine, runtime
 from duckgrad.backends.cpu.bodies import SMALL, Body, Nested
 from duckgrad.backends.cpu.codegen import complexes, tiling
@@ -51,7 +52,7 @@ def loop_calls(loop: Nested) -> NativeCalls:
     code = _LoopFunction()
     code.whole(loop)
     source = code.module(machine.vector_bytes())
-    with machine.lock:
+    with locks.loading:
         if (found := _compiled.get(source)) is None:
             made = machine.Code(source, optimises=True)
             found = _compiled.put(source, (made, made.address("kernel")))

@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -12,52 +13,61 @@ from duckgrad.dtypes import DType, Shape
 
 #: Below this many bytes, the C allocator reuses memory well enough.
 POOLED = 1 << 17
-#: A block of more bytes than this is freed, and not kept for reuse.
-_LARGEST_KEPT = 1 << 29
+#: The pool keeps no more bytes than this that no array is using.
+MOST_IDLE = 1 << 29
 
 _idle: list[NDArray[np.uint8]] = []  # oldest first
-_returned: list[NDArray[np.uint8]] = []  # a finaliser may run anywhere, so it takes no lock
+_returned: list[NDArray[np.uint8]] = []  # those that have yet to join them
 _lock = threading.Lock()
 os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+#: Each block that is in use, by the `id` of a weak reference to the base of all its arrays.
+_lent: dict[int, tuple[object, NDArray[np.uint8]]] = {}
 
 
-class _Lease:
-    """The base of an array and all its views. The block goes back when the last of them dies."""
+def _take_back(base: object) -> None:
+    """Put a block in the pool when its last array dies, which may happen anywhere."""
+    if (block := _lent.pop(id(base))[1]).size <= MOST_IDLE:
+        _returned.append(block)
+    if _lock.acquire(blocking=False):
+        try:
+            _settle()
+        finally:
+            _lock.release()
 
-    __slots__ = ("__array_interface__", "block")
 
-    def __init__(self, block: NDArray[np.uint8], shape: Shape, dtype: DType) -> None:
-        self.block = block
-        start = -(-block.__array_interface__["data"][0] // 64) * 64
-        self.__array_interface__ = {
-            "data": (start, False),
-            "shape": shape,
-            "typestr": dtype.str,
-            "version": 3,
-        }
+def _settle() -> None:
+    """Add the returned blocks to the idle ones, and free the oldest of those that are too many."""
+    while _returned:
+        _idle.append(_returned.pop(0))
+        excess = sum(map(len, _idle)) - MOST_IDLE
+        while excess > 0:
+            excess -= _idle.pop(0).size
 
-    def __del__(self, returned: list[NDArray[np.uint8]] = _returned) -> None:
-        if self.block.size <= _LARGEST_KEPT:
-            returned.append(self.block)
+
+def _block(size: int) -> NDArray[np.uint8]:
+    """Return at least `size` bytes: from the pool if it has about so many, or else new."""
+    with _lock:
+        _settle()
+        fits = (k for k in reversed(range(len(_idle))) if size <= _idle[k].size <= size * 9 // 8)
+        if (k := next(fits, None)) is not None:  # the newest, which may still be in the cache
+            return _idle.pop(k)
+        released = 0
+        while _idle and released < size:  # the pool never raises the peak by more than a block
+            released += _idle.pop(0).size
+    return np.empty(size, np.uint8)
 
 
 def empty(shape: Shape | int, dtype: DType) -> NDArray[Any]:
     """Return an uninitialised array, as `np.empty` does. A large one comes from the pool."""
-    shape = (shape,) if isinstance(shape, int) else shape
-    size = math.prod(shape) * dtype.itemsize
-    if size < POOLED:
+    count = shape if isinstance(shape, int) else math.prod(shape)
+    if count * dtype.itemsize < POOLED:
         return np.empty(shape, dtype)
-    size += 64
-    with _lock:
-        while _returned:
-            _idle.append(_returned.pop(0))
-        fits = (k for k in reversed(range(len(_idle))) if size <= _idle[k].size <= size * 9 // 8)
-        if (k := next(fits, None)) is not None:  # the newest, which may still be in the cache
-            return np.asarray(_Lease(_idle.pop(k), shape, dtype))
-        released = 0
-        while _idle and released < size:  # the pool never raises the peak by more than a block
-            released += _idle.pop(0).size
-    return np.asarray(_Lease(np.empty(size, np.uint8), shape, dtype))
+    block = _block(count * dtype.itemsize + 64)
+    # Through a memoryview, so that NumPy takes this array, and not the block, for each view's base.
+    base = np.frombuffer(block.data, dtype, count, -block.__array_interface__["data"][0] % 64)
+    reference = weakref.ref(base, _take_back)
+    _lent[id(reference)] = reference, block
+    return base.reshape(shape)
 
 
 def release() -> None:

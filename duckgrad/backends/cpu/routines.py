@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from duckgrad import locks
 from duckgrad.backends.cpu import machine
 from duckgrad.backends.cpu.codegen import llvm, tiling
 from duckgrad.backends.cpu.codegen.templates import Template, apart
@@ -23,7 +24,7 @@ class Routine(NamedTuple):
 
     functions: Sequence[NativeFunction]  # one for each phase
     partials: Sequence[Buffer]  # each call adds new buffers like these to its arguments
-    on_stack: frozenset[int]  # the positions of the arguments that need no memory
+    local: frozenset[int]  # the positions of the arguments that need no memory
 
 
 class BoundKernel(NamedTuple):
@@ -52,10 +53,10 @@ def prepare(kernel: Kernel, is_ragged: bool = False) -> BoundKernel:
     if length is not None:
         kernel = Kernel([kernel.loops[0]._replace(shape=(tiling.ANY_LENGTH,))])
     template = Template(kernel, is_small or is_ragged, open_length=length is not None)
-    with machine.lock:
+    with locks.loading:
         routine = _routines.get(template.key) or _routines.put(template.key, _compile(template))
     buffers = [
-        None if k in routine.on_stack else homes.get(b, b) for k, b in enumerate(template.buffers)
+        None if k in routine.local else homes.get(b, b) for k, b in enumerate(template.buffers)
     ]
     partials = [Buffer(partial.size, partial.dtype) for partial in routine.partials]
     numbers = [int.from_bytes(n.data.tobytes(), "little", signed=True) for n in template.numbers]
@@ -76,5 +77,5 @@ def _compile(template: Template) -> Routine:
         source = llvm.emit(phase, [*template.buffers, *partials], machine.vector_bytes())
         code = machine.Code(source)
         functions.append(NativeFunction(code, code.address("kernel"), phase.tasks))
-    on_stack = (k for k, buffer in enumerate(template.buffers) if buffer in phases[0].local)
-    return Routine(functions, partials, frozenset(on_stack))
+    local = (k for k, buffer in enumerate(template.buffers) if buffer in phases[0].local)
+    return Routine(functions, partials, frozenset(local))

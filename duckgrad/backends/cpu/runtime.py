@@ -3,6 +3,7 @@
 The native side of this is in `runtime.ll`.
 """
 
+import contextlib
 import contextvars
 import ctypes
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.backends.cpu import machine, threads
 
 _code = machine.Code(Path(__file__).with_suffix(".ll").read_text(), effort=0)
@@ -41,7 +43,8 @@ def start_workers() -> None:
     global _started
     if _started:
         return
-    with machine.lock:
+    # Python 3.12 starts no thread once the main one has ended. Callers then work alone.
+    with locks.loading, contextlib.suppress(RuntimeError):
         if not _started:
             _started = True
             for k in range(min(threads.count() - 1, _MOST_WORKERS)):

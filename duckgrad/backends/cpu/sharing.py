@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.backends.cpu import memory, threads
 from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import DType, Shape
@@ -29,8 +30,7 @@ def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) ->
     if count < 2:
         ufunc(*args, out=out)
         return out
-    from duckgrad.backends.cpu import runtime  # it loads LLVM
-
+    runtime = locks.imported("duckgrad.backends.cpu.runtime")  # it loads LLVM
     args = [np.broadcast_to(arg, shape) if arg.shape not in (shape, ()) else arg for arg in args]
     errors: list[str] = []
 

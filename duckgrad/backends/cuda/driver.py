@@ -1,7 +1,6 @@
 """The CUDA driver. All its work goes through one stream, and only a download waits."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from duckgrad.backends.cuda import cublas
 from duckgrad.backends.gpu.blas import Product
 from duckgrad.backends.gpu.codegen.dialects import CUDA
+from duckgrad.caches import computed_once
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import DeviceError
 
@@ -84,7 +84,7 @@ class CudaDriver:
         config = self._core.LaunchConfig(grid=blocks, block=_BLOCK)
         self._core.launch(self._current(), config, function, *memories)
 
-    @cached_property
+    @computed_once
     def _cublas(self) -> cublas.Cublas | None:
         library = cublas.library()
         return None if library is None else cublas.Cublas(library, int(self._current().handle))

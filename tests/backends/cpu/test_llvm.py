@@ -9,6 +9,7 @@ import llvmlite.binding as binding
 import numpy as np
 import pytest
 
+from duckgrad import locks
 from duckgrad.backends.cpu import machine
 from duckgrad.backends.cpu.codegen import llvm, tiling
 from duckgrad.kernels import interpreter, ir
@@ -70,7 +71,7 @@ def test_the_text_is_valid_and_compiles_for_arm64(triple, dtype):
         plans = tiling.tiled(kernel)
         sources += [llvm.emit(plan, [*kernel.buffers, *plans[0].partials], 16) for plan in plans]
     for source in sources:
-        with machine.lock, binding.parse_assembly(source) as module:
+        with locks.loading, binding.parse_assembly(source) as module:
             module.triple, module.data_layout = triple, str(target.target_data)
             module.verify()
             assert "ret" in target.emit_assembly(module)

@@ -10,6 +10,8 @@ from duckgrad.backends.cpu.codegen.instructions import Function, Integer, Operan
 from duckgrad.dtypes import BOOL, INT64, DType
 
 _BYTE = np.dtype(np.uint8)
+#: The most that a function's arrays take of the stack, of which a thread may have only 128 KiB.
+_STACK_BYTES = 1 << 15
 
 
 def in_memory(dtype: DType) -> DType:
@@ -20,11 +22,28 @@ def in_memory(dtype: DType) -> DType:
 class EntryFunction(Function):
     """Writes a function that a table can call: a phase of a kernel, or the matrix product."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._stack = 0
+        self._blocks: list[str] = []  # which it frees when it returns
+
+    def scratch(self, dtype: DType, size: int) -> str:
+        """Emit the pointer to room for `size` elements, which lasts until the function returns."""
+        if self._stack + (nbytes := size * dtype.itemsize) <= _STACK_BYTES:
+            self._stack += nbytes
+            return self.emit(f"alloca {type_of(in_memory(dtype))}, i64 {size}, align 64").name
+        self.declarations["malloc"] = "declare noalias ptr @malloc(i64)\ndeclare void @free(ptr)"
+        self._blocks.append(block := self.emit(f"call noalias ptr @malloc(i64 {nbytes + 64})").name)
+        address = self.emit(f"ptrtoint ptr {block} to i64").name
+        gap = self.emit(f"and i64 {self.emit(f'sub i64 0, {address}').name}, 63").name
+        return self.shifted(block, _BYTE, gap)
+
     def module(self, vector_bytes: int) -> str:
         """Return the text of a whole module, with what has been emitted as its one function."""
         head = "define void @kernel(ptr %bases, ptr %arguments, i64 %task) nounwind #0 {"
         attributes = f'attributes #0 = {{ "min-legal-vector-width"="{8 * vector_bytes}" }}'
-        body = ["entry:", *self.lines, "ret void", "}"]
+        frees = (f"call void @free(ptr {block})" for block in self._blocks)
+        body = ["entry:", *self.lines, *frees, "ret void", "}"]
         return "\n".join([*self.declarations.values(), head, *body, attributes])
 
     def integer(self, op: str, x: Integer, y: Integer) -> Integer:

@@ -54,9 +54,7 @@ class _Gemm(EntryFunction):
         self.rows, self.columns = tile_shape(dtype, vector_bytes)
         self.depth = _PANEL_BYTES // (self.columns * dtype.itemsize)
         sizes = (MOST_ROWS * self.depth + 16, self.depth * self.columns, self.rows * self.columns)
-        self.packed_a, self.packed_b, self.results = (
-            self.emit(f"alloca {type_of(dtype)}, i64 {size}, align 64").name for size in sizes
-        )
+        self.packed_a, self.packed_b, self.results = (self.scratch(dtype, n) for n in sizes)
         self.given = {name: self.word(6 + k).name for k, name in enumerate(ARGUMENTS)}
         self.zero_wins = self.equal((self.given["zero_wins"], 1))
 

@@ -55,12 +55,7 @@ class Emitter(EntryFunction):
     def run(self) -> None:
         """Emit all that one task does: the setup, and then every nest on each tile of its share."""
         phase = self.phase
-        stack = {
-            buffer: self.emit(
-                f"alloca {type_of(in_memory(buffer.dtype))}, i64 {size}, align 64"
-            ).name
-            for buffer, (size, _) in phase.local.items()
-        }
+        stack = {b: self.scratch(b.dtype, size) for b, (size, _) in phase.local.items()}
         task = "%task" if phase.tasks > 1 else 0
         for buffer, size in phase.partials.items():
             whole, own = self.base(buffer), self.integer("mul", task, size)

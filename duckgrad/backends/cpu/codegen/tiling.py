@@ -19,8 +19,8 @@ _TASK = 150_000
 _MOST_TASKS = 128
 #: The elements of a tile, which should stay in the second-level cache between loops.
 _TILE = 8192
-#: The most that one task's private buffers may take of its thread's stack.
-_STACK_BYTES = 1 << 19
+#: The most that one task's private buffers may take.
+_LOCAL_BYTES = 1 << 19
 #: Tasks along a vectorised axis are multiples of this, and so of any vector's length.
 GRAIN = 32
 #: The length in the template of a loop that takes its own as an argument. It is long, so that sums
@@ -131,7 +131,7 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     partials: dict[Buffer, tuple[Buffer, str]] = {}
     for nest in nests:
         _add(phase, nest, axis, partials)
-    _keep_on_stack(phase, kernel)
+    _keep_local(phase, kernel)
     if not partials:
         return [phase]
     last = Tiling()
@@ -185,9 +185,9 @@ def _combining(buffer: Buffer, partial: Buffer, combine: str, tasks: int) -> lis
     return [Loop((buffer.size, tasks), (Store(buffer, Address(0, (1, 0)), value, combine),))]
 
 
-def _keep_on_stack(phase: Tiling, kernel: Kernel) -> None:
-    """Put the kernel's private buffers on the stack while they fit; if tiled, one tile of each."""
-    room = _STACK_BYTES
+def _keep_local(phase: Tiling, kernel: Kernel) -> None:
+    """Give each task its own private buffers while they fit; if tiled, one tile of each."""
+    room = _LOCAL_BYTES
     for store in (store for loop in kernel.loops for store in loop.stores):
         buffer = store.buffer
         if buffer in kernel.private and buffer not in phase.local:
