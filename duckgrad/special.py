@@ -176,6 +176,12 @@ def logsumexp(
     peak = np.where(b == 0, -np.inf, np.real(a)).max(axis, keepdims=True).detach()
     peak = np.where(np.isfinite(peak), peak, 0)
     with np.errstate(over="ignore", invalid="ignore"):  # a term of weight 0 may be anything
-        total = np.sum(times(b, np.exp(a - peak)), axis, keepdims=keepdims)
-    peak = np.reshape(peak, total.shape)
-    return (np.log(abs(total)) + peak, np.sign(total)) if return_sign else np.log(total) + peak
+        terms = times(b, np.exp(a - peak))
+    top = np.real(a) == peak
+    most, rest = (np.sum(np.where(at, terms, 0), axis, keepdims=keepdims) for at in (top, ~top))
+    total, peak = most + rest, np.reshape(peak, most.shape)
+    leads = (abs(rest) < abs(most) / 2) & (total.dtype.kind != "c")  # then the rest must not round
+    base = np.where(leads, most, total)
+    small = np.log1p(np.real(np.where(leads, rest, 0) / np.where(leads, most, 1)))
+    found = np.log(abs(base) if return_sign else base) + peak + small
+    return (found, np.sign(total)) if return_sign else found

@@ -15,9 +15,11 @@ from duckgrad.core.primitive import Primitive, Rule, Saved, Selection, aligned, 
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Result, Value
 from duckgrad.dtypes import BOOL, DType, Shaped, Spec, supported
+from duckgrad.kernels.expressions import where
 
 #: A number, or a function of those it names among the operands `x`, `y`, `z` and the result
-#: `out`. A boolean result selects. For a real result of a complex operand it is 2 ∂out/∂x.
+#: `out`. It gives an array or `Factors`; a boolean array selects. For a real result of a complex
+#: operand it is 2 ∂out/∂x.
 Partial: TypeAlias = Callable[..., Array] | complex
 #: The dtype of an operand, or its type if it is a Python number, which adapts to the others.
 OperandType: TypeAlias = DType | type
@@ -25,6 +27,39 @@ OperandType: TypeAlias = DType | type
 Resolver: TypeAlias = Callable[[tuple[OperandType, ...]], tuple[DType, ...]]
 
 _NAMES = ("x", "y", "z")
+
+
+class Factors:
+    """The slope ``factor / divisor``, where computing that alone might overflow or underflow.
+
+    A cotangent meets the factor first, and a tangent the divisor. So if the factor is as large as
+    the result and the divisor as large as the operand, no product is very large or very small.
+    """
+
+    __slots__ = ("divisor", "factor")
+    __array_ufunc__ = None  # so that an array leaves `*` to this class
+
+    def __init__(self, factor: Array | None, divisor: Array) -> None:
+        self.factor, self.divisor = factor, divisor
+
+    def __rmul__(self, g: Array) -> Array:
+        """Multiply a cotangent by the slope as IEEE does."""
+        return (g if self.factor is None else g * self.factor) / self.divisor
+
+    def pulled(self, g: Array) -> Array:
+        """Multiply a cotangent by the conjugate of the slope, so that zero wins."""
+        g = g if self.factor is None else chain(g, conjugated(self.factor))
+        return chain_over(g, conjugated(self.divisor))
+
+    def pushed(self, tangent: Array) -> Array:
+        """Multiply a tangent by the slope, so that zero wins."""
+        tangent = chain_over(tangent, self.divisor)
+        return tangent if self.factor is None else chain(tangent, self.factor)
+
+
+def per(divisor: Array) -> Factors:
+    """Return the slope ``1 / divisor``."""
+    return Factors(None, divisor)
 
 
 class Elementwise(Primitive):
@@ -53,7 +88,7 @@ class Elementwise(Primitive):
         #: Whether its kernel gives the same bits as `function`, and is faster on large arrays.
         self.prefers_kernel = prefers_kernel
         #: For each partial, the positions of the operands that it reads; -1 is the result.
-        self.reads = [_positions(partial) for partial in partials]
+        self.reads = [positions(partial) for partial in partials]
         #: The dtypes in which `shortcuts` may record it: operands and result can all have them.
         self.shortcut_dtypes: frozenset[DType] = frozenset()
         self._resolve = resolve
@@ -106,6 +141,8 @@ class Elementwise(Primitive):
         slope = self.partials[k]
         if callable(slope):
             slope = slope(*[known[position] for position in self.reads[k]])
+            if type(slope) is Factors:
+                return slope.pulled(g) if conjugate else slope.pushed(g)
             if type(slope) is type(g) is np.ndarray and slope.dtype.kind == "f":
                 return g * slope if current().ieee else _times(g, slope)
             return chain(g, conjugated(slope) if conjugate else slope)
@@ -132,10 +169,12 @@ class Elementwise(Primitive):
         return self(*aligned(batched, args))
 
 
-def _positions(partial: Partial) -> tuple[int, ...]:
-    """Return the positions of the operands that `partial` names; -1 is the result."""
+def positions(partial: Partial) -> tuple[int, ...]:
+    """Return the positions of the operands that `partial` names or `reads`; -1 is the result."""
     if not callable(partial):
         return ()
+    if (told := getattr(partial, "reads", None)) is not None:
+        return tuple(told)
     names = partial.__code__.co_varnames[: partial.__code__.co_argcount]
     return tuple(-1 if name == "out" else _NAMES.index(name) for name in names)
 
@@ -170,6 +209,21 @@ def _times(x: Array, y: Array) -> Array:
 #: A product in which zero wins over NaN and infinity. It has the ordinary product rule.
 times = Elementwise("times", _times, common, (lambda y: y, lambda x: x))
 
+
+def _over(x: Array, y: Array) -> Array:
+    out = x / y
+    return np.where((x == 0) | np.isinf(y), 0, out) if has_nan(out) else out
+
+
+#: A real quotient in which zero wins: ``times(x, 1 / y)``, with no overflow in the reciprocal.
+over = Elementwise(
+    "over",
+    _over,
+    common,
+    (lambda y: per(y), lambda y, out: Factors(-out, y)),
+    lambda x, y: where(x.eq(0) | abs(y).eq(np.inf), 0, x / y),
+)
+
 #: ``select(condition, x, y)``: `np.where`.
 select = Elementwise(
     "where",
@@ -186,6 +240,13 @@ def chain(g: Array, slope: Array) -> Array:
         return select(slope, g, 0)
     harmless = isinstance(slope, np.floating) and 0 < abs(slope) < np.inf
     return g * slope if harmless or current().ieee else times(g, slope)
+
+
+def chain_over(g: Array, divisor: Array) -> Array:
+    """Divide a tangent or a cotangent, so that zero wins."""
+    if divisor.size < g.size or "c" in (g.dtype.kind, divisor.dtype.kind):  # a product is quicker
+        return chain(g, 1 / divisor)
+    return g / divisor if current().ieee else over(g, divisor)
 
 
 def _cast(x: Array, *, dtype: DType) -> Array:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions, tensor, views
-from duckgrad.core.elementwise import Elementwise, Partial, chain, has_nan
+from duckgrad.core.elementwise import Elementwise, Factors, Partial, chain, has_nan
 from duckgrad.core.modes import DEFAULT, current
 from duckgrad.core.nodes import Node, Pull
 from duckgrad.core.primitive import Primitive
@@ -224,7 +224,9 @@ def _pull(partial: Partial, reads: tuple[int, ...]) -> Pull:
         else:
             slope = slope_of(out if only < 0 else saved[only])
         part = g * slope
-        return chain(g, slope) if has_nan(part) else part
+        if not has_nan(part):
+            return part
+        return slope.pulled(g) if type(slope) is Factors else chain(g, slope)
 
     return pull
 

@@ -1,7 +1,7 @@
 """The functions that duckgrad adds to NumPy's. Given no tensor, they return ndarrays."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from duckgrad.dispatch.operands import as_tensor, holds_tensor, inexact
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import FLOAT32, is_inexact
 from duckgrad.errors import UnsupportedError
-from duckgrad.functions.arguments import Axis
+from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.functions.elementwise import replacement
 from duckgrad.primitives import piecewise
+from duckgrad.primitives.reductions import reduced_shape
 
 __all__ = ["log_softmax", "logsumexp", "nans_to", "relu", "softmax"]
 
@@ -97,40 +98,56 @@ def _relu(x: Array) -> Array:
     return piecewise.relu(_real(as_tensor(x), "relu"))
 
 
-def _below_peak(x: Tensor, axis: Axis, all_masked: float) -> tuple[Array, Array]:
-    """`x` less its largest element, and that element, or `all_masked` if that is -inf.
+class _Shifted(NamedTuple):
+    """Elements less their `peak`, and the mask of one that `leads` all the others by far."""
 
-    The shift cancels in every use, so it needs no derivative. A sum of float16 would overflow.
+    values: Array
+    peak: Array
+    leads: Array
+
+
+def _below_peak(x: Tensor, axis: Axis, all_masked: float) -> _Shifted:
+    """Shift `x` by its largest element, or by `all_masked` if that is -inf.
+
+    Any shift cancels, so it needs no derivative. But an element that leads has a weight near 1, and
+    its slopes would be differences from 1. The shift then moves with it, and they are sums over the
+    others. A sum of float16 would overflow.
     """
     x = as_tensor(x, np.promote_types(x.dtype, FLOAT32))
     peak = x.detach().max(axis, keepdims=True)
     if all_masked != -math.inf:
         peak = np.where(peak == -math.inf, all_masked, peak)
-    return piecewise.excess(x, peak), peak
+    shifted = piecewise.excess(x, peak)
+    near = shifted >= -math.log(max(x.size // max(peak.size, 1), 1)) / 2
+    leads = near & (np.sum(near, axis, x.dtype, keepdims=True) == 1)
+    moved = np.sum(np.where(leads, shifted, 0), axis, keepdims=True)  # 0, with a derivative
+    return _Shifted(np.where(leads, 0, shifted - moved), peak + moved, leads)
 
 
-def _log_total(shifted: Array, axis: Axis, keepdims: bool) -> Array:
+def _log_total(shifted: _Shifted, axis: Axis) -> Array:
+    rest = np.sum(np.where(shifted.leads, 0, np.exp(shifted.values)), axis, keepdims=True)
     with np.errstate(divide="ignore"):  # an empty sum is 0
-        return np.log(np.sum(np.exp(shifted), axis, keepdims=keepdims))
+        return np.log1p(rest - ~shifted.leads.any(axis, keepdims=True))
 
 
 @composite("logsumexp", direct=False)
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Tensor:
     x = _real(inexact(x), "logsumexp")
-    shifted, peak = _below_peak(x, axis, -math.inf)
-    rest = _log_total(shifted, axis, keepdims)
-    return as_tensor(np.reshape(peak, rest.shape) + rest, x.dtype)
+    shifted = _below_peak(x, axis, -math.inf)
+    found = shifted.peak + _log_total(shifted, axis)
+    shape = reduced_shape(x.shape, axes_of(axis, x.ndim), keepdims)
+    return as_tensor(np.reshape(found, shape) if shape else np.reshape(found, ())[()], x.dtype)
 
 
 @composite("softmax", direct=False)
 def _softmax(x: Array, axis: Axis) -> Tensor:
     x = _real(inexact(x), "softmax")
-    weights = np.exp(_below_peak(x, axis, math.nan)[0])
+    weights = np.exp(_below_peak(x, axis, math.nan).values)
     return as_tensor(weights / np.sum(weights, axis, keepdims=True), x.dtype)
 
 
 @composite("log_softmax", direct=False)
 def _log_softmax(x: Array, axis: Axis) -> Tensor:
     x = _real(inexact(x), "log_softmax")
-    shifted, _ = _below_peak(x, axis, math.nan)
-    return as_tensor(shifted - _log_total(shifted, axis, True), x.dtype)
+    shifted = _below_peak(x, axis, math.nan)
+    return as_tensor(shifted.values - _log_total(shifted, axis), x.dtype)

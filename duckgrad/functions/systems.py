@@ -15,7 +15,7 @@ from duckgrad.dispatch.overrides import composite
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions.decompositions import RESULTS, hermitian_from, matrices, squares
 from duckgrad.functions.products import factors
-from duckgrad.primitives import determinants, solvers, spectra
+from duckgrad.primitives import determinants, pseudoinverses, solvers, spectra
 from duckgrad.primitives.matrix_product import adjoint
 
 _UNSET: Any = object()
@@ -96,8 +96,10 @@ def slogdet(a: Array) -> Any:
     return RESULTS.SlogdetResult(*determinants.slogdet(squares(a)))
 
 
-def _pseudoinverse(a: Array, parts: Sequence[Array], kept: Array, truncates: bool) -> Array:
+def _pseudoinverse(a: Array, parts: Sequence[Array], kept: Array, truncates: bool) -> list[Array]:
     """The pseudoinverse from the constant SVD `parts` of `a`, with only the `kept` values.
+
+    It comes after the matrix that it inverts, and before the singular vectors of those values.
 
     Its rule is that of a matrix of constant rank. If the cutoff `truncates`, dropping more than
     rounding errors, the rule applies to what remains of `a`, which is differentiated too.
@@ -105,12 +107,13 @@ def _pseudoinverse(a: Array, parts: Sequence[Array], kept: Array, truncates: boo
     u, s, vh = parts
     weights = np.where(kept, 1 / np.where(kept, s, 1), 0)
     p = adjoint(vh) @ (weights[..., None] * adjoint(u))
+    vectors = [np.where(kept[..., None, :], each, 0) for each in (u, adjoint(vh))]
     if truncates:
         dropped = ~kept[..., None, :] & (s[..., None, :] > spectra.noise_level(s))
         live = np.where(np.any(dropped, -1, keepdims=True), a, a.detach())
         u, s, vh = spectra.svd(live, full=False)
         a = a - (u * np.where(dropped, s[..., None, :], 0)) @ vh
-    return solvers.pseudoinverse(a, p)
+    return [a, pseudoinverses.pseudoinverse(a, *vectors, p), *vectors]
 
 
 def _truncates(rcond: Any, a: Array) -> bool:
@@ -131,7 +134,7 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
         rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     u, s, vh = spectra.svd(a.detach(), full=False)
     ratio = float(rcond) if np.isscalar(rcond) else as_tensor(rcond, s.dtype)[..., None]  # type: ignore[arg-type]
-    return _pseudoinverse(a, (u, s, vh), s > ratio * s[..., :1], _truncates(rcond, a))
+    return _pseudoinverse(a, (u, s, vh), s > ratio * s[..., :1], _truncates(rcond, a))[1]
 
 
 def _least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
@@ -150,8 +153,11 @@ def lstsq(a: Array, b: Array, rcond: Array = None) -> tuple[Array, ...]:
     parts = spectra.svd(a, full=False)
     kept = np.arange(min(m, n)) < rank
     truncates = rcond is not None and _truncates(rcond, a)
-    p = _pseudoinverse(a, [t.detach() for t in parts], kept, truncates)
-    x = solvers.valued(p @ b, x)
+    reduced, *inverted = _pseudoinverse(a, [t.detach() for t in parts], kept, truncates)
+    columns = (..., *[None] * (2 - b.ndim))
+    x = np.reshape(
+        pseudoinverses.least_squares(reduced, b[columns], *inverted, x[columns]), x.shape
+    )
     try:
         overdetermined = m > n and bool(rank == n)
     except UnsupportedError:  # under vmap all members need one shape, whatever their rank

@@ -1,4 +1,4 @@
-"""Linear systems, inverses and pseudoinverses."""
+"""Linear systems and inverses."""
 
 import math
 from collections.abc import Sequence
@@ -117,26 +117,6 @@ def _solve_vjp(g: Array, wanted: Selection, x: Array, a: Array, b: Array, **para
 #: that the rest of `a` is zero.
 solve = stackwise("solve", _solve, broadcast_spec, _solve_jvp, _solve_vjp, raises=True)
 
-
-def _pseudoinverse_change(e: Array, a: Array, p: Array) -> Array:
-    """-P E P + P Pᴴ Eᴴ (I - A P) + (I - P A) Eᴴ Pᴴ P, which holds while the rank is constant."""
-    if a.shape[-2] < a.shape[-1]:  # keep the square intermediates on the short side
-        return adjoint(_pseudoinverse_change(adjoint(e), adjoint(a), adjoint(p)))
-    pe = chain_matmul(p, e)
-    outside = chain_matmul(p, adjoint(p), adjoint(e) - chain_matmul(adjoint(e), a, p))
-    null = adjoint(pe) - chain_matmul(p, a, adjoint(pe))
-    return outside + chain_matmul(null - pe, p)
-
-
-#: ``pseudoinverse(a, p)`` gives `p`, the pseudoinverse of `a`, its derivative. The transpose of
-#: that derivative is the same formula at the adjoints.
-pseudoinverse = stackwise(
-    "pinv",
-    lambda a, p: np.broadcast_to(p, broadcast_spec(a, p).shape).copy(),
-    broadcast_spec,
-    lambda tangents, out, a, p: _pseudoinverse_change(tangents[0], a, out),
-    lambda g, wanted, out, a, p: (_pseudoinverse_change(g, adjoint(a), adjoint(out)), None),
-)
 
 #: ``valued(formula, value)`` has the derivative of `formula` and the elements of `value`, a
 #: constant that LAPACK found in its own way.

@@ -11,10 +11,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from duckgrad import locks
-from duckgrad.core.elementwise import Elementwise, Partial, times
+from duckgrad.core import devices
+from duckgrad.core.elementwise import Elementwise, Factors, Partial, over, per, positions
 from duckgrad.core.primitive import Rule
+from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch import libraries
+from duckgrad.dtypes import FLOAT64
 from duckgrad.errors import UnsupportedError
 from duckgrad.kernels.expressions import Expr, apply, constant, where
 
@@ -31,6 +34,16 @@ def scipy_ufunc(name: str) -> Any:
     return libraries.scipy_ufunc(name)
 
 
+def _widened(args: Sequence[Array]) -> list[Array] | None:
+    """Return the operands in double precision, unless they are so or their device has none."""
+    devices_ = (arg.device for arg in args if type(arg) is Tensor)
+    if args[-1].dtype.char in "dD" or any(devices.default_float(d) != FLOAT64 for d in devices_):
+        return None
+    return [
+        x.astype(np.promote_types(x.dtype, FLOAT64)) if x.dtype.kind in "fc" else x for x in args
+    ]
+
+
 def row(name: str, *partials: Partial | None, kernel: Rule | None = None) -> Elementwise:
     """Declare a ufunc of SciPy's. A partial is None for a parameter that has no formula."""
 
@@ -40,11 +53,25 @@ def row(name: str, *partials: Partial | None, kernel: Rule | None = None) -> Ele
             "Pass that through duckgrad.stop_gradient, or supply one with duckgrad.custom_jvp."
         )
 
+    def in_double(partial: Partial | None) -> Partial:
+        """Compute a slope in double precision, as SciPy does the value, since terms may cancel."""
+        if kernel is not None or not callable(partial):
+            return refuse if partial is None else partial
+        named = positions(partial)
+
+        def slope(*known: Array) -> Array:
+            if (wide := _widened(known[:-1])) is not None:
+                known = (*wide, primitive(*wide) if -1 in named else None)
+            return partial(*[known[k] for k in named])
+
+        slope.reads = (*range(len(partials)), -1 if -1 in named else 0)  # type: ignore[attr-defined]
+        return slope
+
     libraries.SCIPY_UFUNCS[name] = primitive = Elementwise(
         f"special.{name}",
         lambda *args: scipy_ufunc(name)(*args),
         lambda dtypes: scipy_ufunc(name).resolve_dtypes((*dtypes, None)),
-        [refuse if partial is None else partial for partial in partials],
+        list(map(in_double, partials)),
         kernel,
     )
     return primitive
@@ -88,9 +115,15 @@ def _rel_entr(x: Expr, y: Expr) -> Expr:
     return where(x.ne(x) | y.ne(y), x + y, where((x > 0) & (y > 0), inside, outside))
 
 
-# Logistic functions and entropies. `times` keeps x / y at 0 where x is 0, and differentiable.
+def _log_ratio(x: Array, y: Array) -> Array:
+    """log(x / y), whose quotient may be out of range, and whose two logarithms may cancel."""
+    near = (x < 2 * y) & (y < 2 * x)
+    return np.log(np.where(near, x / y, x)) - np.log(np.where(near, 1, y))
+
+
+# Logistic functions and entropies. By the zero rule, x / y is 0 where x is 0.
 expit: Elementwise = row("expit", lambda x, out: out * expit(-x), kernel=_expit)
-row("logit", lambda x: 1 / (x * (1 - x)), kernel=_logit)
+row("logit", lambda x: per(x * (1 - x)), kernel=_logit)
 row(
     "log_expit",
     lambda x: expit(-x),
@@ -99,23 +132,23 @@ row(
 xlogy = row(
     "xlogy",
     lambda y: np.log(y),
-    lambda x, y: times(x, 1 / y),
+    lambda x, y: Factors(x, y),
     kernel=lambda x, y: _times_log(x, y, np.log(y)),
 )
 xlog1py = row(
     "xlog1py",
     lambda y: np.log1p(y),
-    lambda x, y: times(x, 1 / (1 + y)),
+    lambda x, y: Factors(x, 1 + y),
     kernel=lambda x, y: _times_log(x, y, np.log1p(y)),
 )
 row("entr", lambda x: -np.log(x) - 1, kernel=_entr)
 row(
     "rel_entr",
-    lambda x, y: np.log(x) - np.log(y) + 1,
-    lambda x, y: -times(x, 1 / y),
+    lambda x, y: _log_ratio(x, y) + 1,
+    lambda x, y: Factors(-x, y),
     kernel=_rel_entr,
 )
-row("kl_div", lambda x, y: np.log(x / y), lambda x, y: 1 - times(x, 1 / y))
+row("kl_div", _log_ratio, lambda x, y: 1 - over(x, y))
 row("huber", lambda x, y: np.maximum(abs(y) - x, 0), lambda x, y: np.minimum(np.maximum(y, -x), x))
 row(
     "pseudo_huber",
@@ -124,7 +157,7 @@ row(
 )
 
 # Exponentials and logarithms
-row("log1p", lambda x: 1 / (1 + x), kernel=np.log1p)
+row("log1p", lambda x: per(1 + x), kernel=np.log1p)
 row("expm1", lambda x: np.exp(x), kernel=np.expm1)
 row("exp2", lambda out: out * math.log(2), kernel=np.exp2)
 row("exp10", lambda out: out * math.log(10))
@@ -137,7 +170,8 @@ hyp1f1: Elementwise = row("hyp1f1", None, None, lambda x, y, z: x / y * hyp1f1(x
 
 def _exprel_slope(x: Array) -> Array:
     """(exp(x) - 1) / x is ₁F₁(1; 2; x), a form with no singularity at 0."""
-    return hyp1f1(2, 3, x) / 2
+    far = np.real(x) < -50  # where exp(x) is lost
+    return np.where(far, (1 / x) ** 2, hyp1f1(2, 3, np.where(far, 0, x)) / 2)
 
 
 row("exprel", _exprel_slope)
@@ -173,26 +207,47 @@ def _log_ndtr_slope(x: Array, out: Array) -> Array:
     return np.where(left, scaled, np.exp(-upper * upper / 2 - np.where(left, 0, out)) / _ROOT_2_PI)
 
 
+def _tail_ratio(x: Array) -> Array:
+    """The normal distribution's tail beyond `x`, on the side away from 0, over its density."""
+    return erfcx(np.where(x < 0, -x, x) / _ROOT_2) * (_ROOT_2_PI / 2)
+
+
 row("erf", lambda x: _ERF_SLOPE * np.exp(-x * x))
 row("erfc", lambda x: -_ERF_SLOPE * np.exp(-x * x))
 row("erfi", lambda x: _ERF_SLOPE * np.exp(x * x))
 erfcx = row("erfcx", _erfcx_slope)
 row("erfinv", lambda out: np.exp(out * out) / _ERF_SLOPE)
-row("erfcinv", lambda out: -np.exp(out * out) / _ERF_SLOPE)
+row(
+    "erfcinv",
+    lambda x, out: Factors(-_tail_ratio(out * _ROOT_2) / _ROOT_2, np.where(out < 0, 2 - x, x)),
+)
 row("ndtr", lambda x: np.exp(-x * x / 2) / _ROOT_2_PI)
 row("log_ndtr", _log_ndtr_slope)
-row("ndtri", lambda out: np.exp(out * out / 2) * _ROOT_2_PI)
-row("ndtri_exp", lambda x, out: 1 / _log_ndtr_slope(out, x))
+row("ndtri", lambda x, out: Factors(_tail_ratio(out), np.where(out < 0, x, 1 - x)))
+row("ndtri_exp", lambda x, out: Factors(_tail_ratio(out), np.where(out < 0, 1, np.expm1(-x))))
 
 
 # The gamma function and its kin
+#: B(2k) / 2k, for the series ψ(z) = log z - 1 / 2z - Σ B(2k) / (2k z^2k).
+_PSI_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
+
+
 def _psi_step(x: Array, step: Array) -> Array:
-    """ψ(x + step) - ψ(x). For large x the two cancel, so their series are subtracted by term."""
-    far = (x > 100) & (x + step > 100)
-    start, gap = np.where(far, x, 100), np.where(far, step, 0)
-    a, b = 1 / start, 1 / (start + gap)
-    series = np.log1p(gap * a) + gap * a * b * (0.5 + (a + b) * (1 / 12 - (a * a + b * b) / 120))
-    return np.where(far, series, psi(x + step) - psi(x))
+    """ψ(x + step) - ψ(x). The two may cancel, so their series are subtracted term by term.
+
+    Those need large arguments, to which ψ(x + 1) = ψ(x) + 1 / x leads.
+    """
+    is_regular = (x > 0) & (x + step > 0) & (x + step < math.inf)
+    start, gap = np.where(is_regular, x, 1), np.where(is_regular, step, 0)
+    total = sum(gap / (start + k + gap) / (start + k) for k in range(12))
+    a, b = 1 / (start + 12), 1 / (start + 12 + gap)
+    series: Array = 0
+    power = quotient = 1  # b^2k, and (a^2k - b^2k) / (a² - b²)
+    for coefficient in _PSI_SERIES:
+        series, power = series + coefficient * quotient, power * b * b
+        quotient = quotient * a * a + power
+    total = total + np.log1p(gap * a) + gap * b * a * (0.5 + (a + b) * series)
+    return np.where(is_regular, total, psi(x + step) - psi(x))
 
 
 def _rgamma_slope(x: Array, out: Array) -> Array:
@@ -203,16 +258,44 @@ def _rgamma_slope(x: Array, out: Array) -> Array:
     return np.where(left, reflected, -out * psi(np.where(left, 1, x)))
 
 
+#: From here on, Stirling's series gives every digit.
+_STIRLING = 20
+
+
+def _stirling_rest(a: Array) -> Array:
+    """log Γ(a) - ((a - ½) log a - a + log √2π), for a large `a`."""
+    return _horner((1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188), 1 / (a * a)) / a
+
+
+def _log_gamma_density(a: Array, x: Array) -> Array:
+    """The logarithm of the gamma density. Near a large mean it is taken about that mean."""
+    central = (a > _STIRLING) & (x > a / 2) & (x < 2 * a)
+    mean = np.where(central, a, _STIRLING)
+    gap = np.where(central, x - a, 0) / mean
+    about = (mean - 1) * np.log1p(gap) - mean * gap - np.log(2 * math.pi * mean) / 2
+    return np.where(central, about - _stirling_rest(mean), xlogy(a - 1, x) - x - gammaln(a))
+
+
 def _gamma_density(a: Array, x: Array) -> Array:
-    return np.exp(xlogy(a - 1, x) - x - gammaln(a))
+    return np.exp(_log_gamma_density(a, x))
 
 
 def _beta_density(a: Array, b: Array, x: Array) -> Array:
-    return np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
+    """For large shapes it is a ratio of gamma densities, in which no large terms cancel."""
+    n, density = a + b, _log_gamma_density
+    ratio = density(a, n * x) + density(b, n * (1 - x)) - density(n, n) + np.log(n)
+    plain = xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)
+    return np.exp(np.where(n > _STIRLING, ratio, plain))
 
 
 def _t_density(df: Array, t: Array) -> Array:
-    return np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - betaln(df / 2, 0.5)) / np.sqrt(df)
+    many = df > 2 * _STIRLING
+    half = np.where(many, df / 2, _STIRLING)
+    rest = half * np.log1p(0.5 / half) - 0.5 + _stirling_rest(half + 0.5) - _stirling_rest(half)
+    peak = np.where(many, rest - math.log(_ROOT_2_PI), -betaln(df / 2, 0.5) - np.log(df) / 2)
+    far = abs(t) > 1e100  # where its square may overflow
+    size = np.where(far, 2 * np.log(abs(np.where(far, t, 1))) - np.log(df), np.log1p(t * t / df))
+    return np.exp(peak - (df + 1) / 2 * size)
 
 
 riemann_zeta = row("_riemann_zeta", None)
@@ -235,19 +318,25 @@ row("stdtr", None, lambda x, y: _t_density(x, y))
 
 
 # Bessel functions. Slopes come from the neighbouring orders, a form with no division by x.
-def _scaled_slope(order: int, x: Array, near: Array, *, grows: bool) -> Array:
+def _scaled_slope(order: Array, x: Array, near: Array, *, grows: bool) -> Array:
     """The slope of exp(-|x|) I(x) or of exp(x) K(x). Far out the terms of `near` cancel.
 
     There both are Σ a(k) |x|^-(k + ½), with a(k + 1) = ±a(k) (4 order² - (2k + 1)²) / (8 (k + 1)).
     """
-    term, slopes = 1 / _ROOT_2_PI if grows else _ROOT_2_PI / 2, []
-    for k in range(12):
-        slopes.append(-(k + 0.5) * term)
-        term *= (-1 if grows else 1) * (4 * order**2 - (2 * k + 1) ** 2) / (8 * (k + 1))
-    far = (abs(x) if grows else x) > 50
-    inverse = 1 / abs(np.where(far, x, 50))
-    series = _horner(slopes, inverse) * inverse * np.sqrt(inverse)
-    return np.where(far, series if order else np.sign(x) * series, near)
+    if x.dtype.kind == "c":
+        return near
+    start = 50 + order * order
+    far = (abs(x) if grows else x) > start
+    inverse = 1 / abs(np.where(far, x, start))
+    term, series = inverse * np.sqrt(inverse) * (1 / _ROOT_2_PI if grows else _ROOT_2_PI / 2), 0
+    for k in range(16):
+        series = series - (k + 0.5) * term
+        term = (
+            term
+            * inverse
+            * ((4 * order * order - (2 * k + 1) ** 2) / ((k + 1) * (-8 if grows else 8)))
+        )
+    return np.where(far, np.where((x < 0) & (order % 2 == 0), -series, series), near)
 
 
 def _real_sign(x: Array) -> Array:
@@ -261,9 +350,17 @@ yv: Elementwise = row("yv", None, lambda x, y: (yv(x - 1, y) - yv(x + 1, y)) / 2
 iv: Elementwise = row("iv", None, lambda x, y: (iv(x - 1, y) + iv(x + 1, y)) / 2)
 kv: Elementwise = row("kv", None, lambda x, y: -(kv(x - 1, y) + kv(x + 1, y)) / 2)
 ive: Elementwise = row(
-    "ive", None, lambda x, y, out: (ive(x - 1, y) + ive(x + 1, y)) / 2 - _real_sign(y) * out
+    "ive",
+    None,
+    lambda x, y, out: _scaled_slope(
+        x, y, (ive(x - 1, y) + ive(x + 1, y)) / 2 - _real_sign(y) * out, grows=True
+    ),
 )
-kve: Elementwise = row("kve", None, lambda x, y, out: out - (kve(x - 1, y) + kve(x + 1, y)) / 2)
+kve: Elementwise = row(
+    "kve",
+    None,
+    lambda x, y, out: _scaled_slope(x, y, out - (kve(x - 1, y) + kve(x + 1, y)) / 2, grows=False),
+)
 j0: Elementwise = row("j0", lambda x: -j1(x))
 j1: Elementwise = row("j1", lambda x: (j0(x) - jv(2, x)) / 2)
 y0: Elementwise = row("y0", lambda x: -y1(x))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core.elementwise import Elementwise, Partial, common, times
+from duckgrad.core.elementwise import Elementwise, Factors, Partial, common, per, times
 from duckgrad.core.primitive import Primitive, Rule, linear, same_spec
 from duckgrad.core.values import Array
 from duckgrad.dispatch.ufuncs import declare
@@ -101,6 +101,44 @@ def _inverse_root(a: Array, b: Array) -> Array:
     return 1 / (np.sqrt(a) * np.sqrt(b))
 
 
+def _power_slope(x: Array, y: Array) -> Array:
+    """y x ** (y - 1). For a negative `y`, that power may be out of range where x ** y is not."""
+    falls = np.real(y) < 0
+    if isinstance(falls, np.bool_):
+        return Factors(times(y, x**y), x) if falls else times(y, x ** (y - 1))
+    return Factors(times(y, x ** np.where(falls, y, y - 1)), np.where(falls, x, 1))
+
+
+def _arcsinh_slope(x: Array) -> Array:
+    if not _complex(x):
+        return per(np.hypot(1, x))
+    # The factors of 1 + x² neither cancel nor overflow. A zero real part picks the side of the cut.
+    flipped = np.signbit(x.real)
+    turned = np.where(flipped, -x, x) * 1j
+    return _inverse_root(_one_minus(turned), _one_plus(turned))
+
+
+def _sech_squared_by_exp(x: Array) -> Array:
+    small = np.exp(-2 * abs(x))
+    return 4 * small / ((1 + small) * (1 + small))
+
+
+def _sech_squared_value(x: Array) -> Array:
+    if _complex(x):  # its cosh overflows to an infinity with a NaN
+        return np.where(abs(x.real) > np.log(np.finfo(x.dtype).max), 0, (1 / np.cosh(x)) ** 2)
+    return (1 / np.cosh(x)) ** 2 if x.size < 256 else _sech_squared_by_exp(x)
+
+
+#: The slope of tanh, since 1 - tanh² keeps no digit of it in the tails.
+_sech_squared = Elementwise(
+    "sech_squared",
+    _sech_squared_value,
+    common,
+    (lambda x, out: -2 * out * np.tanh(x),),
+    _sech_squared_by_exp,
+)
+
+
 def _squared(name: str, *partials: Partial) -> Elementwise:
     """Declare the square of a root. The root is the last operand, after the root's own operands.
 
@@ -119,10 +157,10 @@ def _squared(name: str, *partials: Partial) -> Elementwise:
 row(np.add, 1, 1)
 row(np.subtract, 1, -1)
 row(np.multiply, lambda y: y, lambda x: x)
-row(np.divide, lambda y: 1 / y, lambda y, out: -out / y)
+row(np.divide, lambda y: per(y), lambda y, out: Factors(-out, y))
 row(np.negative, -1)
 row(np.positive, 1, kernel=lambda x: x)
-row(np.reciprocal, lambda out: -out * out, kernel=low.floats(lambda x: 1 / x))
+row(np.reciprocal, lambda x, out: Factors(-out, x), kernel=low.floats(lambda x: 1 / x))
 row(np.square, lambda x: 2 * x, kernel=lambda x: x * x)
 # The root of a negative number is NaN, and so is the slope of its square.
 row(np.sqrt, lambda out: 0.5 / out, squared=_squared("sqrt", lambda y: np.where(np.isnan(y), y, 1)))
@@ -130,7 +168,7 @@ row(np.cbrt, lambda out: 1 / (3 * out * out))
 for _power in (np.power, np.float_power):
     row(
         _power,
-        lambda x, y: times(y, x ** (y - 1)),
+        _power_slope,
         lambda x, out: times(out, np.log(x)),
         kernel=low.power,
     )
@@ -179,20 +217,20 @@ row(
 row(np.exp, lambda out: out)
 row(np.exp2, lambda out: out * _LOG_2)
 row(np.expm1, lambda x: np.exp(x))
-row(np.log, lambda x: 1 / x)
-row(np.log2, lambda x: 1 / _LOG_2 / x)
-row(np.log10, lambda x: 1 / _LOG_10 / x)
-row(np.log1p, lambda x: 1 / (1 + x))
+row(np.log, lambda x: per(x))
+row(np.log2, lambda x: Factors(x.dtype.type(1 / _LOG_2), x))
+row(np.log10, lambda x: Factors(x.dtype.type(1 / _LOG_10), x))
+row(np.log1p, lambda x: per(1 + x))
 _log_of_sum(np.logaddexp, np.exp, 1)
 _log_of_sum(np.logaddexp2, np.exp2, _LOG_2)
 
 # Trigonometric and hyperbolic functions
 row(np.sin, lambda x: np.cos(x))
 row(np.cos, lambda x: -np.sin(x))
-row(np.tan, lambda out: 1 + out * out)
+row(np.tan, lambda x, out: _sech_squared(x * 1j) if _complex(x) else 1 + out * out)
 row(np.arcsin, lambda x: _inverse_root(_one_minus(x), _one_plus(x)))
 row(np.arccos, lambda x: -_inverse_root(_one_minus(x), _one_plus(x)))
-row(np.arctan, lambda x: 1 / (1 + x * x))
+row(np.arctan, lambda x: Factors(1 / (x + 1j), x - 1j) if _complex(x) else 1 / (1 + x * x))
 row(
     np.arctan2,
     lambda x, y: _ratio(_ratio(y, np.hypot(x, y)), np.hypot(x, y)),
@@ -200,10 +238,10 @@ row(
 )
 row(np.sinh, lambda x: np.cosh(x))
 row(np.cosh, lambda x: np.sinh(x))
-row(np.tanh, lambda out: 1 - out * out)
-row(np.arcsinh, lambda x: 1 / (np.sqrt(_one_plus(x * x)) if _complex(x) else np.hypot(1, x)))
+row(np.tanh, lambda x: _sech_squared(x))
+row(np.arcsinh, _arcsinh_slope)
 row(np.arccosh, lambda x: _inverse_root(x - 1, _one_plus(x)))
-row(np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+row(np.arctanh, lambda x: Factors(1 / (1 - x), 1 + x))
 _ufunc: np.ufunc
 for _ufunc in (np.deg2rad, np.radians):
     row(_ufunc, _DEGREE, kernel=lambda x: x * _DEGREE)

@@ -104,6 +104,13 @@ class Multiply(Map):
         return len(chosen) == 1 and uniform(call.args[1 - chosen[0]]) is not None
 
 
+class Over(Map):
+    """The quotient in which zero wins."""
+
+    def is_linear(self, call: Call, chosen: Sequence[int]) -> bool:
+        return list(chosen) == [0]
+
+
 class Times(Map):
     """The product in which zero wins."""
 

@@ -17,6 +17,7 @@ LOWERINGS: dict[Primitive, Lowering] = {
     elementwise.select: maps.Select(),
     ufuncs.conjugate: maps.Map(),
     elementwise.times: maps.Times(),
+    elementwise.over: maps.Over(),
     UFUNCS[np.add]: maps.Additive(),
     UFUNCS[np.subtract]: maps.Additive(),
     UFUNCS[np.negative]: maps.Additive(),
