@@ -32,6 +32,7 @@ from duckgrad.errors import (
     DegenerateWarning,
     DeviceError,
     EscapedTensorError,
+    FalseZeroWarning,
     FileFormatError,
     GradientLostError,
     GradientLostWarning,
@@ -65,7 +66,7 @@ __all__ = [  # noqa: RUF022
     "logsumexp", "nans_to", "no_grad", "register_backend", "relu", "save", "scan", "softmax",
     "special", "stop_gradient", "synchronize", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
-    "DegenerateWarning", "DeviceError", "EscapedTensorError", "FileFormatError",
+    "DegenerateWarning", "DeviceError", "EscapedTensorError", "FalseZeroWarning", "FileFormatError",
     "GradientLostError", "GradientLostWarning", "JitWarning", "NonFiniteError", "NonFiniteWarning",
     "PerformanceWarning", "RandomnessWarning", "TapeError", "TraceTooLongError",
     "UnsupportedError",

@@ -12,7 +12,7 @@ from types import FrameType
 
 import numpy as np
 
-_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
 
 
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
@@ -78,6 +78,10 @@ class GradientLostWarning(RuntimeWarning):
     """A value reached the result by a way that carries no gradient."""
 
 
+class FalseZeroWarning(RuntimeWarning):
+    """A derivative is zero, or lacks a term, although the result may depend on the argument."""
+
+
 class RandomnessWarning(RuntimeWarning):
     """Under `vmap`, one random number was drawn for all the members of a batch."""
 
@@ -114,7 +118,7 @@ def _blamed(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType, in
     """Pick the user's innermost frame, then the innermost of a library that it called, if any."""
     library: list[tuple[FrameType, int]] = []
     for frame, line in frames:
-        if not (filename := frame.f_code.co_filename).startswith(_LIBRARY_FOLDERS):
+        if not (filename := frame.f_code.co_filename).startswith(LIBRARY_FOLDERS):
             if not is_installed(filename) and not (library and filename == "<string>"):
                 return [(frame, line), *library]
             if not library and not filename.startswith(_STANDARD_LIBRARY):
@@ -159,7 +163,7 @@ def line_of(error: BaseException) -> str:
 
 def user_frames(limit: int = 3) -> Iterator[FrameType]:
     """Yield up to `limit` frames that are outside duckgrad and NumPy, from the innermost out."""
-    outside = (f for f, _ in _callers() if not f.f_code.co_filename.startswith(_LIBRARY_FOLDERS))
+    outside = (f for f, _ in _callers() if not f.f_code.co_filename.startswith(LIBRARY_FOLDERS))
     return itertools.islice(outside, limit)
 
 

@@ -166,7 +166,10 @@ def nudged(sample, seed):
 
 
 def arrays_of(sample):
-    return lambda *inputs: [out for out in sample.run(inputs) if isinstance(out, dg.Tensor)]
+    def is_array(out):  # in a trace, a tensor stands in for one of Python's booleans
+        return isinstance(out, dg.Tensor) and not isinstance(out, bool)
+
+    return lambda *inputs: [out for out in sample.run(inputs) if is_array(out)]
 
 
 @each([sample for sample in SAMPLES if sample.inputs])

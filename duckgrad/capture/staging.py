@@ -24,6 +24,7 @@ from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Box, TransformBox, Value, bind_multiple, detached, payload, records
 from duckgrad.core.views import copied
+from duckgrad.core.watches import Watch, watch
 from duckgrad.levels.tracing import Trace, UntraceableError, is_transformed
 from duckgrad.state.feeds import Draw
 from duckgrad.state.journal import Journal
@@ -57,6 +58,7 @@ class Staged:
         self.hits = 0  # replays
         self.detours = 0  # those that no generated check found
         trace = Trace(name)
+        self.watch = trace.watch = Watch()
         journal = Journal(trace, sessions.watching(), live)
         journal.control = flow
         try:
@@ -245,6 +247,7 @@ class Replay:
     def _outputs(self) -> Sequence[Value]:
         staged, stretches = self._staged, [dense_span(root)[0] for root in self._roots]
         if self._interpreted is not None:
+            watch().branch = watch().branch or staged.watch.branch
             params = {"graph": staged.graph, "interpreted": self._interpreted}
             return staged.detach(
                 bind_multiple(calls.call, list(map(views.keep, stretches)), params)

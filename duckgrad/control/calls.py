@@ -7,6 +7,7 @@ from itertools import compress
 
 from duckgrad.control.derivatives import (
     GraphFunction,
+    any_differentiated,
     derived,
     not_none,
     run_batched,
@@ -66,30 +67,33 @@ def _vjp(
 
     Running it again is what `checkpoint` is for, and it also fuses best.
     """
-    given, count = not_none(g), len(args)
+    given, count, is_inner = not_none(g), len(args), any_differentiated(args)
 
     def run(values: Sequence[Value]) -> list[Value]:
-        return run_vjp(graph.quiet.run, values[:count], wanted, with_gaps(given, values[count:]))
+        seeds = with_gaps(given, values[count:])
+        return run_vjp(graph.quiet.run, values[:count], wanted, seeds, (), is_inner)
 
     operands = [*args, *compress(g, given)]
     if interpreted:
         return with_gaps(wanted, map(tensor.expose, run(values_of(operands))))
-    return with_gaps(wanted, _through(graph, ("vjp", tuple(wanted), given), run, operands, False))
+    key = "vjp", tuple(wanted), given, is_inner
+    return with_gaps(wanted, _through(graph, key, run, operands, False))
 
 
 def _jvp(
     tangents: Sequence[Array], out: Array, *args: Array, graph: Graph, interpreted: bool
 ) -> list[Array]:
     """Return the tangent of each output, or None for one that no given tangent reaches."""
-    given, count = not_none(tangents), len(args)
+    given, count, is_inner = not_none(tangents), len(args), any_differentiated(args)
     moving = graph.affected(given, differentiably=True)
 
     def run(values: Sequence[Value]) -> list[Value]:
-        _, found = run_jvp(graph.quiet.run, values[:count], with_gaps(given, values[count:]))
+        directions = with_gaps(given, values[count:])
+        _, found = run_jvp(graph.quiet.run, values[:count], directions, is_inner)
         return list(compress(found, moving))
 
     operands = [*args, *compress(tangents, given)]
-    return with_gaps(moving, _through(graph, ("jvp", given), run, operands, interpreted))
+    return with_gaps(moving, _through(graph, ("jvp", given, is_inner), run, operands, interpreted))
 
 
 def _batch(batched: Selection, *args: Array, graph: Graph, interpreted: bool) -> list[Array]:

@@ -12,11 +12,12 @@ from duckgrad.core import devices, regions, tensor, views
 from duckgrad.core.graph import Graph, Var, parts_of
 from duckgrad.core.modes import changed, current
 from duckgrad.core.primitive import Primitive, Selection
-from duckgrad.core.values import Array, Box, Params, Value, payload
+from duckgrad.core.values import Array, Box, Params, Value, is_differentiated, payload
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import TraceTooLongError, UnsupportedError
 from duckgrad.levels import tape
 from duckgrad.levels.batching import Batch, Batched
+from duckgrad.levels.preparation import prepared
 from duckgrad.levels.tangents import Dual, Forward
 from duckgrad.levels.tracing import Trace, Tracer
 
@@ -36,6 +37,11 @@ def _value_of(array: Array) -> Array:
         return views.keep(array)
     # A trace makes host data a constant, which in a box would pass for a captured tensor.
     return array if array is None or isinstance(array, Box) else views.value_of(array)
+
+
+def any_differentiated(arrays: Iterable[Array]) -> bool:
+    """Whether what a rule computes from its arrays will itself be differentiated."""
+    return any(type(a) is tensor.Tensor and is_differentiated(a._cell.value) for a in arrays)
 
 
 def not_none(items: Iterable[object]) -> tuple[bool, ...]:
@@ -84,13 +90,15 @@ def run_vjp(
     wanted: Selection,
     cotangents: Sequence[Value | None],
     totals: Sequence[Value] = (),
+    is_inner: bool = False,
 ) -> list[Value]:
     """Call `run` in reverse mode, and return the cotangents of the `wanted` inputs.
 
     `cotangents` has one for each output, where None means zero. The last of the results are added
-    to `totals`, so that the cotangent of a small part costs only that part.
+    to `totals`, so that the cotangent of a small part costs only that part. `is_inner` says that
+    the results will be differentiated.
     """
-    with tape.Tape() as level:
+    with tape.Tape(None, is_inner) as level:
         boxes = [level.input(value) for value in compress(inputs, wanted)]
         given = [
             value if box is None else box for value, box in zip(inputs, with_gaps(wanted, boxes))
@@ -100,22 +108,27 @@ def run_vjp(
             for out, g in zip(run(given), cotangents)
             if g is not None and type(out) is tape.Taped and out.level is level
         ]
-    starts = zip(boxes[len(boxes) - len(totals) :], totals)
-    found = tape.backward([*((b.node, tensor.expose(t)) for b, t in starts), *seeds], free=True)
+    summed = zip(boxes[len(boxes) - len(totals) :], totals)
+    starts = [(box.node, tensor.expose(total)) for box, total in summed]
+    found = tape.backward([*starts, *prepared(level, seeds)], free=True)
     return [
         views.value_of(found[box.node]) if box.node in found else _zeros(box.inner) for box in boxes
     ]
 
 
 def run_jvp(
-    run: GraphFunction, inputs: Sequence[Value], tangents: Sequence[Value | None]
+    run: GraphFunction,
+    inputs: Sequence[Value],
+    tangents: Sequence[Value | None],
+    is_inner: bool = False,
 ) -> tuple[list[Value], list[Value]]:
     """Call `run` in forward mode, and return its outputs and their tangents.
 
-    `tangents` has one for each input, where None means zero.
+    `tangents` has one for each input, where None means zero. For `is_inner`, see `run_vjp`.
     """
-    with Forward() as level:
+    with Forward(None, is_inner) as level:
         outputs = run([v if t is None else Dual(level, v, t) for v, t in zip(inputs, tangents)])
+        level.warn_of_kinks(outputs)
     duals = [out if isinstance(out, Dual) and out.level is level else None for out in outputs]
     return (
         [out if dual is None else dual.inner for out, dual in zip(outputs, duals)],

@@ -19,6 +19,7 @@ import numpy as np
 
 from duckgrad.control.derivatives import (
     GraphFunction,
+    any_differentiated,
     chunks,
     derived,
     not_none,
@@ -220,15 +221,19 @@ def _jvp(loop: Scan, tangents: Sequence[Array], out: Sequence[Array], *args: Arr
     active, moving = loop.affected(not_none(tangents), differentiably=True)
     groups = list(zip(loop.split(tangents), loop.split(args), loop.split(active)))
     sizes = [size for _, group, chosen in groups for size in (len(group), sum(chosen))]
+    is_inner = any_differentiated(args)
 
     def body(values: Sequence[Value]) -> list[Value]:
         cut = chunks(values, *sizes)
         primals, directions = ([v for chunk in cut[k::2] for v in chunk] for k in (0, 1))
-        outputs, found = run_jvp(loop.graph.quiet.run, primals, with_gaps(active, directions))
+        given = with_gaps(active, directions)
+        outputs, found = run_jvp(loop.graph.quiet.run, primals, given, is_inner)
         return [*outputs[: loop.carries], *compress(found, moving)]
 
     paired = [[*group, *_or_zeros(given, group, chosen)] for given, group, chosen in groups]
-    return with_gaps(moving, loop.with_body(("jvp", active), body, *paired)[loop.carries :])
+    return with_gaps(
+        moving, loop.with_body(("jvp", active, is_inner), body, *paired)[loop.carries :]
+    )
 
 
 def _batch(loop: Scan, batched: Selection, *args: Array) -> list[Array]:
@@ -295,5 +300,6 @@ scan: Primitive = Primitive(
     _rule(_batch),
     multiple=True,
     accumulates=True,
+    moving=lambda wanted, **params: Scan(**params).affected(wanted, differentiably=True)[1],
     graphs=("graph",),
 )

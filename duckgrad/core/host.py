@@ -82,11 +82,21 @@ def _called(primitive: Primitive, step: HostFunction, arrays: Sequence[Array]) -
     return step.packing(*results) if hasattr(step.packing, "_fields") else tuple(results)
 
 
+class Notice(Warning):
+    """A category of `alert` that decides for itself what to do."""
+
+    def deliver(self) -> None:
+        raise NotImplementedError
+
+
 def _alert(condition: HostArray, *, message: str, category: type[Exception]) -> HostArray:
     if np.any(condition):
         if not issubclass(category, Warning):
             raise category(message)
-        warn(message, category)
+        if issubclass(category, Notice):
+            category(message).deliver()
+        else:
+            warn(message, category)
     return np.False_
 
 

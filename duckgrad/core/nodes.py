@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from duckgrad.core.primitive import Primitive, Saved
-from duckgrad.core.storage import Leaf
+from duckgrad.core.storage import Cell, Leaf
 from duckgrad.core.values import Array, Params, Result
 from duckgrad.dtypes import DType, Shape
 
@@ -18,11 +19,20 @@ Pull: TypeAlias = Callable[[Array, Array, Array], Array] | None
 serials = itertools.count(0, -1)
 
 
+class Nans(NamedTuple):
+    """What is known of the NaNs in the result of a node; see `duckgrad.levels.made_nans`."""
+
+    made: Array  # the mask of those that were made out of numbers, or False
+    skipped_made: Array = False  # whether it has such NaNs, and has been searched for NaNs
+    skipped_all: Array = False  # whether it is all NaN, and has been searched for NaNs
+
+
 class Node:
     """One recorded call. With no primitive it is an input, or one result of a call with several."""
 
     __slots__ = (
         "dtype",
+        "nans",
         "out",
         "params",
         "parents",
@@ -51,12 +61,19 @@ class Node:
         self.shape = shape
         self.dtype = dtype
         self.serial = next(serials)
+        self.nans: Nans | None = None
         self.pulls: Sequence[Pull] | None = None  # a quicker `vjp`, for each parent
+
+    def with_parents(self, parents: Sequence[Node | None]) -> Node:
+        """Return a new node for the same call."""
+        return Node(
+            self.primitive, parents, self.saved, self.out, self.params, self.shape, self.dtype
+        )
 
     def free(self) -> None:
         """Let go of what the backward pass needed. An input stays usable."""
         if self.parents:
-            self.parents = self.out = None
+            self.parents = self.out = self.nans = None
             self.saved = ()
 
 
@@ -65,9 +82,14 @@ class LeafNode(Node):
 
     __slots__ = ("leaf",)
 
-    def __init__(self, shape: Shape, dtype: DType) -> None:
-        super().__init__(None, (), (), None, {}, shape, dtype)
-        self.leaf = Leaf()
+    def __init__(self, cell: Cell) -> None:
+        super().__init__(None, (), (), None, {}, cell.value.shape, cell.value.dtype)
+        self.leaf = Leaf(weakref.ref(cell))
+
+
+def oldest_first(roots: Iterable[Node | None]) -> list[Node]:
+    """Return the `reachable` nodes, each after its parents."""
+    return sorted(reachable(roots), key=lambda node: -node.serial)
 
 
 def reachable(roots: Iterable[Node | None]) -> set[Node]:

@@ -61,6 +61,12 @@ class Primitive:
     #: Its `vjp` is given `totals=`, a function that hands over the cotangent which an argument,
     #: by position, has so far, or None. The rule then gives the sum for that argument.
     accumulates: bool = False
+    #: ``moving(wanted, **params)`` says which of several results have a derivative, if not all.
+    moving: Callable[..., Selection] | None = None
+    #: ``splitting(*out)`` is for one with eigenvalues among its results. It gives their position,
+    #: a mask that says if any are repeated, and a tangent that moves them apart. `vjp` then takes
+    #: `rates=`; see `duckgrad.levels.splitting`.
+    splitting: Rule | None = None
     graphs: tuple[str, ...] = ()  # the parameters that hold a graph
     named_by: str | None = None  # the parameter that names a call better than `name` does
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import ref
 
 from duckgrad.core.values import Value
 
@@ -30,6 +31,7 @@ BY_REQUEST = -1
 class Leaf:
     """Where `backward` adds up the gradient of a tensor that requires one."""
 
+    cell: ref[Cell]
     grad: Tensor | None = None
 
 

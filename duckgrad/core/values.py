@@ -9,7 +9,9 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad import floating
 from duckgrad.core.modes import clock, current
+from duckgrad.core.watches import Watch
 from duckgrad.dtypes import DType, Shape
 from duckgrad.errors import EscapedTensorError, GradientLostError, user_line
 
@@ -90,7 +92,9 @@ class Level:
     forgives = False  # once it has ended, its boxes act as their `remains` and do not raise
     refusals: dict[GradientLostError, str] | None = None  # see `errors.refusals`
 
-    def __init__(self) -> None:
+    def __init__(self, watch: Watch | None = None, is_inner: bool = False) -> None:
+        self.watch = watch  # there is none if it runs a graph, and not the user's function
+        self.is_inner = is_inner  # it runs a graph, and its derivative will be differentiated
         self.order = next(clock)
         self.alive = True
         self.written: WeakSet[Cell] | None = None
@@ -138,8 +142,10 @@ def bind_any(primitive: Primitive, args: Sequence[Value], params: Params) -> Res
         return top.process(primitive, args, params)
     if (observer := current().observer) is not None:
         return observer.evaluate(primitive, args, params)
-    result: Result = primitive.value(*args, **params)
-    return result
+    rule: Callable[..., Result] = primitive.value
+    if primitive.multiple:  # it may call the user's code, which must see the user's settings
+        return rule(*args, **params)
+    return floating.run(rule, *args, **params)
 
 
 #: `bind_any`, for a primitive that has one result.
@@ -171,6 +177,11 @@ def records(value: Value) -> bool:
             return True
         value = value.inner
     return isinstance(value, Box) and value.records
+
+
+def is_differentiated(value: Value) -> bool:
+    """Whether a tape or a tangent goes with `value`. A tracer that may get one does not count."""
+    return any(isinstance(box, TransformBox) and box.records for box in boxes(value))
 
 
 def payload(value: Value) -> Value:

@@ -14,13 +14,15 @@ from duckgrad.core.nodes import LeafNode, Node
 from duckgrad.core.storage import SHARED, Cell
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, TransformBox, Value, detached, payload, records
-from duckgrad.dispatch import operands
+from duckgrad.core.watches import OF_LEAVES
+from duckgrad.dispatch import false_zeros, operands
 from duckgrad.dtypes import is_inexact
 from duckgrad.errors import NonFiniteWarning, TapeError, user_line, warn
 from duckgrad.levels import tape
+from duckgrad.levels.preparation import prepared
 
 #: The level that records for every leaf. It never ends.
-LEAF_TAPE = tape.Tape()
+LEAF_TAPE = tape.Tape(OF_LEAVES)
 LEAF_TAPE.order = 0
 
 _NOT_FINITE = (
@@ -63,7 +65,7 @@ def require_grad(t: Tensor, wanted: bool) -> None:
         cell = t._cell = Cell(value, SHARED)
         t._view = None
     t._kind = t._kind if t._kind < tensor.SCALAR else tensor.ARRAY
-    node = LeafNode(cell.value.shape, cell.value.dtype)
+    node = LeafNode(cell)
     cell.leaf = node.leaf
     cell.replace(tape.Taped(LEAF_TAPE, cell.value, node))
 
@@ -98,9 +100,11 @@ def report_if_not_finite(value: Value, role: str) -> Value:
     return value
 
 
-def backward_pass(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array]:
+def backward_pass(
+    level: tape.Tape, seeds: Sequence[tuple[Node, Array]], free: bool
+) -> dict[Node, Array]:
     """Run `tape.backward`, through the observer if `find_nans` is on."""
-    observer = current().observer
+    seeds, observer = prepared(level, seeds), current().observer
     return tape.backward(seeds, free) if observer is None else observer.backward(seeds, free)
 
 
@@ -160,8 +164,17 @@ def backward(t: Tensor, cotangent: object, retain_graph: bool) -> None:
             "Reduce it first, with np.sum for one, or pass a cotangent."
         )
     warn_if_not_finite(value.inner)
-    found = backward_pass([(value.node, start)], free=not retain_graph)
+    suspects = false_zeros.suspects(OF_LEAVES, [value.node])
+    found = backward_pass(LEAF_TAPE, [(value.node, start)], free=not retain_graph)
     values = [report_if_not_finite(views.value_of(g), "gradient") for g in found.values()]
+    if OF_LEAVES.has_masked:
+        cells = [node.leaf.cell() if isinstance(node, LeafNode) else None for node in found]
+        reached = zip(cells, values, found)
+        arguments = [(c.value, [g], suspects.get(node, ())) for c, g, node in reached if c]
+        try:
+            false_zeros.warn_if_masked(OF_LEAVES, arguments)
+        finally:
+            OF_LEAVES.skipped_made = OF_LEAVES.skipped_all = False
     for node, value in zip(found, values):
         assert isinstance(node, LeafNode)
         leaf = node.leaf

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from duckgrad import floating
 from duckgrad.core import devices, tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.storage import OWNED, Cell
@@ -205,4 +206,5 @@ def _directly(function: Callable[..., Any], args: Sequence[object], kwargs: dict
             return type(item)(*items) if hasattr(item, "_fields") else type(item)(items)
         return item
 
-    return adopt(function(*map(lend, args), **{key: lend(item) for key, item in kwargs.items()}))
+    keywords = {key: lend(item) for key, item in kwargs.items()}
+    return adopt(floating.as_user(function, list(map(lend, args)), keywords))

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from duckgrad.core import devices, regions, tensor, views
+from duckgrad.core import devices, regions, tensor, views, watches
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.core.values import Array, records
 from duckgrad.dispatch import (
@@ -124,6 +124,7 @@ class Members(Operators, Methods):
         return np.array(array, dtype, copy=copy)
 
     def __bool__(self: Tensor) -> bool:
+        watches.note_branch()
         return bool(conversions.elements(self))
 
     def __float__(self: Tensor) -> float:

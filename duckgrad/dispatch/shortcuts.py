@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad import floating
 from duckgrad.core import regions, tensor, views
 from duckgrad.core.elementwise import Elementwise, Factors, Partial, chain, has_nan
 from duckgrad.core.modes import DEFAULT, current
@@ -20,9 +21,10 @@ from duckgrad.core.nodes import Node, Pull
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.storage import FOREIGN, OWNED, SHARED, Cell
 from duckgrad.core.tensor import Tensor
-from duckgrad.core.values import Array, Level, Params, Value
+from duckgrad.core.values import Array, Params, Value
 from duckgrad.dispatch import ufuncs
 from duckgrad.dtypes import Spec
+from duckgrad.floating import run
 from duckgrad.geometry import Geometry
 from duckgrad.levels import tape
 
@@ -90,6 +92,8 @@ def _region(primitive: Primitive, box: tape.Taped, region: Geometry, out: Array)
     saved, params = (Spec(box.shape, box.dtype),), {"region": region}
     node = Node(primitive, (box.node,), saved, None, params, out.shape, out.dtype)
     node.pulls = (pull,)
+    if box.node.nans is not None:
+        box.level.note_nans(node, (box.inner,), out)
     return tape.Taped(box.level, out, node)
 
 
@@ -127,8 +131,8 @@ def unary(ufunc: np.ufunc, a: Tensor) -> Tensor | None:
     if x is None:
         return None
     if box is None:
-        return _wrapped(ufunc(x), OWNED)
-    return _recorded(primitive, box.level, (box.node,), (x,), ufunc(x), _pulls(primitive))
+        return _wrapped(run(ufunc, x), OWNED)
+    return _recorded(primitive, box.level, (box.node,), (x,), run(ufunc, x), _pulls(primitive))
 
 
 def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
@@ -166,7 +170,7 @@ def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
     parents: tuple[Node | None, Node | None]
     if box is None:
         if other_box is None:
-            return _wrapped(ufunc(x, y), OWNED)
+            return _wrapped(run(ufunc, x, y), OWNED)
         level, parents = other_box.level, (None, other_box.node)
     elif other_box is None:
         level, parents = box.level, (box.node, None)
@@ -174,7 +178,7 @@ def binary(ufunc: np.ufunc, a: Any, b: Any) -> Tensor | None:
         parents = box.node, other_box.node
     else:
         return None
-    return _recorded(primitive, level, parents, (x, y), ufunc(x, y), _pulls(primitive))
+    return _recorded(primitive, level, parents, (x, y), run(ufunc, x, y), _pulls(primitive))
 
 
 def sum_all(total: Primitive, a: object) -> Tensor | None:
@@ -188,7 +192,7 @@ def sum_all(total: Primitive, a: object) -> Tensor | None:
     if x is None or box is None:
         return None
     params = {"axes": tuple(range(x.ndim)), "keepdims": False, "dtype": x.dtype}
-    out = np.add.reduce(x, None)
+    out = run(np.add.reduce, x, None)
     return _recorded(total, box.level, (box.node,), (x,), out, (_sum_pull,), params)
 
 
@@ -233,7 +237,7 @@ def _pull(partial: Partial, reads: tuple[int, ...]) -> Pull:
 
 def _recorded(
     primitive: Primitive,
-    level: Level,
+    level: tape.Tape,
     parents: Sequence[Node | None],
     saved: Sequence[Value],
     out: Value,
@@ -243,6 +247,8 @@ def _recorded(
     """Add a node for a call to the tape `level`, and return its result `out` as a tensor."""
     node = Node(primitive, parents, saved, out, params, out.shape, out.dtype)
     node.pulls = pulls
+    if level.calm != floating.invalid_count:
+        level.note_nans(node, saved, out)
     return _wrapped(tape.Taped(level, out, node), SHARED)
 
 

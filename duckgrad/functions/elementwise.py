@@ -16,6 +16,7 @@ from duckgrad.dispatch.overrides import composite
 from duckgrad.dispatch.ufuncs import with_keywords
 from duckgrad.dtypes import bounds, is_inexact
 from duckgrad.functions.arguments import copy_of
+from duckgrad.functions.gaps import about_to_skip
 from duckgrad.primitives import piecewise, series, ufuncs
 
 
@@ -96,6 +97,7 @@ def nan_to_num(
     x = as_tensor(x)
     if not is_inexact(x.dtype):
         return (x.copy("K") if copy_of(copy) else x) if x.ndim else x[()]
+    about_to_skip(x)
     limits = np.finfo(x.dtype)
     fills = (
         nan,

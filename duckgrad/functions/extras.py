@@ -14,6 +14,7 @@ from duckgrad.dtypes import FLOAT32, is_inexact
 from duckgrad.errors import UnsupportedError
 from duckgrad.functions.arguments import Axis, axes_of
 from duckgrad.functions.elementwise import replacement
+from duckgrad.functions.gaps import skipped
 from duckgrad.primitives import piecewise
 from duckgrad.primitives.reductions import reduced_shape
 
@@ -84,7 +85,7 @@ def _nans_to(x: Array, value: Array, out: None = None) -> Array:
     x = as_tensor(x)
     if not is_inexact(x.dtype):
         return x.copy()
-    return np.where(~np.isnan(x), x, replacement(value, x.shape, x.dtype))
+    return np.where(~skipped(x), x, replacement(value, x.shape, x.dtype))
 
 
 def _real(x: Tensor, name: str) -> Tensor:

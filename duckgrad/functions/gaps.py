@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host
+from duckgrad.core import host, views
+from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
@@ -21,15 +22,28 @@ from duckgrad.functions.reductions import (
     masked,
     start_of,
 )
+from duckgrad.levels import origins
 
 _ALL_NAN = "All-NaN slice encountered"
+
+
+def about_to_skip(a: Tensor) -> None:
+    """Note that the NaNs of `a` are to be passed over, which hides any that compiled code made."""
+    if current().trace is not None:
+        origins.check_skipped(views.read(a))
+
+
+def skipped(a: Tensor) -> Array:
+    """The mask of the NaNs of `a`, which are to be passed over."""
+    about_to_skip(a)
+    return np.isnan(a)
 
 
 def present(a: Tensor, where: Array = True) -> Array:
     """The mask of the elements that `where` includes and that are not NaN, or True."""
     if not is_inexact(a.dtype):
         return included(a, where)
-    numbers = ~np.isnan(a)
+    numbers = ~skipped(a)
     return numbers if where is True else numbers & included(a, where)
 
 

@@ -14,6 +14,7 @@ from duckgrad.dispatch.operands import as_tensor, holds_tensor, host_array, prom
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import INT64, is_inexact
 from duckgrad.functions.arguments import Axis
+from duckgrad.functions.gaps import skipped
 from duckgrad.functions.statistics import aligned_weights
 from duckgrad.primitives import sorting
 from duckgrad.primitives.reductions import reduced_shape
@@ -76,7 +77,7 @@ def _counts(rows: Array, skip_nan: bool) -> Array:
     """How many values of each row count. A row of NaNs has one, so that its result is NaN."""
     if not skip_nan or not is_inexact(rows.dtype):
         return rows.shape[1]
-    counts = np.sum(~np.isnan(rows), 1, keepdims=True)
+    counts = np.sum(~skipped(rows), 1, keepdims=True)
     host.alert(counts == 0, message="All-NaN slice encountered", category=RuntimeWarning)
     return np.maximum(counts, 1)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from duckgrad import floating
 from duckgrad.core import regions, tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive
@@ -59,7 +60,8 @@ class Batch(Level):
         batched = [type(arg) is Batched and arg.level is self for arg in args]
         expose = tensor.expose if current().observer is None else tensor.wrap  # tensors are logged
         inner = [expose(a.inner if type(a) is Batched and a.level is self else a) for a in args]
-        out = primitive.batch(batched, *inner, **params)
         if primitive.multiple:
+            out = primitive.batch(batched, *inner, **params)
             return tuple(Batched(self, views.value_of(part)) for part in out)
+        out = floating.run(primitive.batch, batched, *inner, **params)
         return Batched(self, views.value_of(out))

@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
+from duckgrad import floating
 from duckgrad.core import devices, regions
 from duckgrad.core.elementwise import fitted
 from duckgrad.core.modes import current
@@ -24,8 +25,10 @@ from duckgrad.core.values import (
     Value,
     bind_any,
     detached,
+    records,
 )
 from duckgrad.errors import TapeError, user_line
+from duckgrad.levels import kinks, made_nans
 
 #: The types of the values that the `pulls` of a node take.
 RAW = frozenset({np.ndarray, np.float64, np.float32})
@@ -38,8 +41,9 @@ class Taped(TransformBox):
     """A value with the node that computed it."""
 
     __slots__ = ("node",)
+    level: Tape
 
-    def __init__(self, level: Level, inner: Value, node: Node) -> None:
+    def __init__(self, level: Tape, inner: Value, node: Node) -> None:
         self.level = level
         self.inner = inner
         self.node = node
@@ -63,6 +67,19 @@ class Tape(Level):
 
     name = "grad"
     differentiates = True
+    #: `floating.invalid_count` when it was last looked at, or -1 once the tape has made NaNs.
+    calm = 0
+    _invalid_count = 0
+    has_spectra = False  # a primitive on it has a `splitting`
+    #: The nodes that are at a kink, if an outer level records: each with a mask, and its operands.
+    kinks: dict[Node, tuple[Array, Sequence[Value]]] | None = None
+
+    def note_nans(self, node: Node, args: Sequence[Value], out: Value) -> None:
+        """Follow the made NaNs through a new node. That is needed unless the tape is `calm`."""
+        has_erred = self._invalid_count != floating.invalid_count
+        self._invalid_count = floating.invalid_count
+        has_made = self.watch is not None and made_nans.follow(node, args, out, has_erred)
+        self.calm = -1 if has_made or self.calm < 0 else self._invalid_count
 
     def input(self, value: Value) -> Taped:
         """Box `value` as something to differentiate by."""
@@ -82,25 +99,39 @@ class Tape(Level):
                 parents.append(None)
                 wanted.append(False)
         out = bind_any(primitive, inner, params)
-        if primitive.vjp is None or self.order <= current().floor:
+        if self.order <= current().floor:
+            return out
+        if self.watch is not None and primitive.name in made_nans.MASKING:
+            for parent, value in zip(parents, inner):
+                if parent is not None:
+                    made_nans.note_search(self.watch, parent, value)
+        if primitive.vjp is None or (not isinstance(out, tuple) and out.dtype.kind not in "fc"):
+            if self.watch is not None:
+                self.watch.has_compared = True
             return out
         if not isinstance(out, tuple):
-            if out.dtype.kind not in "fc":
-                return out
             saved, result = primitive.save(inner, out, tuple(wanted))
             node = Node(primitive, parents, saved, result, params, out.shape, out.dtype)
+            if self.calm != floating.invalid_count:
+                self.note_nans(node, inner, out)
+            is_inner = self.is_inner or (self.watch and isinstance(out, Box) and records(out))
+            if is_inner and (at := kinks.kinks_of(primitive, inner)) is not False:
+                self.kinks = self.kinks or {}
+                self.kinks[node] = at, inner
             return Taped(self, out, node)
         saved, result = primitive.save(inner, out, tuple(wanted))
         call = Node(primitive, parents, saved, result, params, (len(out),), np.dtype(object))
+        self.has_spectra |= primitive.splitting is not None
+        moves = None if primitive.moving is None else primitive.moving(wanted, **params)
         return tuple(
             Taped(self, part, Node(None, (call,), (), None, {"index": k}, part.shape, part.dtype))
-            if part.dtype.kind in "fc"
+            if part.dtype.kind in "fc" and (moves is None or moves[k])
             else part
             for k, part in enumerate(out)
         )
 
 
-def _for_rule(saved: Saved) -> Array:
+def for_rule(saved: Saved) -> Array:
     """Return what a node saved in the form that rules compute with: a box goes in a tensor."""
     return wrap(saved) if isinstance(saved, Box) else saved
 
@@ -193,9 +224,9 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
                     params = primitive.in_place(params, node in owned)
                 elif primitive.accumulates:
                     params = {**params, "totals": partial(taken, parents)}
-                result = tuple(map(_for_rule, out)) if isinstance(out, tuple) else _for_rule(out)
+                result = tuple(map(for_rule, out)) if isinstance(out, tuple) else for_rule(out)
                 wanted = [parent is not None for parent in parents]
-                parts = primitive.vjp(g, wanted, result, *map(_for_rule, node.saved), **params)
+                parts = primitive.vjp(g, wanted, result, *map(for_rule, node.saved), **params)
                 for parent, part in zip(parents, parts):
                     if parent is not None and part is not None:
                         add(parent, part)

@@ -14,7 +14,9 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad import floating
 from duckgrad.core import devices, elementwise, graph, writes
+from duckgrad.core.elementwise import Elementwise
 from duckgrad.core.graph import TUPLE, Call, Constant, Graph, Var, guard
 from duckgrad.core.modes import MODE, changed, current
 from duckgrad.core.primitive import Primitive
@@ -34,6 +36,7 @@ from duckgrad.core.values import (
     example,
     payload,
 )
+from duckgrad.core.watches import watch
 from duckgrad.dtypes import BOOL, is_inexact
 from duckgrad.errors import TraceTooLongError, quoted, user_line
 from duckgrad.levels.aliases import Aliases
@@ -106,6 +109,10 @@ class Trace(Level):
         self.unfit: Hashable = None  # the loop or branch because of which it must start again
         self.has_ended = False
         self.failure: str | None = None
+        self.origins: dict[bool, object] = {}  # see `duckgrad.levels.origins`
+        self.excused: set[Var] = set()  # the calls that are made while it `is_excusing`
+        self.excuses_all = False  # an inner trace had some, and they are now among its own
+        self._errstates = {floating.settings(): False}  # the answers of `is_excusing`
         self._sources: dict[Var, Value] = {}
         self._elements: dict[Var, Result] = {}
         self._outside: set[Cell] = set()
@@ -114,7 +121,8 @@ class Trace(Level):
 
     def __enter__(self) -> Trace:
         self.outer, self._thread = running(), running_thread()
-        self.aliases = self.aliases if self.outer is None else self.outer.aliases
+        if self.outer is not None:
+            self.aliases, self._errstates = self.outer.aliases, self.outer._errstates
         if self.is_arm and self.outer is not None:
             self.ragged = self.outer.ragged
         self.has_ended = False
@@ -126,7 +134,14 @@ class Trace(Level):
         self.has_ended = True
         if self.outer is not None:
             self.outer.work += self.work * (self.name != "loop")  # a block counts for itself
+            self.outer.excuses_all |= self.excuses_all or bool(self.excused)
         del self._token
+
+    def is_excusing(self) -> bool:
+        """Whether the traced function has told `np.errstate` to ignore invalid values here."""
+        if (found := self._errstates.get(settings := floating.settings())) is None:
+            found = self._errstates[settings] = np.geterr()["invalid"] == "ignore"
+        return found
 
     def input(self, value: Value, recording: bool = False) -> Tracer:
         """Add an input to the graph, with `value` as the example of what it will hold.
@@ -272,9 +287,14 @@ class Trace(Level):
                 specs = bind_any(primitive, [self.elements(v) for v in variables], params)
             self._elements[call] = specs
         self._append(call)
+        if self.is_excusing() and (primitive.graphs or isinstance(primitive, Elementwise)):
+            self.excused.add(call)
         stopped = mode.floor > self.began
-        recording = primitive.vjp is not None and not stopped and any(t.recording for t in tracers)
+        records = not stopped and any(t.recording for t in tracers)
+        recording = records and primitive.vjp is not None
         if not primitive.multiple:
+            if records and specs.dtype == BOOL:
+                watch().has_compared = True
             call.shape, call.dtype = specs.shape, devices.narrowed_dtype(specs.dtype, device)
             return self._result(call, recording, stopped)
         homes = call.subgraphs[0].outputs if primitive.graphs else [call] * len(specs)
@@ -283,7 +303,10 @@ class Trace(Level):
             for k, spec in enumerate(specs)
         ]
         self.steps += parts
-        return tuple(self._result(each, recording, stopped) for each in parts)
+        moves: Sequence[bool] = [recording] * len(parts)
+        if recording and primitive.moving is not None:
+            moves = primitive.moving([t.recording for t in tracers], **params)
+        return tuple(self._result(each, has, stopped) for each, has in zip(parts, moves))
 
     def _result(self, var: Call, recording: bool, stopped: bool) -> Tracer:
         """Return the tracer of a result.
@@ -396,7 +419,7 @@ class Trace(Level):
         self.steps, self.shadows, self._snapshots = [], {}, {}
         self.writes, self._outside, self._exported = set(), set(), set()
         self._sources, self._elements, self.shadow_inputs, self.integers = {}, {}, {}, {}
-        self.aliases = Aliases()
+        self.aliases, self.origins, self.excused, self._errstates = Aliases(), {}, set(), {}
 
 
 def running() -> Trace | None:

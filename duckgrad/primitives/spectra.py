@@ -2,8 +2,9 @@
 
 In the basis of the vectors, a change of the matrix moves the values by its diagonal, and turns
 vector j towards vector i by entry (i, j) over the gap between their values. Where there is no gap
-the turn is left out, with a warning if it matters. Forward mode cannot know that yet, so it gives
-the vectors' tangent as a function, which warns when it is called.
+reverse mode takes the limit, if the result has one (see `duckgrad.levels.splitting`). Otherwise the
+turn is left out, with a warning if it matters. Forward mode cannot know that yet, so it gives the
+vectors' tangent as a function, which warns when it is called.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host, regions
+from duckgrad.core import devices, host, regions
 from duckgrad.core.elementwise import chain, conjugated
-from duckgrad.core.primitive import Selection
+from duckgrad.core.primitive import Rule, Selection
+from duckgrad.core.tripwires import Tripwire
 from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec, real_dtype
 from duckgrad.errors import DegenerateWarning
@@ -77,6 +79,49 @@ def _gaps(values: Array) -> tuple[Array, Array]:
     diagonal, gap = on_diagonal(values.shape[-1]), row - column
     repeated = abs(gap) <= noise_level(values) + 2 * _eps(values) * (abs(row) + abs(column))
     return _reciprocal(gap, repeated | diagonal), repeated & ~diagonal
+
+
+def _spread(values: Array) -> Array:
+    """A tangent that moves the values apart."""
+    return devices.beside(np.arange(values.shape[-1], dtype=values.dtype), values)
+
+
+def _close(values: Array) -> Array:
+    """The pairs of values whose gap may have lost half its digits."""
+    row = values[..., None, :]
+    near = abs(row - values[..., None]) <= _eps(values) ** 0.5 * _largest(row)
+    return near & ~on_diagonal(values.shape[-1])
+
+
+def _splitting(index: int) -> Rule:
+    def splitting(*out: Array) -> tuple[int, Array, Array]:
+        values = out[index]
+        return index, _close(values), np.broadcast_to(_spread(values), values.shape)
+
+    return splitting
+
+
+_limit = Tripwire(_REPEATED, DegenerateWarning)
+
+
+def _over_gaps(turn: Array, rate: Array, values: Array, scale: Array) -> tuple[Array, Array]:
+    """The Hermitian part of `turn` over the gaps, by its limit where it vanishes with them.
+
+    `rate` is the tangent of `turn` along `_spread`, and `scale` has its rounding error. It returns
+    too the repeated pairs that have no limit.
+    """
+    gaps, repeated = _gaps(values)
+    skew = 0.5 * (turn - adjoint(turn))
+    limit = chain(0.5 * (rate - adjoint(rate)), _gaps(_spread(values))[0])
+    gap = values[..., None, :] - values[..., None]
+    noise = abs(scale) + abs(limit) * _largest(values[..., None, :])
+    has_limit = _close(values) & np.isfinite(limit) & ~_significant(skew - limit * gap, noise)
+    limit = _limit(limit, limit, has_limit)
+    return np.where(has_limit, limit, chain(skew, gaps)), repeated & ~has_limit
+
+
+def _turn(v: Array, g: Array) -> Array:
+    return chain_matmul(adjoint(v), regions.zeros(v, v) if g is None else g)
 
 
 def _unequal(g_values: Array) -> Array:
@@ -147,12 +192,19 @@ def _eigh_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array, *, tria
     return np.copy(diagonal_of(change).real), _on_use(dv, alarm)
 
 
-def _eigh_vjp(gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, triangle: str) -> Any:
+def _eigh_vjp(
+    gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, triangle: str, rates: Any = None
+) -> Any:
     (gw, gv), (w, v) = gs, out
     if gv is None:
         return (chain_matmul(chain(gw[..., None, :], v), adjoint(v)),)
     gv = _unpinned([gv], [v], _real_row(v, triangle))
-    return (chain_matmul(v, _unturned(gw, gv, w, v), adjoint(v)),)
+    if rates is None:
+        return (chain_matmul(v, _unturned(gw, gv, w, v), adjoint(v)),)
+    turn = _turn(v, gv)
+    change, unresolved = _over_gaps(turn, _turn(v, rates[1]), w, turn)
+    _warn(unresolved, _REPEATED)
+    return (chain_matmul(v, _with_diagonal(change, gw), adjoint(v)),)
 
 
 #: ``eigh(a, triangle=)``. The rules hold for changes that keep the matrix Hermitian.
@@ -166,6 +218,7 @@ eigh = stackwise(
     multiple=True,
     raises=True,
 )
+eigh.splitting = _splitting(0)
 
 
 def _largest_row(v: Array) -> Array:
@@ -283,7 +336,9 @@ def _svd_jvp(tangents: Sequence[Array], out: Sequence[Array], a: Array, *, full:
     return found
 
 
-def _svd_vjp(gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, full: bool) -> Any:
+def _svd_vjp(
+    gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, full: bool, rates: Any = None
+) -> Any:
     wide = _is_wide(a)
     gu, g_values, gv, g_square = _as_tall(gs, wide)
     u, s, v, _ = _as_tall(out[:3], wide)
@@ -299,19 +354,30 @@ def _svd_vjp(gs: Sequence[Array], wanted: Selection, out: Any, a: Spec, *, full:
         moved = chain(g_values[..., None, :], u)
     else:
         gu, gv = (regions.zeros(x, x) if g is None else g for g, x in ((gu, u), (gv, v)))
-        moved = _through_vectors(gu, g_values, _unpinned([gv, gu], [v, u], 0), u, s, v)
+        rate = None
+        if rates is not None:
+            du, _, dv, d_square = _as_tall(rates, wide)
+            du = du if d_square is None else sum_of_terms(du, d_square[..., : s.shape[-1]])
+            rate = _turn(u, du) + _turn(v, dv)
+        moved = _through_vectors(gu, g_values, _unpinned([gv, gu], [v, u], 0), u, s, v, rate)
     return (chain_matmul(v, adjoint(moved)) if wide else chain_matmul(moved, adjoint(v)),)
 
 
-def _through_vectors(gu: Array, g_values: Array, gv: Array, u: Array, s: Array, v: Array) -> Array:
-    """The cotangent of dA V, for a tall matrix."""
+def _through_vectors(
+    gu: Array, g_values: Array, gv: Array, u: Array, s: Array, v: Array, rate: Array
+) -> Array:
+    """The cotangent of dA V, for a tall matrix. For `rate`, which may be None, see `_over_gaps`."""
     (gaps, repeated), (sums, inverses, null) = _gaps(s), _svd_weights(u, s)
     left, right = chain_matmul(adjoint(u), gu), chain_matmul(adjoint(v), gv)
     flows, enters = _significant(abs(left) + abs(right)), _significant(gu)
     if g_values is not None:
         flows, enters = flows | _unequal(g_values), enters | _significant(g_values[..., None, :])
-    _warn(np.any(repeated & flows) | np.any(null & enters), _REPEATED)
     together, apart = chain(left + right, gaps), chain(left - right, sums)
+    unresolved = repeated & flows
+    if rate is not None:
+        together, unresolved = _over_gaps(left + right, rate, s, abs(left) + abs(right))
+        unresolved = unresolved | (repeated & flows & (sums == 0))
+    _warn(np.any(unresolved) | np.any(null & enters), _REPEATED)
     change = 0.5 * (together + adjoint(together) + apart - adjoint(apart))
     moved = chain_matmul(u, _with_diagonal(change, g_values))
     if u.shape[-2] > u.shape[-1]:
@@ -323,3 +389,4 @@ def _through_vectors(gu: Array, g_values: Array, gv: Array, u: Array, s: Array, 
 svd = stackwise(
     "svd", _svd, _svd_infer, _svd_jvp, _svd_vjp, keeps=False, multiple=True, raises=True
 )
+svd.splitting = _splitting(1)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from duckgrad import twins
 from duckgrad.core import regions, tensor, trees, views
 from duckgrad.core.values import Array, Value
-from duckgrad.dispatch import leaves
+from duckgrad.core.watches import Watch
+from duckgrad.dispatch import false_zeros, leaves
 from duckgrad.levels.tangents import Dual, Forward
 from duckgrad.transforms import boundary
 
@@ -18,6 +19,7 @@ class Pushed(NamedTuple):
     tangents: list[Value]
     structure: trees.Structure
     aux: boundary.Aux
+    unreached: Watch | None  # the level's, if no tangent has reached any result
 
 
 def push(
@@ -27,7 +29,7 @@ def push(
     has_aux: bool = False,
 ) -> Pushed:
     """Call `function` in forward mode on the arrays `primals`, each carrying its tangent."""
-    with twins.Scope(level := Forward()) as scope:
+    with twins.Scope(level := Forward(Watch())) as scope:
         args = []
         for leaf, direction in zip(primals, tangents, strict=True):
             value = boundary.differentiable(leaf, "jvp")
@@ -35,8 +37,11 @@ def push(
             args.append(boundary.in_place_of(leaf, Dual(level, value, tangent)))
         result = scope.result(function(*args))
         outputs, structure, aux = boundary.results(result, has_aux, level)
+        level.warn_of_kinks(outputs)
         pairs = [split(out, level) for out in outputs]
-    return Pushed([pair[0] for pair in pairs], [pair[1] for pair in pairs], structure, aux)
+    is_reached = any(pair[0] is not out for pair, out in zip(pairs, outputs))
+    values, slopes = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return Pushed(values, slopes, structure, aux, None if is_reached else level.watch)
 
 
 def split(value: Value, level: Forward) -> tuple[Value, Value]:
@@ -70,6 +75,8 @@ def jvp(
     pushed = push(flat, given, directions, has_aux)
     for value in pushed.values:
         leaves.warn_if_not_finite(value)
+    if pushed.unreached is not None:
+        false_zeros.warn_of_no_path(pushed.unreached)
     slopes = [leaves.report_if_not_finite(tangent, "tangent") for tangent in pushed.tangents]
     results = tuple(
         trees.unflatten(pushed.structure, list(map(deliver, found)))

@@ -75,7 +75,7 @@ def _jacobian(
     """Make one call of the function that `jacobian` returns."""
     partial, primals = chosen(fun, argnums, args, kwargs)
     recording = Recording(partial, primals, has_aux, "jacobian")
-    recording.check_finite()
+    recording.check_results()
     inputs, outputs = recording.inputs, recording.values
     chunk = max(1, BATCH_ELEMENTS // recording.widest())
 
@@ -99,6 +99,7 @@ def _jacobian(
         blocks = [[np.moveaxis(block, 0, -1) for block in row] for row in zip(*by_input)]
     else:
         blocks = list(_matrices(backward, outputs, chunk))
+    recording.check_slopes(list(map(operands.kept, column)) for column in zip(*blocks))
 
     deliver, rows = boundary.deliverer(recording.given), []
     for out, row in zip(outputs, blocks):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from duckgrad.core import devices, nodes, regions, tensor, trees, views
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
-from duckgrad.dispatch import leaves
+from duckgrad.core.watches import Watch
+from duckgrad.dispatch import false_zeros, leaves
 from duckgrad.levels import tape
 from duckgrad.transforms import boundary
 from duckgrad.transforms.wrappers import Transformed
@@ -29,7 +30,9 @@ class Recording:
         self, function: Callable[..., Any], primals: Sequence[Tree], has_aux: bool, name: str
     ) -> None:
         self.given, self.in_structure = trees.flatten(tuple(primals))
-        with twins.Scope(level := tape.Tape()) as scope:
+        self._watch = Watch()
+        self._level = level = tape.Tape(self._watch)
+        with twins.Scope(level) as scope:
             level.name = name
             self.inputs = [boundary.differentiable(leaf, name) for leaf in self.given]
             boxes = list(map(level.input, self.inputs))
@@ -41,6 +44,7 @@ class Recording:
         self.sinks = [
             out.node if type(out) is tape.Taped and out.level is level else None for out in outputs
         ]
+        self._suspects = false_zeros.suspects(self._watch, self.sinks)
 
     def pull(self, cotangents: Sequence[Array], free: bool = False) -> list[Value]:
         """Run the backward pass, and return the cotangent of each leaf of the primals.
@@ -49,16 +53,27 @@ class Recording:
         tape cannot be used again.
         """
         seeds = [(n, g) for n, g in zip(self.sinks, cotangents) if n is not None and g is not None]
-        found = leaves.backward_pass(seeds, free)
+        found = leaves.backward_pass(self._level, seeds, free)
         return [
             views.value_of(found[node] if node in found else regions.zeros(x, tensor.expose(x)))
             for node, x in zip(self.sources, self.inputs)
         ]
 
-    def check_finite(self) -> None:
-        """Warn, or inside `find_nans` raise, if a result is not finite."""
+    def check_results(self) -> None:
+        """Warn if no derivative reaches the results, or if one is not finite.
+
+        Inside `find_nans`, the second raises.
+        """
         for value in self.values:
             leaves.warn_if_not_finite(value)
+        if not any(self.sinks):
+            false_zeros.warn_of_no_path(self._watch)
+
+    def check_slopes(self, slopes: Iterable[Sequence[Value]]) -> None:
+        """Warn of a false zero, given all the derivatives by each leaf of the primals."""
+        if self._watch.has_masked:
+            suspects = (self._suspects.get(node, ()) for node in self.sources)
+            false_zeros.warn_if_masked(self._watch, zip(self.inputs, slopes, suspects))
 
     def widest(self) -> int:
         """Return the most elements in any array on the tape, and at least 1."""
@@ -76,7 +91,7 @@ def vjp(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple
     (array([ 2., 40.]),)
     """
     recording = Recording(functools.partial(twins.call, fun), primals, has_aux, "vjp")
-    recording.check_finite()
+    recording.check_results()
     deliver = boundary.deliverer(recording.given)
 
     def pull(cotangent: Tree) -> Tree:
@@ -143,13 +158,12 @@ def _value_and_grad(
             f"grad needs a function that returns a real scalar, not shape {value.shape} and dtype "
             f"{value.dtype}. Reduce the result, with np.sum for one, or use duckgrad.jacobian."
         )
-    recording.check_finite()
+    recording.check_results()
     seed = devices.beside(value.dtype.type(1), tensor.expose(value))
     deliver = boundary.deliverer(recording.given)
-    found = [
-        deliver(leaves.report_if_not_finite(g, "gradient"))
-        for g in recording.pull([seed], free=True)
-    ]
+    slopes = recording.pull([seed], free=True)
+    recording.check_slopes(zip(slopes))
+    found = [deliver(leaves.report_if_not_finite(g, "gradient")) for g in slopes]
     gradients = trees.unflatten(recording.in_structure, found)
     result = (deliver(value), recording.aux(deliver)) if has_aux else deliver(value)
     return result, gradients[0] if isinstance(argnums, int | np.integer) else gradients

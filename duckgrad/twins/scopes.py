@@ -12,6 +12,7 @@ import numpy as np
 from duckgrad.core import trees, views
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Level, example
+from duckgrad.core.watches import WATCH
 from duckgrad.dispatch import libraries
 from duckgrad.errors import GradientLostError, GradientLostWarning, refusals, warn
 from duckgrad.state.journal import Journal
@@ -31,7 +32,7 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 class Scope(Generic[L]):
     """Enters a level, and lets twins run inside it. `journal` is for a level that is a trace."""
 
-    __slots__ = ("_outer", "_pending", "_tokens", "journal", "level", "session")
+    __slots__ = ("_outer", "_pending", "_tokens", "_watching", "journal", "level", "session")
 
     def __init__(self, level: L, journal: Journal | None = None) -> None:
         self.level, self.journal = level, journal
@@ -41,6 +42,8 @@ class Scope(Generic[L]):
         self.session = session or Session()
         self._pending = self.level.refusals = {}
         self._tokens = None if session else SESSION.set(self.session), refusals.set(self._pending)
+        if self.level.watch is not None:
+            self._watching = WATCH.set(self.level.watch)
         self._outer = self.session.journal
         if self.journal is not None:
             self.session.journal = self.journal
@@ -72,6 +75,8 @@ class Scope(Generic[L]):
         level.forgives = session.converted and self.journal is None
         level.__exit__(kind, error, traceback)
         refusals.reset(token)
+        if level.watch is not None:
+            WATCH.reset(self._watching)
         try:
             if self.journal is not None:
                 promotion.release_inputs(session, self.journal.cells)

@@ -23,11 +23,15 @@ def run(request):
 
 
 def test_every_rule_is_swept():
-    ours = {each.name: each for each in (*UFUNCS.values(), *SCIPY_UFUNCS.values())}
+    ours = {
+        each.name.removeprefix("special."): each
+        for each in (*UFUNCS.values(), *SCIPY_UFUNCS.values())
+    }
     sloped = {name for name, each in ours.items() if any(map(callable, each.partials))}
     assert sloped - EXACT <= {*rules.UFUNCS, *rules.SPECIAL}
 
 
+@pytest.mark.filterwarnings("ignore::duckgrad.NonFiniteWarning")
 @pytest.mark.parametrize(("name", "dtype"), elementwise.CASES)
 def test_elementwise_slopes(name, dtype):
     with np.errstate(all="ignore"):
@@ -70,6 +74,6 @@ def test_a_cubic_over_calendar_years(run):
 
 def test_qr_of_dependent_columns_warns(run):
     u, v = np.random.default_rng(0).normal(size=(2, 4))
-    with pytest.warns(dg.DegenerateWarning, match="qr"):
+    with pytest.warns(dg.DegenerateWarning, match="QR"):
         found = run(dg.grad(lambda a: np.linalg.qr(a, "r").sum()))(np.column_stack([u, 2 * u, v]))
     assert abs(found).max() < 100

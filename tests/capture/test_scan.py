@@ -218,7 +218,7 @@ def test_steps_that_touch_parts_of_a_carry_give_the_eager_result(loss, transform
 
 @pytest.mark.parametrize("loss", [recurrence_in_place, rows_in_place, running_results])
 def test_a_step_costs_what_it_touches_and_never_returns_to_python(loss):
-    n = 400
+    n = 800
     graph = graph_of(dg.value_and_grad(loss), np.ones(n))
     program = NativeProgram(graph)
     assert all(isinstance(step, NativeCalls) for step in program._linked)

@@ -3,13 +3,15 @@
 The elements are exactly those of the plain call.
 """
 
+import io
 import math
+import re
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from duckgrad import locks
+from duckgrad import floating, locks
 from duckgrad.backends.cpu import memory, threads
 from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import DType, Shape
@@ -32,7 +34,6 @@ def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) ->
         return out
     runtime = locks.imported("duckgrad.backends.cpu.runtime")  # it loads LLVM
     args = [np.broadcast_to(arg, shape) if arg.shape not in (shape, ()) else arg for arg in args]
-    errors: list[str] = []
 
     def run(k: int) -> None:
         key = (
@@ -41,12 +42,13 @@ def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) ->
         )
         ufunc(*[arg[key] if arg.shape else arg for arg in args], out=out[key])
 
-    heeded: dict[str, Literal["ignore", "call"]]
-    heeded = {kind: "ignore" if how == "ignore" else "call" for kind, how in np.geterr().items()}
-    with np.errstate(call=lambda kind, _: errors.append(kind), **heeded):
+    heeded: dict[str, Literal["ignore", "log"]]
+    heeded = {kind: "ignore" if how == "ignore" else "log" for kind, how in np.geterr().items()}
+    with np.errstate(call=(log := io.StringIO()), **heeded):
         if shape[-1] >= _ROW:  # NumPy copies strided rows that are shorter than its buffer
             np.setbufsize(_ROW)
         runtime.share(run, count)
-    if errors:  # NumPy reports one, once, in the caller's thread and as the caller chose
-        ufunc(*args, out=out)
+    for kind in heeded:  # each once, in the caller's thread and as the caller chose
+        if error := re.search(f"(?<=Warning: ){kind}.*", log.getvalue()):
+            floating.report(kind, error[0])
     return out

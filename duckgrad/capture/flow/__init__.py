@@ -10,6 +10,7 @@ from duckgrad.capture.flow.blocks import Progress
 from duckgrad.capture.flow.forks import Fork
 from duckgrad.capture.flow.rolling import Loop
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.watches import note_branch
 from duckgrad.levels.tracing import Trace
 from duckgrad.twins.branches import Site
 
@@ -28,9 +29,11 @@ class Flow:
         return Loop(self._progress, site, steps, flag, is_nest, is_private)
 
     def fork(self, site: Site, test: Tensor, raising: Sequence[bool]) -> Iterable[Fork]:
+        note_branch()
         return Fork(self._progress, site, test, raising)
 
     def selected(self, test: Tensor, one: object, other: object) -> Tensor | None:
+        note_branch()
         form = forms.joined(forms.Same(one).opened(), forms.Same(other))
         if not isinstance(form, forms.Numeric) or form.shape:
             return None

@@ -20,7 +20,7 @@ from duckgrad.capture.flow.blocks import (
 from duckgrad.capture.flow.sequences import Items
 from duckgrad.capture.flow.steps import Again, Rolling, Step
 from duckgrad.control.loops import ENDLESS
-from duckgrad.core import tensor
+from duckgrad.core import tensor, watches
 from duckgrad.errors import is_installed, user_line
 from duckgrad.levels.tracing import UntraceableError
 from duckgrad.state.places import MISSING, Place, Variable
@@ -125,6 +125,8 @@ class Loop(Rolling):
                 may_peel = peels > 0 and not (self.journal.is_repeated and self._is_open())
                 if (yield from self._rolled(may_peel)):
                     self.journal.top.verdicts[user_line()] = "native."
+                    if flag is not None:
+                        watches.note_branch()
                     return
                 if self.reason is not None and may_peel:
                     self.reason, peels = None, peels - 1

@@ -1,0 +1,66 @@
+"""Following, on a tape, the NaNs that a function makes out of numbers, until it skips them.
+
+NumPy says when it has made one, so there is nothing to do until then. For traced values, see
+`duckgrad.levels.origins`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from duckgrad.core.elementwise import Elementwise, select
+from duckgrad.core.masks import either, may_hold
+from duckgrad.core.nodes import Nans, Node
+from duckgrad.core.tensor import expose, wrap
+from duckgrad.core.values import Array, Box, Value, detached, payload
+from duckgrad.core.watches import Watch
+from duckgrad.dtypes import is_inexact
+from duckgrad.levels.origins import REPLACING, made_in
+from duckgrad.levels.tracing import Tracer, running
+
+#: The primitives with which NaNs are found or taken out.
+MASKING = REPLACING | {"isnan", "isfinite"}
+
+
+def _nans(value: Value) -> Array:
+    return is_inexact(value.dtype) and np.isnan(expose(detached(value)))
+
+
+def follow(node: Node, args: Sequence[Value], out: Value, has_erred: bool) -> bool:
+    """Note the made NaNs in the result of a new node, and return whether it has any.
+
+    `has_erred` says that NumPy may have made one in this very call.
+    """
+    made = [p.nans.made if p and p.nans else False for p in node.parents or ()]
+    inherits = any(mask is not False for mask in made)
+    if not (has_erred or inherits) or isinstance(payload(out), Box):
+        return False
+    if node.primitive is select:
+        found = inherits and np.where(expose(args[0]), *made[1:])
+    elif isinstance(node.primitive, Elementwise):
+        pairs = zip(map(_nans, args), made)
+        gaps = either(nans if mask is False else nans & ~mask for nans, mask in pairs)
+        found = _nans(out) & np.logical_not(gaps)
+    else:
+        found = (inherits or not any(may_hold(_nans(arg)) for arg in args)) and _nans(out)
+    if has_any := may_hold(found):
+        node.nans = Nans(found)
+    return has_any
+
+
+def note_search(watch: Watch, node: Node, value: Value) -> None:
+    """Note that a `MASKING` primitive is applied to `value`, which is the result of `node`."""
+    bottom, watch.has_masked = payload(value), True
+    if 0 in bottom.shape:
+        return
+    if type(bottom) is Tracer and bottom.level is running() and node.nans is None:
+        made, nans = made_in(bottom, False), np.isnan(wrap(Tracer(bottom.level, bottom.var)))
+        node.nans = Nans(False, made is not False and np.any(made), np.all(nans))
+        watch.is_suspicious = True
+    elif not isinstance(bottom, Box):
+        first, made = bottom.flat[0], node.nans.made if node.nans else False
+        is_void = bool(first != first and np.isnan(bottom).all())
+        if is_void or made is not False:
+            node.nans, watch.is_suspicious = Nans(made, made is not False, is_void), True
