@@ -16,6 +16,7 @@ from duckgrad.core.tensor import expose
 from duckgrad.core.values import Array, Box, Value, detached, payload
 from duckgrad.core.watches import Watch
 from duckgrad.errors import FalseZeroWarning, warn
+from duckgrad.levels.made_nans import MOST_SEARCHED
 from duckgrad.levels.tracing import Tracer
 
 _MASKED = (
@@ -64,6 +65,11 @@ def _elements(value: Value) -> Array:
     return expose(Tracer(bottom.level, bottom.var) if type(bottom) is Tracer else detached(bottom))
 
 
+def _is_nonzero(slope: Array) -> Array:
+    """Whether any element is not zero. A kernel finds a sum sooner than it combines tests."""
+    return np.sum(abs(slope)) != 0
+
+
 def warn_if_masked(
     watch: Watch, arguments: Iterable[tuple[Value, Sequence[Value], Sequence[Nans]]]
 ) -> None:
@@ -80,9 +86,13 @@ def warn_if_masked(
             continue
         if not isinstance(x, Box) and made is False and void is False and x.flat[0] == x.flat[0]:
             continue
-        nans = np.isnan(_elements(x))
-        held = void & np.any(nans) if void is not False else False
-        cause = either([made, held, np.all(nans) if nans.size <= 64 or void is False else False])
-        alarms.append(cause & ~either(np.any(_elements(slope) != 0) for slope in slopes))
+        arrays = list(map(_elements, (x, *slopes)))
+        if isinstance(x, Box) and arrays[0].size > MOST_SEARCHED:  # a sample will have to do
+            void = False
+            count = len(arrays) if made is False else 1
+            arrays[:count] = [np.ravel(a)[:: a.size // 61 + 1] for a in arrays[:count]]
+        nans = np.isnan(arrays[0])
+        cause = either([made, np.all(nans), void is not False and void & np.any(nans)])
+        alarms.append(cause & np.logical_not(either(map(_is_nonzero, arrays[1:]))))
     if alarms:
         host.alert(either(alarms), message=_MASKED, category=FalseZeroWarning)

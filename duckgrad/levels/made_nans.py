@@ -20,6 +20,8 @@ from duckgrad.dtypes import is_inexact
 from duckgrad.levels.origins import REPLACING, made_in
 from duckgrad.levels.tracing import Tracer, running
 
+#: Compiled code does not ask whether a larger array is all NaN, since that would slow it.
+MOST_SEARCHED = 4096
 #: The primitives with which NaNs are found or taken out.
 MASKING = REPLACING | {"isnan", "isfinite"}
 
@@ -57,7 +59,8 @@ def note_search(watch: Watch, node: Node, value: Value) -> None:
         return
     if type(bottom) is Tracer and bottom.level is running() and node.nans is None:
         made, nans = made_in(bottom, False), np.isnan(wrap(Tracer(bottom.level, bottom.var)))
-        node.nans = Nans(False, made is not False and np.any(made), np.all(nans))
+        void = np.True_ if nans.size > MOST_SEARCHED else np.all(nans)
+        node.nans = Nans(False, made, void)
         watch.is_suspicious = True
     elif not isinstance(bottom, Box):
         first, made = bottom.flat[0], node.nans.made if node.nans else False

@@ -79,13 +79,13 @@ class Origins:
         return isinstance(var, Var) and (var in self._gaps or not self._risks[var])
 
     def made(self, var: Var) -> Array:
-        """Return the mask of the made NaNs in `var`, or False if it can have none."""
+        """Return whether `var` has made NaNs, or False if it can have none."""
         for each in walk([var], self._risks):
             self._risks[each] = self._risk(each)
         for each in walk([var], self):
             assert isinstance(each, Call)
             self._gaps[each] = self._lanes(each) if _is_elementwise(each) else self._whole(each)
-        return self._made(var) if self._risks[var] else False
+        return self._flag(var) if self._risks[var] else False
 
     def _risk(self, var: Var) -> int:
         if not isinstance(var, Call) or var.dtype.kind not in "fcO" or var in self._excused:
@@ -108,13 +108,9 @@ class Origins:
             self._gaps[var] = self._nans(var)
         return self._gaps[var]
 
-    def _made(self, var: Var) -> Array:
-        gaps = self._gaps[var]
-        return self._nans(var) if gaps is False else self._nans(var) & ~gaps
-
     def _flag(self, var: Var) -> Array:
         if var not in self._flags:
-            self._flags[var] = np.any(self._made(var))
+            self._flags[var] = np.any(self._nans(var) & np.logical_not(self._gaps[var]))
         return self._flags[var]
 
     def _lanes(self, call: Call) -> Array:
@@ -136,7 +132,7 @@ class Origins:
 
 
 def made_in(tracer: Tracer, heeds_errstate: bool) -> Array:
-    """Return the mask of the made NaNs in a tracer of the running trace, or False.
+    """Return whether a tracer of the running trace has made NaNs, or False if it can have none.
 
     With `heeds_errstate`, none that is made where `np.errstate` ignores them counts.
     """

@@ -27,6 +27,7 @@ from duckgrad.core.values import (
     detached,
     records,
 )
+from duckgrad.core.watches import Watch
 from duckgrad.errors import TapeError, user_line
 from duckgrad.levels import kinks, made_nans
 
@@ -67,12 +68,14 @@ class Tape(Level):
 
     name = "grad"
     differentiates = True
-    #: `floating.invalid_count` when it was last looked at, or -1 once the tape has made NaNs.
-    calm = 0
-    _invalid_count = 0
-    has_spectra = False  # a primitive on it has a `splitting`
-    #: The nodes that are at a kink, if an outer level records: each with a mask, and its operands.
-    kinks: dict[Node, tuple[Array, Sequence[Value]]] | None = None
+
+    def __init__(self, watch: Watch | None = None, is_inner: bool = False) -> None:
+        super().__init__(watch, is_inner)
+        #: `floating.invalid_count` when it was last looked at, or -1 once the tape has made NaNs.
+        self.calm = self._invalid_count = floating.invalid_count
+        self.has_spectra = False  # a primitive on it has a `splitting`
+        #: If an outer level records: the nodes that are at a kink, with a mask and their operands.
+        self.kinks: dict[Node, tuple[Array, Sequence[Value]]] = {}
 
     def note_nans(self, node: Node, args: Sequence[Value], out: Value) -> None:
         """Follow the made NaNs through a new node. That is needed unless the tape is `calm`."""
@@ -116,7 +119,6 @@ class Tape(Level):
                 self.note_nans(node, inner, out)
             is_inner = self.is_inner or (self.watch and isinstance(out, Box) and records(out))
             if is_inner and (at := kinks.kinks_of(primitive, inner)) is not False:
-                self.kinks = self.kinks or {}
                 self.kinks[node] = at, inner
             return Taped(self, out, node)
         saved, result = primitive.save(inner, out, tuple(wanted))

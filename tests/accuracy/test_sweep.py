@@ -13,8 +13,8 @@ from tests.accuracy import elementwise, matrices, rules
 
 #: The functions whose own values, as SciPy computes them, are so far off.
 LOOSE = {"special.beta": 1e7, "special.ive": 1e4, "special.kve": 1e4}
-#: Their slopes are constants, or exact powers of two.
-EXACT = {"ldexp", "nextafter", "heaviside", "clip", "conjugate"}
+#: Their slopes are constants or exact powers of two, or are refused.
+EXACT = {"_riemann_zeta", "ldexp", "nextafter", "heaviside", "clip", "conjugate"}
 
 
 @pytest.fixture(params=["eager", "jit"])

@@ -65,13 +65,23 @@ def logarithm(a):
         lambda a: la.eig(a)[1],
         lambda a: la.svd(a)[0],
         lambda a: la.svd(a[:, 2:])[0],
-        lambda a: logarithm(a / 2),
-        dg.grad(lambda a: np.sum(la.eigvalsh(a) ** 3)),
     ],
 )
 def test_a_derivative_through_vectors_of_repeated_values_warns(f):
     with pytest.warns(DegenerateWarning):
         dg.grad(lambda a: np.sum(f(a) * signed(3, 3)).real)(TIED)
+    with pytest.warns(DegenerateWarning):
+        dg.jvp(f, [TIED], [signed(3, 3)])
+
+
+@pytest.mark.parametrize(
+    "f", [lambda a: logarithm(a / 2), dg.grad(lambda a: np.sum(la.eigvalsh(a) ** 3))]
+)
+def test_a_function_of_a_matrix_warns_of_repeated_values_only_in_forward_mode(f):
+    def total(a):
+        return np.sum(f(a) * signed(3, 3))
+
+    assert_same(dg.grad(total)(TIED), numeric_gradient(total, TIED), 1e-6)
     with pytest.warns(DegenerateWarning):
         dg.jvp(f, [TIED], [signed(3, 3)])
 

@@ -27,6 +27,7 @@ def test_nans_to_replaces_only_nans(make, nans_to, shape):
     assert y.device == x.grad.device == x.device
 
 
+@pytest.mark.filterwarnings("ignore::duckgrad.FalseZeroWarning")
 @pytest.mark.parametrize(("given", "value", "slope"), [(nan, 3, 0), (5, 5, 1)])
 def test_nans_to_takes_a_0d_tensor(make, given, value, slope):
     x = make(given, requires_grad=True)

@@ -79,6 +79,7 @@ def test_the_square_of_a_root_has_its_true_hessian_at_zero(hessian, f, x, want):
     assert_same(hessian(f)(x), want)
 
 
+@pytest.mark.filterwarnings("ignore::duckgrad.FalseZeroWarning")
 @every_hessian
 @pytest.mark.parametrize("name", ["abs", "complex abs", "hypot", "arctan2", "angle", "relu"])
 def test_a_kink_has_no_curvature(hessian, name):
