@@ -13,7 +13,7 @@ from duckgrad.core import host, nodes
 from duckgrad.core.masks import either
 from duckgrad.core.nodes import Nans, Node
 from duckgrad.core.tensor import expose
-from duckgrad.core.values import Array, Box, Value, detached, payload
+from duckgrad.core.values import Array, Box, Value, detached, device_of, payload
 from duckgrad.core.watches import Watch
 from duckgrad.errors import FalseZeroWarning, warn
 from duckgrad.levels.made_nans import MOST_SEARCHED
@@ -88,6 +88,8 @@ def warn_if_masked(
             continue
         arrays = list(map(_elements, (x, *slopes)))
         if isinstance(x, Box) and arrays[0].size > MOST_SEARCHED:  # a sample will have to do
+            if device_of(x) != "cpu":  # and on a GPU even that takes several launches
+                continue
             void = False
             count = len(arrays) if made is False else 1
             arrays[:count] = [np.ravel(a)[:: a.size // 61 + 1] for a in arrays[:count]]

@@ -150,9 +150,17 @@ row(
 )
 row("kl_div", _log_ratio, lambda x, y: 1 - over(x, y))
 row("huber", lambda x, y: np.maximum(abs(y) - x, 0), lambda x, y: np.minimum(np.maximum(y, -x), x))
+
+
+def _pseudo_huber_by_width(x: Array, y: Array) -> Array:
+    length = np.hypot(x, y)
+    excess = y * (y / (length + x))  # length - x, which would cancel
+    return excess * (excess / length)
+
+
 row(
     "pseudo_huber",
-    lambda x, y, out: (out / x) ** 2 / np.hypot(x, y),
+    _pseudo_huber_by_width,
     lambda x, y: y * (x / np.hypot(x, y)),
 )
 

@@ -42,6 +42,8 @@ def jumps_out(nodes: Sequence[ast.AST]) -> bool:
     """Whether these statements may go on elsewhere than after their end, other than by raising."""
 
     def escapes(node: ast.AST) -> bool:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            return False
         if isinstance(node, _LOOPS):
             return any(map(escapes, node.orelse))
         is_block = isinstance(node, ast.stmt | ast.excepthandler | ast.match_case)
@@ -50,9 +52,7 @@ def jumps_out(nodes: Sequence[ast.AST]) -> bool:
         )
 
     leaves = (ast.Return, ast.Yield, ast.YieldFrom)
-    return any(isinstance(each, leaves) for each in own_nodes(nodes)) or any(
-        escapes(node) for node in nodes if not isinstance(node, ast.FunctionDef | ast.ClassDef)
-    )
+    return any(isinstance(each, leaves) for each in own_nodes(nodes)) or any(map(escapes, nodes))
 
 
 def _can_rewrite(body: Sequence[ast.stmt]) -> bool:

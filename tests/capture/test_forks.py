@@ -152,3 +152,17 @@ def test_an_arm_writes_to_an_argument_and_an_attribute_only_if_it_is_taken():
         compiled(p)
     assert counter.count == 4
     assert [p[1] for p in points[4:]] == [1.3, 0.3, -2, -1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_return_in_a_function_that_an_arm_defines_does_not_leave_the_arm():
+    def f(x, scale):
+        if scale is not None:
+
+            def g(y):
+                return scale * y
+
+        x = g(x)
+        return x + 1
+
+    assert dg.jit(f)(2.0, 3.0) == 7
