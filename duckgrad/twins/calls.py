@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch import shortcuts
 from duckgrad.dispatch.overrides import FUNCTIONS
@@ -29,6 +31,11 @@ RULES: dict[int, Rule] = {}
 #: The rule for every callee of one class, such as `numpy.ufunc`.
 KIND_RULES: dict[type, Rule] = {}
 _KEPT: list[object] = []
+_SCIPY = (
+    *("fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "sparse"),
+    *("spatial", "special", "stats"),
+)
+_modules_seen = 0  # how many modules there were when the rules for those were last loaded
 
 DISPATCHER = type(np.sum)
 #: The classes of operands that NumPy and Python handle with no Python code but duckgrad's.
@@ -58,6 +65,16 @@ def rule_for_kind(*kinds: type) -> Callable[[R], R]:
     return register
 
 
+def _load_rules() -> None:
+    """Load the rules for each part of SciPy that has been imported."""
+    global _modules_seen
+    count = len(sys.modules)
+    for part in _SCIPY:
+        if f"scipy.{part}" in sys.modules:
+            locks.imported(f"duckgrad.scipy_rules.{part}")
+    _modules_seen = count
+
+
 def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
     """The hook for ``callee(*args, **kwargs)``."""
     kind = type(callee)
@@ -82,6 +99,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
 
 def step_for(callee: Any, args: Args, kwargs: Keywords) -> Step:
     """Return the step that makes a call as a twin must."""
+    if len(sys.modules) != _modules_seen:
+        _load_rules()
     rule = RULES.get(id(callee))
     if rule is not None and (step := rule(callee, args, kwargs)) is not None:
         return step
@@ -192,6 +211,8 @@ def _computed(method: _Computed, args: Args, kwargs: Keywords) -> Step:
 
 def callee_of(callee: Any) -> Any:
     """Return what to call in the place of `callee`, where the arguments are not yet known."""
+    if len(sys.modules) != _modules_seen:
+        _load_rules()
     function = callee.__func__ if type(callee) is MethodType else callee
     if (
         type(function) is FunctionType

@@ -27,6 +27,7 @@ class Sample:
         self.call = lambda f, *args, **kwargs: f(*args, **kwargs)
         self.oracle = function
         self.smooth = self.batches = self.varies = True
+        self.tolerance = None
 
     def through(self, call):
         """Run ``call(function, *args, **kwargs)``, to mutate an argument or fix a free sign."""
@@ -36,6 +37,11 @@ class Sample:
     def against(self, oracle):
         """Take the expected values from `oracle`, for a function that NumPy lacks."""
         self.oracle = oracle
+        return self
+
+    def within(self, tolerance):
+        """A solver gives its results only to this tolerance."""
+        self.tolerance = tolerance
         return self
 
     def kinked(self):
