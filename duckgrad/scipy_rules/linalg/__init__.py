@@ -1,5 +1,21 @@
 """The rules for `scipy.linalg`."""
 
-from duckgrad.scipy_rules.linalg import hermitian, triangular
+from duckgrad.scipy_rules.linalg import (
+    banded,
+    constructors,
+    eigenvalues,
+    equations,
+    functions,
+    hermitian,
+    orthogonal,
+    pivoting,
+    systems,
+    toeplitz,
+    triangular,
+    tridiagonal,
+)
 
-__all__ = ["hermitian", "triangular"]
+__all__ = [
+    "banded", "constructors", "eigenvalues", "equations", "functions", "hermitian", "orthogonal",
+    "pivoting", "systems", "toeplitz", "triangular", "tridiagonal",
+]  # fmt: skip

@@ -1,13 +1,16 @@
 """Preparing the arguments of `scipy.linalg` as it does, and running it on stacks of matrices."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from duckgrad.core import host
+from duckgrad.core.elementwise import has_nan
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Shaped
+from duckgrad.primitives.stacks import broadcast_spec
 
 
 def floats(*operands: Array, check_finite: bool = False) -> list[Array]:
@@ -55,3 +58,35 @@ def each(
         for out, part in zip(found, function(*(stack[index] for stack in spread)), strict=True):
             out[index] = part
     return found
+
+
+def attempted(solve: Callable[..., Array], *args: Array) -> Array:
+    """Solve a system of the chain rule, whose right-hand side comes last. It never raises."""
+    try:
+        return solve(*args)
+    except (np.linalg.LinAlgError, ValueError):
+        return np.nan
+
+
+def zeroed(x: Array, b: Array, axis: int | tuple[int, ...]) -> Array:
+    """The ndarray `x`, which is linear in `b`, with zeros where `b` is all zero along `axis`."""
+    return np.where(np.any(b, axis, keepdims=True), x, 0) if has_nan(x) else x
+
+
+def side_by_side(solve: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """Solve for stacks of ndarrays, in one call if they have only one matrix `a`."""
+    spec = broadcast_spec(a, b)
+    if math.prod(a.shape[:-2]) != 1 or not b.size:
+        return each(lambda a, b: [solve(a, b)], [spec], a, b)[0]
+    columns = np.moveaxis(b, -2, 0)
+    flat = columns.reshape(len(columns), -1)
+    x = np.broadcast_to(solve(a.reshape(a.shape[-2:]), flat), flat.shape)
+    x = np.moveaxis(x.reshape(columns.shape), 0, -2)
+    return np.array(x, spec.dtype, order="C").reshape(spec.shape)
+
+
+def gathered(x: Array, index: Array, axis: int) -> Array:
+    """`np.take_along_axis` of stacks of matrices, whose numbers of axes may differ."""
+    ndim = max(x.ndim, index.ndim)
+    x, index = (t[(None,) * (ndim - t.ndim)] for t in (x, index))
+    return np.take_along_axis(x, index, axis)
