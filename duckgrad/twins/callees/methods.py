@@ -19,7 +19,7 @@ from duckgrad.functions.arguments import lowered
 from duckgrad.state.journal import ANYWHERE, ATOMS, Journal
 from duckgrad.state.places import MISSING, Answer, Length, Setting
 from duckgrad.twins import attributes, exposure, items, losses, ndarrays, operators, unseen
-from duckgrad.twins.calls import callee_of, construct, rule_for, rule_for_kind
+from duckgrad.twins.calls import RULES, callee_of, construct, rule_for, rule_for_kind
 from duckgrad.twins.sessions import ALERT, as_plain, note_holder, note_store, watching
 from duckgrad.twins.steps import Args, Keywords, Step, calling, done, run, then
 
@@ -37,6 +37,10 @@ _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 def _bound(method: Any, args: Args, kwargs: Keywords) -> Step | None:
     if method.__self__ is None or type(method.__self__) is types.ModuleType:
         return None
+    unbound = getattr(type(method.__self__), method.__name__, None)
+    rule = RULES.get(id(unbound)) if type(unbound) is types.MethodDescriptorType else None
+    if rule is not None and (step := rule(unbound, (method.__self__, *args), kwargs)) is not None:
+        return step
     return _method(method.__self__, method.__name__, method, args, kwargs)
 
 
