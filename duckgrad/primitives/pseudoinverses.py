@@ -21,8 +21,9 @@ from duckgrad.primitives.stacks import broadcast_spec, stackwise, sum_of_terms
 def _outside(t: Array, a: Array, p: Array, u: Array) -> Array:
     """(I - A P) t: the part of `t` that lies outside the range of A, which `u` spans."""
     found = t - chain_matmul(u, chain_matmul(adjoint(u), t))
-    if type(found) is Tensor:  # it may be differentiated, and `u` is a constant
-        found = valued(t - chain_matmul(a, chain_matmul(p, t)), found.detach())
+    if Tensor in map(type, (found, a, p)):  # it may be differentiated, and `u` is a constant
+        value = found.detach() if type(found) is Tensor else found
+        found = valued(t - chain_matmul(a, chain_matmul(p, t)), value)
     spans_all = np.sum(abs(u) ** 2, (-2, -1), keepdims=True) > u.shape[-2] - 0.5
     return np.where(spans_all, 0, found)
 

@@ -151,6 +151,13 @@ def test_a_squared_norm_has_its_true_hessian_at_zero(keywords):
     )
 
 
+def test_the_hessian_of_a_linear_function_of_a_wide_lstsq():
+    a, b, direction = signed(2, 3), signed(2), signed(2, 3, seed=1)
+    found = dg.hessian(lambda a: np.sum(la.lstsq(a, b)[0]))(a)
+    want = dg.hessian(lambda a: np.sum(a.T @ la.solve(a @ a.T, b)))(a)
+    assert_same(np.tensordot(found, direction), np.tensordot(want, direction))
+
+
 def test_lstsq_of_deficient_rank_is_differentiated_along_that_rank():
     def f(left):
         x, residuals, rank, _ = la.lstsq(left @ signed(2, 4), signed(5))
