@@ -29,6 +29,7 @@ from duckgrad.capture.scan import scan
 from duckgrad.core.modes import ieee_gradients, no_grad
 from duckgrad.core.tensor import Tensor
 from duckgrad.errors import (
+    ConvergenceWarning,
     DegenerateWarning,
     DeviceError,
     EscapedTensorError,
@@ -66,7 +67,8 @@ __all__ = [  # noqa: RUF022
     "logsumexp", "nans_to", "no_grad", "register_backend", "relu", "save", "scan", "softmax",
     "special", "stop_gradient", "synchronize", "tensor", "value_and_grad", "vjp", "vmap",
     # Errors and warnings
-    "DegenerateWarning", "DeviceError", "EscapedTensorError", "FalseZeroWarning", "FileFormatError",
+    "ConvergenceWarning", "DegenerateWarning", "DeviceError", "EscapedTensorError",
+    "FalseZeroWarning", "FileFormatError",
     "GradientLostError", "GradientLostWarning", "JitWarning", "NonFiniteError", "NonFiniteWarning",
     "PerformanceWarning", "RandomnessWarning", "TapeError", "TraceTooLongError",
     "UnsupportedError",

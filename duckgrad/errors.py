@@ -82,6 +82,10 @@ class FalseZeroWarning(RuntimeWarning):
     """A derivative is zero, or lacks a term, although the result may depend on the argument."""
 
 
+class ConvergenceWarning(RuntimeWarning):
+    """The result of a solver that had not converged was differentiated."""
+
+
 class RandomnessWarning(RuntimeWarning):
     """Under `vmap`, one random number was drawn for all the members of a batch."""
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 from duckgrad.errors import UnsupportedError, user_line
 from duckgrad.twins import exposure, unseen
 from duckgrad.twins.calls import rule_for
-from duckgrad.twins.sessions import note_conversion
+from duckgrad.twins.sessions import note_conversion, running
 from duckgrad.twins.steps import Args, Keywords, Step
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,6 +25,22 @@ def replaces(*callees: object) -> Callable[[F], F]:
         @rule_for(*callees)
         def rule(callee: object, args: Args, kwargs: Keywords) -> Step | None:
             if not exposure.any_followed((*args, *kwargs.values())):
+                return None
+            note_conversion()
+            return unseen.prepared(replacement, args, kwargs, None)
+
+        return replacement
+
+    return register
+
+
+def solves(*callees: object) -> Callable[[F], F]:
+    """The same as `replaces`, for a solver, whose function may close over a tensor."""
+
+    def register(replacement: F) -> F:
+        @rule_for(*callees)
+        def rule(callee: object, args: Args, kwargs: Keywords) -> Step | None:
+            if running() is None:
                 return None
             note_conversion()
             return unseen.prepared(replacement, args, kwargs, None)

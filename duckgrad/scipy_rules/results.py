@@ -1,0 +1,37 @@
+"""The parts of a solver's result that have no derivative, or that a compiled call does not have."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+from scipy.optimize import OptimizeResult
+
+from duckgrad.core.values import Array
+from duckgrad.scipy_rules.callbacks import needs_eager
+from duckgrad.scipy_rules.routines import Routine
+from duckgrad.scipy_rules.table import refuse
+
+
+def without_rule(function: str, field: str, value: Array, source: Array) -> Array:
+    """Return `value`, which depends on `source`, such that a derivative through it raises."""
+
+    def refusal(*_: object) -> NoReturn:
+        refuse(function, f"its result's `{field}`")
+
+    def vjp(g: Sequence[Array], *_: object) -> list[None]:
+        refusal()
+
+    return Routine(field, lambda _: [value], [value], lambda *_: [refusal], vjp)(source)[0][()]
+
+
+class PartialResult(OptimizeResult):  # type: ignore[misc]
+    """A solver's result under `jit` or `vmap`, with only the fields that have a fixed shape."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise KeyError(name)
+        needs_eager(f"it reads `{name}` of a solver's result")
+
+    def __repr__(self) -> str:
+        needs_eager("it shows a solver's result")
