@@ -1,4 +1,4 @@
-"""The functions that SciPy writes with tests of values. Its other constructors need no rule."""
+"""The companion matrix, and tests of structure. SciPy's other constructors need no rule."""
 
 from collections.abc import Callable
 from functools import partial

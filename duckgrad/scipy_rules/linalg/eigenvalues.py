@@ -18,6 +18,18 @@ _SINGULAR = (
     "scipy.linalg.eig has no derivative with a matrix b that is singular, or nearly so. Remove the "
     "unknowns that b does not weigh, or exchange a and b and take the reciprocals."
 )
+_REPEATED = (
+    "scipy.linalg.eig has no derivative with left=True or a matrix b where eigenvalues are "
+    "repeated. Pass right=False for the values alone, or use eigh if the matrices are Hermitian."
+)
+
+
+def _require_same(ours: Array, theirs: Array, message: str) -> None:
+    """Raise unless the formula that is differentiated gives SciPy's result."""
+    slack = np.finfo(theirs.dtype).eps ** (1 / 3) * np.max(
+        abs(theirs), -1, keepdims=True, initial=0
+    )
+    host.alert(abs(ours - theirs) > slack, message=message, category=UnsupportedError)
 
 
 def _matching(ours: Array, theirs: Array) -> Array:
@@ -33,6 +45,8 @@ def _matching(ours: Array, theirs: Array) -> Array:
 
 def _scaled_like(v: Array, theirs: Array) -> Array:
     """The vectors `v` with length one, and the phase that `theirs` have in their largest entry."""
+    if not v.size:
+        return theirs
     row = np.argmax(abs(theirs.real), -2, keepdims=True)
     ratio = gathered(theirs, row, -2) * np.conj(gathered(v, row, -2))
     v = v * np.where(ratio == 0, 1, ratio)
@@ -66,9 +80,15 @@ def eig(
         host.alert(~np.isfinite(their_w), message=_SINGULAR, category=UnsupportedError)
     w, v = np.linalg.eig(pair[0] if b is None else np.linalg.solve(pair[1], pair[0]))
     order = host.call_steady(_matching, w, their_w)
-    w = valued(as_tensor(gathered(w, order, -1), their_w.dtype), their_w)
+    matched = as_tensor(gathered(w, order, -1), their_w.dtype)
+    if b is not None:
+        _require_same(matched, their_w, _SINGULAR)
+    w = valued(matched, their_w)
     if not theirs:
         return w
     v = gathered(v, order[..., None, :], -1)
     ours = [adjoint(np.linalg.inv(v if b is None else pair[1] @ v))] if left else []
-    return results(w, *map(_scaled_like, [*ours, v], theirs), is_batch=w.ndim > 1)
+    ours = list(map(_scaled_like, [*ours, v], theirs))
+    for vectors, expected in zip(ours, theirs) if left or b is not None else ():
+        _require_same(vectors.mT, expected.mT, _REPEATED)
+    return results(w, *ours, is_batch=w.ndim > 1)

@@ -65,6 +65,10 @@ def _log_change(log: Array, e: Array) -> Array:
 _root, _log = _known("sqrtm", _root_change), _known("logm", _log_change)
 
 
+def _double(a: Array) -> Array:
+    return as_tensor(square(a), np.promote_types(a.dtype, np.float64))
+
+
 def _applied(function: Callable[..., Array], known: Primitive, a: Array, **options: Any) -> Array:
     """SciPy's value, which is complex for a real matrix only where it has to be, with its rule."""
     if not options.get("disp", True):
@@ -98,10 +102,11 @@ def expm_frechet(
     compute_expm: bool = True,
     check_finite: bool = True,
 ) -> Any:
-    a, e = np.broadcast_arrays(*map(square, floats(A, E, check_finite=check_finite)))
+    (a,), (e,) = (map(_double, floats(x, check_finite=check_finite)) for x in (A, E))
+    a, e = np.broadcast_arrays(a, as_tensor(e, np.result_type(a, e)))
     assert exponential.expm.jvp is not None
     value = exponential.expm(a)
-    change = exponential.expm.jvp([e], value, a)
+    change = exponential.expm.jvp([e], value, as_tensor(a, e.dtype))
     return results(value, change, is_batch=a.ndim > 2) if compute_expm else change
 
 
@@ -112,7 +117,7 @@ def fractional_matrix_power(A: Array, t: Array) -> Array:
     if isinstance(t, int | float | np.number) and t == int(t):
         return np.linalg.matrix_power(a, int(t))
     value = host.call(linalg.fractional_matrix_power, a, as_tensor(t))
-    formula = exponential.expm(t * logm(a))
+    formula = exponential.expm(t * logm(_double(a)))
     return valued(
         as_tensor(formula if value.dtype.kind == "c" else formula.real, value.dtype), value
     )

@@ -120,7 +120,7 @@ def eigh(
     count, triangle = _count(solve, pair, by_index, by_value), "L" if lower else "U"
     whole = hermitian_from(pair[0], triangle)
     if b is not None:
-        factor = np.linalg.cholesky(hermitian_from(pair[1], triangle))
+        factor: Array = np.linalg.cholesky(hermitian_from(pair[1], triangle))
         whole = _standard(whole, factor, type)
         whole = 0.5 * (whole + adjoint(whole))
     if eigvals_only and driver is None and by_value is None:

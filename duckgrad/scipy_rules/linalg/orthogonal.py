@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from duckgrad.core import host
+from duckgrad.core.elementwise import no_derivative
 from duckgrad.core.primitive import Selection, same_spec
 from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
+from duckgrad.errors import DegenerateWarning
 from duckgrad.functions.decompositions import matrices
 from duckgrad.primitives import spectra
 from duckgrad.primitives.matrix_product import adjoint, chain_matmul
@@ -19,6 +22,11 @@ from duckgrad.scipy_rules.linalg.equations import chain_sylvester
 from duckgrad.scipy_rules.linalg.operands import each, floats, gathered, results
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import replaces
+
+_DEFICIENT = (
+    "A derivative passed through the unitary factor of a matrix with dependent rows or columns, "
+    "which does not determine that factor, and may be wrong. Use the singular values instead."
+)
 
 
 def _matrices(a: Array, check_finite: bool) -> Array:
@@ -49,9 +57,8 @@ def qr(
         order = _column_order(a)
         a = gathered(a, order[..., None, :], -1)
     if mode == "r":
-        found = [
-            np.concatenate([np.linalg.qr(a, "r"), np.zeros_like(a[..., a.shape[-1] :, :])], -2)
-        ]
+        below = np.zeros_like(a[..., a.shape[-1] :, :])
+        found: list[Array] = [np.concatenate([np.linalg.qr(a, "r"), below], -2)]
     elif mode == "raw":
         packed, tau = np.linalg.qr(a, "raw")
         found = [(packed.mT, tau), np.triu(packed.mT[..., : a.shape[-1], :])]
@@ -126,6 +133,12 @@ def _unitary_change(e: Array, u: Array, a: Array) -> Array:
     """With A = U P, the skew Uᴴ dU solves P X + X P = Uᴴ dA - dAᴴ U. This is its own transpose."""
     if a.shape[-2] < a.shape[-1]:
         return adjoint(_unitary_change(adjoint(e), adjoint(u), adjoint(a)))
+    # One zero of a real square matrix leaves only a sign of U open.
+    spare = int(a.shape[-2] == a.shape[-1] and a.dtype.kind != "c")
+    values = np.linalg.svdvals(no_derivative(a))
+    null = values <= 4 * a.shape[-2] * np.finfo(a.dtype).eps * values[..., :1]
+    is_open = (np.sum(null, -1) > spare) & np.any(e != 0, (-2, -1))
+    host.alert(is_open, message=_DEFICIENT, category=DegenerateWarning)
     p, inside = adjoint(u) @ a, chain_matmul(adjoint(u), e)
     turn = chain_sylvester(p, p, inside - adjoint(inside))
     change = chain_matmul(u, 0.5 * (turn - adjoint(turn)))

@@ -33,7 +33,8 @@ _INDEX = np.dtype(np.int32)
 
 
 def _unit_lower(packed: Array) -> Array:
-    return np.where(np.eye(*packed.shape[-2:], dtype=bool), 1, np.tril(packed))
+    m, n = packed.shape[-2:]
+    return np.where(np.eye(m, n, dtype=bool), 1, np.tril(packed))
 
 
 def _unpacked(packed: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Dense systems, inverses, determinants, norms and least squares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,10 @@ from scipy import linalg
 from duckgrad.core import host
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor, inexact
-from duckgrad.functions.arguments import Axis
 from duckgrad.functions.decompositions import hermitian_from
 from duckgrad.functions.systems import solved
 from duckgrad.primitives.matrix_product import adjoint
-from duckgrad.primitives.stacks import diagonal_of
+from duckgrad.primitives.stacks import diagonal_of, on_diagonal
 from duckgrad.scipy_rules.linalg import banded
 from duckgrad.scipy_rules.linalg.operands import by_columns, floats, require_finite, results, square
 from duckgrad.scipy_rules.table import replaces
@@ -45,7 +44,7 @@ def _symmetric(a: Array, b: Array, lower: bool) -> Array:
 
 
 #: How to solve with each structure, reading only the entries that SciPy does.
-_STRUCTURES = {
+_STRUCTURES: dict[str | None, Callable[[Array, Array, bool], Array]] = {
     **dict.fromkeys(_GENERAL, lambda a, b, lower: solved(a, b)),
     "diagonal": _diagonal,
     "tridiagonal": _tridiagonal,
@@ -100,7 +99,8 @@ def inv(
     (a,) = map(square, floats(a, check_finite=check_finite))
     if (structure := _structure(assume_a)) in _GENERAL:
         return np.linalg.inv(a)
-    return _STRUCTURES[structure](a, np.eye(a.shape[-1], dtype=a.dtype), lower)
+    found = _STRUCTURES[structure](a, np.eye(a.shape[-1], dtype=a.dtype), lower)
+    return np.where(on_diagonal(a.shape[-1]), found, a) if structure == "diagonal" else found
 
 
 @replaces(linalg.det)
@@ -111,7 +111,7 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array
 
 @replaces(linalg.norm)
 def norm(
-    a: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False, check_finite: bool = True
+    a: Array, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Array:
     a = inexact(a)
     if check_finite:
@@ -126,6 +126,7 @@ def norm(
 
 def _fit(a: Array, b: Array, cond: Array, driver: str | None) -> tuple[Array, ...]:
     x, residues, rank, values = np.linalg.lstsq(a, b, cond)
+    rank = rank.astype(np.int64)
     if driver == "gelsy" or not residues.size:
         return x, np.zeros_like(x, shape=0), rank, None if driver == "gelsy" else values
     return x, residues[0] if b.ndim == 1 else residues, rank, values

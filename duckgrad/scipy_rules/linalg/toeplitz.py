@@ -73,6 +73,8 @@ def solve_toeplitz(c_or_cr: Array, b: Array, check_finite: bool = True) -> Array
     c, r, b = (as_tensor(x, np.promote_types(x.dtype, np.float64)) for x in given)
     if not c.ndim or c.shape[-1:] != r.shape[-1:]:
         raise ValueError(f"Incompatible dimensions: a column {c.shape} and a row {r.shape}")
+    if not b.size:
+        return np.copy(b)
     c, r = np.broadcast_arrays(c, r)
     t = np.concatenate([r[..., :0:-1], c], -1)[..., None]
     return by_columns(partial(_solved, t, strict=True, zero_wins=False), b, c.shape[-1])
@@ -91,7 +93,7 @@ def solve_circulant(
     c, b = (np.moveaxis(np.atleast_1d(as_tensor(x)), k, -1) for x, k in ((c, caxis), (b, baxis)))
     if c.shape[-1] != b.shape[-1]:
         raise ValueError(f"Shapes of c {c.shape} and b {b.shape} are incompatible")
-    values = np.fft.fft(c)
+    values: Array = np.fft.fft(c)
     sizes = abs(values.detach())
     if tol is None:
         tol = np.max(sizes, -1, keepdims=True) * c.shape[-1] * np.finfo(np.float64).eps

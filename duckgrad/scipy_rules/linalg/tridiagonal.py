@@ -11,11 +11,25 @@ from duckgrad.core import host
 from duckgrad.core.elementwise import chain
 from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
+from duckgrad.errors import DegenerateWarning
 from duckgrad.primitives.stacks import sum_of_terms
 from duckgrad.scipy_rules.linalg import banded
 from duckgrad.scipy_rules.linalg.operands import floats, results
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import replaces
+
+_CLOSE = (
+    "A derivative passed through eigenvectors of eigh_tridiagonal whose eigenvalues agree almost "
+    "to rounding, and may be wrong. Use scipy.linalg.eigh, or perturb the matrix to separate them."
+)
+
+
+def _warn_if_close(w: Array, d: Array, e: Array, flows: Array) -> None:
+    """Warn if anything `flows` through a vector whose eigenvalue is next to another of `w`."""
+    size = np.max(abs(np.concatenate([d, e], -1)), -1, keepdims=True)
+    close = np.diff(w) <= np.finfo(w.dtype).eps ** 0.75 * size
+    condition = close & (flows[..., 1:] | flows[..., :-1])
+    host.alert(condition, message=_CLOSE, category=DegenerateWarning)
 
 
 def _band(d: Array, above: Array, below: Array) -> Array:
@@ -36,18 +50,21 @@ def _turned(w: Array, v: Array, d: Array, e: Array, residual: Array) -> Array:
     return x - chain(np.sum(chain(x, v), -1, keepdims=True), v)
 
 
-def _jvp(tangents: Sequence[Array], out: Sequence[Array], d: Array, e: Array) -> list[Array]:
+def _jvp(warns: bool, tangents: Sequence[Array], out: Sequence[Array], d: Array, e: Array) -> Any:
     dd, de = (np.zeros_like(x) if t is None else t for t, x in zip(tangents, (d, e)))
     w, v = out[0], out[1].mT
     moved = banded.band_times(_band(dd, de, de), 1, v.mT).mT
     dw = np.sum(chain(moved, v), -1)
+    if warns:
+        _warn_if_close(w, d, e, np.any(moved != 0, -1))
     return [dw, _turned(w, v, d, e, moved - chain(dw[..., None], v)).mT]
 
 
 def _vjp(g: Sequence[Array], wanted: Array, out: Sequence[Array], d: Array, e: Array) -> Any:
     (gw, gv), w, v = g, out[0], out[1].mT
-    moved = None if gw is None else chain(gw[..., None], v)
+    moved: Array = None if gw is None else chain(gw[..., None], v)
     if gv is not None:
+        _warn_if_close(w, d, e, np.any(gv != 0, -2))
         across = gv.mT - chain(np.sum(chain(gv.mT, v), -1, keepdims=True), v)
         moved = sum_of_terms(moved, _turned(w, v, d, e, across))
     beside = chain(moved[..., 1:], v[..., :-1]) + chain(moved[..., :-1], v[..., 1:])
@@ -87,5 +104,6 @@ def eigh_tridiagonal(
     else:
         count = n if kind == "a" else host.call(solve, d, e, eigvals_only=True).shape[-1]
     specs = [Spec((*stack, count), d.dtype), Spec((*stack, n, count), d.dtype)]
-    w, v = Routine("eigh_tridiagonal", solve, specs, _jvp, _vjp, raises=True)(d, e)
+    jvp = partial(_jvp, not eigvals_only)
+    w, v = Routine("eigh_tridiagonal", solve, specs, jvp, _vjp, raises=True)(d, e)
     return w if eigvals_only else results(w, v, is_batch=bool(stack))
