@@ -103,6 +103,8 @@ def _traced(journal: Journal, call: Call, examples: Sequence[object]) -> Capture
     for line, *_ in trace.reads if trace.name == "scan" else ():
         trace.failure = f"Python reads a value in it ({line})"
     graph = trace.finish(outputs)
+    if not graph.is_on_cpu:
+        trace.give_up("it computes on a GPU, and SciPy's solvers run on the CPU")
     if trace.name == "scan" and graph.has_unknown_shapes and not _keeps_shapes(graph):
         trace.give_up("a shape in it depends on data")
     closure = [operands.as_tensor(of_cell(cell)).copy() for cell in trace.shadows]

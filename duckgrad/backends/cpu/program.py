@@ -196,6 +196,18 @@ class NativeProgram(ScheduledProgram):
             pass
         return found
 
+    def repeated(self, inputs: Sequence[NDArray[Any]]) -> Callable[[], Sequence[Value]]:
+        """Return a quick call of the program on what `inputs` hold at the time.
+
+        They must have its dtypes, in C order. Each call may overwrite the outputs of the last.
+        """
+        if self._only is None or self._threaded:
+            return lambda: self(inputs)
+        outputs = list(itertools.starmap(np.empty, self._made))
+        bases = runtime.pool, np.empty(self._arena, BOOL), *inputs, *outputs, *self._fixed
+        header, enter = self._only.table.header, runtime.enter
+        return lambda: self(inputs) if enter(header, bases) else outputs
+
     def _run_plan(self, inputs: Sequence[Value]) -> Sequence[Value] | None:
         """Run the steps in turn. Return None if the history was too small, and has grown."""
         past = None if self._histories is None else self._histories.new()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import integrate, sparse
@@ -13,8 +14,11 @@ from duckgrad.core import devices
 from duckgrad.core.graph import Graph
 from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import FLOAT64, Shaped, Spec
-from duckgrad.scipy_rules.callbacks import applied, graph_of, on_ndarrays
+from duckgrad.scipy_rules.callbacks import applied, graph_of
 from duckgrad.scipy_rules.implicit import jacobian
+
+if TYPE_CHECKING:
+    from duckgrad.backends.cpu.program import NativeProgram
 
 #: For up to so many equations LSODA is used, whose steps need no Python and which finds out for
 #: itself whether they are stiff. Its matrices are banded with this width.
@@ -59,29 +63,23 @@ class Field:
         like: list[Shaped] = [t, Spec((size,), FLOAT64), *closure, *more]
         return replace(self, graph=graph_of(self.graph, key, rate, like))
 
-    def on_ndarrays(self, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
-        """Return the rate as a solver calls it."""
-        program = devices.compiled(self.graph)
-        if program.fresh[0]:
-            return lambda t, y: program((t, y, *closure))[0]  # type: ignore[arg-type]
-        return on_ndarrays(self.graph, closure, is_compiled=True)
-
     def slopes(self, graph: Graph, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
         """Return the function that gives the Jacobian of `own` or of `graph`, by its state."""
+        size = graph.inputs[1].size
 
         def matrix(t: Array, y: Array, *closure: Array) -> Array:
             return jacobian(lambda y: applied(graph, t, y, *closure)[0], y)
 
-        def function(t: float, y: Array) -> Array:  # most problems never ask for it
+        @cache
+        def compiled() -> Callable[[float, Array], Array]:  # most problems never ask for it
             found = graph_of(graph, "jacobian", matrix, graph.inputs)
-            given = closure[: len(graph.inputs) - 2]
-            return on_ndarrays(found, given, is_compiled=True)(t, y[: graph.inputs[1].size])
+            return _quick(found, closure[: len(graph.inputs) - 2])
 
-        return function
+        return lambda t, y: compiled()(t, y[:size])
 
     def solved(self, y0: Array, t0: Array, times: Array, *closure: HostArray) -> Array:
         """Return the state at each of `times`, in rows. They are all on one side of `t0`."""
-        return self.solved_by(self.on_ndarrays(closure), y0, t0, times, *closure)
+        return self.solved_by(_quick(self.graph, closure), y0, t0, times, *closure)
 
     def solved_by(
         self, rate: Callable[..., Array], y0: Array, t0: Array, times: Array, *closure: HostArray
@@ -110,11 +108,11 @@ class Field:
         """Return the states at `stops`, or None if LSODA fails."""
         n, slopes = self.own.inputs[1].size, self.slopes(self.own, closure)
         rows, columns = np.indices((n, n))
+        band = np.zeros((2 * n - 1, self.size // n, n))
 
         def banded(t: float, y: Array) -> Array:
-            band = np.zeros((2 * n - 1, n))
-            band[rows - columns + n - 1, columns] = slopes(t, y)
-            return np.tile(band, self.size // n)
+            band[rows - columns + n - 1, :, columns] = slopes(t, y)[..., None]
+            return band.reshape(-1, self.size)
 
         options = self._tolerances(_MARGIN) | {"ml": n - 1, "mu": n - 1, "mxstep": 10**6}
         options |= {"tcrit": stops[-1:], "hmax": self.max_step if self.max_step < np.inf else 0}
@@ -139,7 +137,23 @@ class Field:
             options["jac"] = lambda t, y: sparse.kron(blocks, sparse.csc_array(slopes(t, y)), "csc")
         options |= self._tolerances(1) | {"max_step": self.max_step}
         options["rtol"] = options["rtol"].min()
-        return succeeded(integrate.solve_ivp(rate, span, y0, self.method, **options))
+        return succeeded(
+            integrate.solve_ivp(lambda t, y: rate(t, y).copy(), span, y0, self.method, **options)
+        )
+
+
+def _quick(graph: Graph, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
+    """Return a function of ``(t, y)`` that runs `graph`. Each call may overwrite its last result."""
+    program = cast("NativeProgram", devices.compiled(graph))
+    time, state = (np.empty(var.shape) for var in graph.inputs[:2])
+    fixed = (np.asarray(x, var.dtype, "C") for x, var in zip(closure, graph.inputs[2:]))
+    run = program.repeated([time, state, *fixed])
+
+    def function(t: float, y: Array) -> Array:
+        time[()], state[...] = t, y
+        return run()[0]
+
+    return function
 
 
 def direction(t0: Array, times: Array) -> int:

@@ -197,7 +197,7 @@ def _by_adjoint(field: Field, wanted: Selection, *arrays: Array) -> list[Array]:
     size, function = graph.outputs[0].size, on_ndarrays(graph, (), is_compiled=True)
     state = np.zeros(size)
     if len(stops) > 1:
-        forward = field.on_ndarrays(closure)
+        forward = on_ndarrays(field.graph, closure, is_compiled=True)
         path = field.by_method(forward, y0, stops[[0, -1]], closure, dense_output=True).sol
     rtol = max(float(np.min(field.rtol)), 1e-13)
     options: dict[str, object] = {"rtol": rtol, "atol": rtol * 1e-3, "max_step": field.max_step}
