@@ -18,7 +18,7 @@ from duckgrad.core import devices, trees, views
 from duckgrad.core.graph import Graph, guard
 from duckgrad.core.modes import changed, current, no_grad
 from duckgrad.core.tensor import Tensor, expose, of_cell
-from duckgrad.core.values import Array, HostArray, Value, concrete
+from duckgrad.core.values import Array, HostArray, Value, boxes, concrete
 from duckgrad.dispatch import operands
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import TraceTooLongError, UnsupportedError, dealt_with, quoted, user_line
@@ -26,6 +26,7 @@ from duckgrad.levels.tracing import Trace, UntraceableError
 from duckgrad.state.journal import Journal
 from duckgrad.transforms import boundary
 from duckgrad.twins import exposure, sessions
+from duckgrad.twins.branches import is_traced
 
 
 class Call(NamedTuple):
@@ -182,9 +183,9 @@ def faithful(
     """
     try:
         return *captured(call, *examples), None
-    except UntraceableError as refusal:
+    except UntraceableError:
         if not is_eager():
-            needs_eager(f"{name}'s function cannot be traced: {refusal}")
+            raise
         graph, closure = captured(call, *start(), is_local=True)
         if any(step.primitive is guard for step in graph.steps):
             raise
@@ -202,12 +203,31 @@ def faithful(
     return graph, closure, checked
 
 
-def check_constant(name: str, refusal: UntraceableError, *sources: object) -> None:
-    """Raise if the result of a solver whose function cannot be traced should have a derivative."""
-    if any(t.requires_grad for t in operands.tensors_in(exposure.exposed(sources))):
+def varies(*things: object) -> bool:
+    """Whether some tensor in `things` has a derivative, a batch, or elements that a trace lacks."""
+    tensors = list(operands.tensors_in(exposure.exposed(things)))
+    is_hidden = (is_traced(t) or not all(b.readable for b in boxes(views.read(t))) for t in tensors)
+    return any(t.requires_grad for t in tensors) or any(is_hidden)
+
+
+def check_constant(name: str, refusal: UntraceableError, *things: object) -> None:
+    """Refuse if one of `things` `varies`, and is for a solver whose function has no graph."""
+    if varies(*things):
+        if not is_eager():
+            needs_eager(f"{name}'s function cannot be traced: {refusal}")
         raise UnsupportedError(
             f"{name} has no derivative, because its function cannot be traced: {refusal}."
         ) from refusal
+
+
+def constant(name: str, refusal: UntraceableError, call: Call) -> Callable[..., Any]:
+    """Return the form of a function with no graph that a solver may call, while it is constant."""
+
+    def function(*given: object) -> Any:
+        check_constant(name, refusal, found := call(*given))
+        return plain(found)
+
+    return function
 
 
 def settings(options: dict[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def solves(*callees: object) -> Callable[[F], F]:
     def register(replacement: F) -> F:
         @rule_for(*callees)
         def rule(callee: object, args: Args, kwargs: Keywords) -> Step | None:
-            if running() is None:
+            if running() is None or (args and not callable(args[0])):
                 return None
             note_conversion()
             return unseen.prepared(replacement, args, kwargs, None)

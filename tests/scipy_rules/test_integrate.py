@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, linalg, sparse
+from scipy import integrate, linalg, optimize, sparse
 
 import duckgrad as dg
 from duckgrad.scipy_rules.integrate import flows
@@ -204,3 +204,25 @@ def test_an_integral_by_many_parameters(run):
 
     c = np.cos(np.arange(12.0))
     assert_allclose(run(dg.grad(f))(c), 2 * linalg.hilbert(12)[::-1, ::-1] @ c, 1e-8)
+
+
+def looked_up(t, y):
+    return -{0: 1, 1: 1}[int(t)] * y
+
+
+CONSTANTS = {
+    "solve_ivp": lambda: decay(1.0, looked_up, method="LSODA").y[0, -1],
+    "odeint": lambda: integrate.odeint(looked_up, 1.0, [0, 0.5], tfirst=True)[1, 0],
+    "quad": lambda: integrate.quad(looked_up, 0, 1, (1.0,))[0],
+    "brentq": lambda: optimize.brentq(lambda t: looked_up(t, t - 0.3), 0, 1),
+}
+
+
+@pytest.mark.parametrize("solve", CONSTANTS.values(), ids=CONSTANTS)
+def test_a_constant_needs_no_graph(run, solve):
+    assert run(dg.grad(lambda a: a * solve()))(1.0) == solve()
+
+
+def test_a_gradient_in_one_part_of_an_integrand_with_no_graph_is_not_dropped():
+    with pytest.raises(dg.UnsupportedError, match="cannot be traced"):
+        dg.grad(lambda a: integrate.quad(lambda x: {0: 1, 1: 1, 2: a}[int(x)], 0, 3)[0])(1.0)

@@ -143,7 +143,7 @@ class Field:
 
 
 def _quick(graph: Graph, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
-    """Return a function of ``(t, y)`` that runs `graph`. Each call may overwrite its last result."""
+    """Return a function of ``(t, y)`` that runs `graph`. A call may overwrite the last result."""
     program = cast("NativeProgram", devices.compiled(graph))
     time, state = (np.empty(var.shape) for var in graph.inputs[:2])
     fixed = (np.asarray(x, var.dtype, "C") for x, var in zip(closure, graph.inputs[2:]))

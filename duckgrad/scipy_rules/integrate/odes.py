@@ -15,7 +15,7 @@ from duckgrad.control.derivatives import chunks
 from duckgrad.core import host
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor, tensors_in
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import BOOL, FLOAT64, Shaped, Spec
 from duckgrad.errors import ConvergenceWarning, GradientLostWarning, warn
 from duckgrad.levels.tracing import UntraceableError
@@ -27,7 +27,8 @@ from duckgrad.scipy_rules.integrate.flows import flow
 from duckgrad.scipy_rules.integrate.steps import Steps
 from duckgrad.scipy_rules.results import PartialResult
 from duckgrad.scipy_rules.table import solves
-from duckgrad.twins import exposure, making
+from duckgrad.twins import making
+from duckgrad.twins.sessions import watching
 
 _EXPLICIT = "RK23", "RK45", "DOP853"
 
@@ -143,17 +144,29 @@ def _state(y0: Array) -> Tensor:
 
 
 def _by_steps(name: str, refusal: UntraceableError, *args: Any, **options: Any) -> Any:
-    """Differentiate the steps of an explicit method, for a function that cannot be traced."""
-    solve = making.twin_of(inspect.unwrap(integrate.solve_ivp), False)
+    """Run `solve_ivp` through its twin, for a function that cannot be traced."""
+    solve = making.twin_of(inspect.unwrap(integrate.solve_ivp), watching() is not None)
     assert solve is not None
     result = solve(*args, **options)
-    if any(t.requires_grad for t in tensors_in([exposure.exposed(result.y)])):
+    if not callbacks.is_eager():
+        callbacks.check_constant(name, refusal, result.y)
+    if callbacks.varies(result.y):
         warn(
             f"The function of {name} cannot be traced, because {refusal}. The solver's steps are "
             "differentiated instead, which is slow, and its tolerance does not cover that.",
             GradientLostWarning,
         )
     return result
+
+
+def _starts_to_vary(name: str, refusal: UntraceableError, call: Call, t0: Array, y0: Array) -> bool:
+    """Whether an equation that cannot be traced needs a derivative from its start."""
+    if not callbacks.is_eager():
+        callbacks.check_constant(name, refusal, t0, y0)
+    first = call(plain(t0).item(), plain(y0))
+    if not callbacks.is_eager():
+        callbacks.check_constant(name, refusal, first)
+    return callbacks.varies(t0, y0, first)
 
 
 def _with_flags(function: Callable[..., Any], event: Any) -> Callable[..., Any]:
@@ -184,13 +197,16 @@ def _solve_ivp(
     options = callbacks.settings(options) | {"method": method}
     if start.ndim != 1:
         raise ValueError("`y0` must be 1-dimensional.")
+    shape = (start.size, 1) if vectorized else start.shape
     try:
-        shape = (start.size, 1) if vectorized else start.shape
         equation = _Equation("solve_ivp", Call(fun, extra), start, t0, shape, options)
         first = lambda: (plain(t0).item(), start)  # noqa: E731
         watched = [faithful("solve_ivp", Call(e, extra), (0.0, start), first) for e in listed]
     except UntraceableError as refusal:
-        options |= {"method": method if method in _EXPLICIT else "RK45", "args": args}
+        call, example = Call(fun, extra), start.reshape(shape)
+        if _starts_to_vary("solve_ivp", refusal, call, t0, example) and method not in _EXPLICIT:
+            options["method"], jac = "RK45", None
+        options |= {"args": args} | ({} if jac is None else {"jac": jac})
         given = {
             "t_eval": t_eval,
             "dense_output": dense_output,
@@ -311,9 +327,12 @@ def _odeint(*given: Any, **keywords: Any) -> Any:
     try:
         equation = _Equation("odeint", call, start, times[0], start.shape, own | {"method": "BDF"})
     except UntraceableError as refusal:
-        if options.get("full_output"):
-            callbacks.check_constant("odeint", refusal, start, times, call(plain(times[0]), start))
-            return integrate.odeint(call.live, *plain([start, times]), tfirst=True, **options)
+        is_needed = _starts_to_vary("odeint", refusal, call, times[0], start)
+        if options.get("full_output") or not is_needed:
+            callbacks.check_constant("odeint", refusal, start, times)
+            given = callbacks.constant("odeint", refusal, call), *plain([start, times])
+            own = {} if slopes is None else {"Dfun": call._replace(function=slopes).live}
+            return integrate.odeint(*given, tfirst=True, **options | own)
         kept = {name: own[name] for name in ("rtol", "atol", "max_step")}
         span = times[0], times[-1]
         return _by_steps("odeint", refusal, call.__call__, span, start, t_eval=times, **kept).y.T

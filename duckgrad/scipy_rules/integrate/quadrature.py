@@ -148,8 +148,8 @@ def _quad(
     try:
         graph, closure, live = callbacks.faithful("quad", call, (1.0,), inside)
     except UntraceableError as refusal:
-        callbacks.check_constant("quad", refusal, call(*inside()), *limits)
-        return solve(call.live, *callbacks.plain(limits))
+        callbacks.check_constant("quad", refusal, limits)
+        return solve(callbacks.constant("quad", refusal, call), *callbacks.plain(limits))
 
     def value(a: Array, b: Array, *closure: Array) -> Sequence[Array]:
         return known or solve(on_ndarrays(graph, closure, True), a, b)[:2]

@@ -63,9 +63,13 @@ class Problem:
                 for key, call in self.calls.items()
             }
         except UntraceableError as refusal:
-            if not callbacks.is_eager():
-                callbacks.needs_eager(f"{self.name}'s function cannot be traced: {refusal}")
-            return self._live(given)
+            if callbacks.is_eager():
+                return self._live(given)
+            callbacks.check_constant(self.name, refusal, given)
+            functions = {
+                k: callbacks.constant(self.name, refusal, c) for k, c in self.calls.items()
+            }
+            return self.solve(functions, *callbacks.plain(given))
         closures = [t for each in found.values() for t in each.closure]
 
         def solve(*arrays: Array, is_compiled: bool = True) -> Outcome:
