@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from duckgrad.core.storage import BY_REQUEST, SHARED, Cell
 from duckgrad.core.values import Array, Box, Value, device_of
@@ -21,6 +24,9 @@ ARRAY = 0
 READ_ONLY = 1  # an ndarray that is not writeable
 SCALAR = 2  # a NumPy scalar: `+=` rebinds the name
 WEAK = 3  # a Python number, which also adapts its precision to other operands
+
+#: The functions that ask for the class of an object on behalf of their caller.
+_GO_BETWEENS = ("isscalar", "__instancecheck__")
 
 
 class Tensor(Members):
@@ -43,6 +49,21 @@ class Tensor(Members):
 
     def __init__(self) -> None:
         raise TypeError("Make a tensor with duckgrad.tensor(data) or duckgrad.asarray(data).")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` falls back on. SciPy is told that of an ndarray or a NumPy scalar.
+
+        It asks in order to tell dense from sparse and scalar from array, and then converts. Its
+        Array API helpers must see a tensor.
+        """
+        frame = sys._getframe().f_back
+        while frame is not None and frame.f_code.co_name in _GO_BETWEENS:
+            frame = frame.f_back
+        asker = "" if frame is None else frame.f_globals.get("__package__") or ""
+        if asker[:6] != "scipy." or asker.startswith("scipy._lib"):
+            return Tensor
+        return self.dtype.type if self._kind >= SCALAR else np.ndarray
 
     @property
     def shape(self) -> Shape:

@@ -83,6 +83,12 @@ def is_wrapper(kind: type) -> bool:
     return hasattr(kind, "__array_ufunc__")
 
 
+@_by_type
+def is_sparse(kind: type) -> bool:
+    """Whether `kind` is one of SciPy's sparse classes, to which an ndarray leaves its operators."""
+    return issubclass(kind, imported("scipy.sparse", "sparray", "spmatrix"))
+
+
 def defer(
     function: Callable[..., Any],
     args: Sequence[object],

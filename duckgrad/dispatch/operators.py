@@ -44,7 +44,7 @@ def _binary(ufunc: np.ufunc) -> Binary:
             return quick
         if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (self, other), {}, [type(other)])
-        return _apply(ufunc, self, other)
+        return NotImplemented if libraries.is_sparse(type(other)) else _apply(ufunc, self, other)
 
     return forward
 
@@ -73,7 +73,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
         return _apply(ufunc, other, self)
 
     def in_place(self: Tensor, other: object) -> Any:
-        if self._kind >= tensor.SCALAR:
+        if self._kind >= tensor.SCALAR or libraries.is_sparse(type(other)):
             return forward(self, other)
         if libraries.is_wrapper(type(other)):
             return ufunc(self, other, out=(self,))

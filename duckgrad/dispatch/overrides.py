@@ -77,6 +77,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given. Where nothing records, NumPy's own function may run instead; see `composite`.
     """
     if (override := FUNCTIONS.get(function)) is None:
+        if isinstance(function, np.ufunc) and not kwargs and not _is_boxed(args) and _is_eager():
+            return _directly(function, args, kwargs)
         raise unsupported(name_of(function))
     implementation = override.implementation
     if kwargs:

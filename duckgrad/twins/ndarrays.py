@@ -241,6 +241,8 @@ def function_step(function: Any, args: Args, kwargs: Keywords, may_defer: bool =
         step = step_for(special(owner, "__array_function__"), handed, {})
         return _or_else(step, calling(function, args, kwargs))
     is_python, models = type(source) is FunctionType, [x for x in leaves if is_subclass(x)]
+    if is_python and args and libraries.is_sparse(type(args[0])):  # it calls the matrix's method
+        return step_for(source, args, kwargs)
     if (
         ALERT
         and function in _MEASURES

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from duckgrad import twins
 from duckgrad.core.values import Array
+from duckgrad.dispatch import libraries
 from duckgrad.scipy_rules.sparse.matrices import (
     DECLINED,
     called,
@@ -25,11 +25,15 @@ from duckgrad.scipy_rules.sparse.matrices import (
 )
 from duckgrad.scipy_rules.sparse.patterns import Indices, Matrix, Pattern, merged, summed, taken
 from duckgrad.twins import ndarrays
+from duckgrad.twins.calls import rule_for
 from duckgrad.twins.exposure import any_followed
+from duckgrad.twins.steps import Args, Keywords, Step
 
 #: The operations on two matrices, entry by entry, under SciPy's names for them.
 _ENTRYWISE = {"_plus_": np.add, "_minus_": np.subtract, "_elmul_": np.multiply}
 _ENTRYWISE |= {"_eldiv_": np.divide, "_maximum_": np.maximum, "_minimum_": np.minimum}
+_UFUNC_METHODS = ["conjugate", "sqrt", "expm1", "log1p", "sin", "tan", "sinh", "tanh", "arcsin"]
+_UFUNC_METHODS += ["arctan", "arcsinh", "arctanh", "deg2rad", "rad2deg"]
 
 
 @overrides(*methods("_matmul_vector"), *methods("_matmul_multivector"))
@@ -125,7 +129,7 @@ def _plus_dense(a: Matrix, x: Array) -> Array:
     if not (any_followed((x,)) or records(a)) or x.shape != a.shape:
         return DECLINED
     total = _dense(a) + operand(ndarrays.base_view(x))
-    return total if isinstance(a, sparse.sparray) else twins.call(np.asmatrix, total)
+    return total if isinstance(a, sparse.sparray) else called(total, "view", np.matrix)
 
 
 @overrides(*methods("diagonal", "csr", "coo", "bsr"))
@@ -149,3 +153,12 @@ def _sum(a: Matrix, *args: object, **kwargs: object) -> Array:
 def _keep_zeros(a: Matrix) -> Any:
     """An entry that equals zero still has a derivative, so it stays."""
     return None if records(a) else DECLINED
+
+
+@rule_for(np.absolute, np.negative, *(getattr(np, name) for name in _UFUNC_METHODS))
+def _ufunc(ufunc: np.ufunc, args: Args, kwargs: Keywords) -> Step | None:
+    """NumPy takes a matrix for an object, and calls its method of the ufunc's name."""
+    if len(args) != 1 or kwargs or not libraries.is_sparse(type(args[0])):
+        return None
+    name = {"absolute": "__abs__", "negative": "__neg__"}.get(ufunc.__name__, ufunc.__name__)
+    return (called, args[0], name) if hasattr(args[0], name) else None

@@ -18,7 +18,7 @@ from duckgrad.core import tensor, views
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
-from duckgrad.dtypes import is_inexact
+from duckgrad.dtypes import Shape, is_inexact
 from duckgrad.geometry import Geometry
 from duckgrad.scipy_rules.sparse.matrices import (
     DECLINED,
@@ -38,7 +38,7 @@ from duckgrad.twins import ndarrays
 from duckgrad.twins.calls import rule_for, step_for
 from duckgrad.twins.exposure import any_followed
 from duckgrad.twins.sessions import note_conversion, note_holder, watching
-from duckgrad.twins.steps import Args, Keywords, Step, done, then
+from duckgrad.twins.steps import Args, Keywords, Step
 
 #: The indices or the values of a LIL matrix: a list for each row.
 Lists: TypeAlias = NDArray[np.object_]
@@ -73,6 +73,24 @@ def _construct(init: Callable[..., None], args: Args, kwargs: Keywords) -> Step 
     twins.call(setattr, full, "data", dense.flatten())
     note_conversion()
     return step_for(init, (made, full, *rest), kwargs)
+
+
+@overrides(getattr(getattr(sparse, "_coo", None), "_get_dense_data_and_coords", None))
+def _assigned_entries(x: Array, shape: Shape) -> Any:
+    """Return the values that are assigned to a part of a COO array, and their places in it."""
+    if not is_varying(x) or not shape:
+        return DECLINED
+    values = operand(x) if x.shape == shape else np.broadcast_to(operand(x).squeeze(), shape)
+    return values.flatten(), np.ones(shape, bool).nonzero()
+
+
+@overrides(sparse.find)
+def _find(A: Matrix) -> Any:
+    if not sparse.issparse(A) or not records(A):
+        return DECLINED
+    made = twins.call(sparse.coo_array, A, copy=True)
+    called(made, "sum_duplicates")
+    return part(made, "row"), part(made, "col"), part(made, "data")
 
 
 def _scalars(values: Array) -> list[Tensor]:
@@ -225,13 +243,13 @@ def _set_keys(a: Matrix, *keys_and_values: Array) -> Any:
     return None
 
 
-@rule_for(*methods("__getitem__", "dok"))
-def _get_keys(get: Callable[..., Any], args: Args, kwargs: Keywords) -> Step | None:
-    a, key = args
-    if a.format != "dok" or _is_entry(_constant(key), a.ndim) or not records(a):
-        return None
-    found = step_for(get, (called(a, "tocsr"), key), {})
-    return then(found, lambda made: done(twins.call(type(a), made)))
+@overrides(*methods("__getitem__", "dok"))
+def _get_keys(a: Matrix, key: Any) -> Any:
+    if a.format != "dok" or _is_entry(key := _constant(key), a.ndim) or not records(a):
+        return DECLINED
+    model = type(a)(a.shape)[key]
+    found = twins.call(kind_of(a, "coo"), called(called(a, "tocsr"), "__getitem__", key))
+    return called(called(found, "reshape", model.shape), "asformat", model.format)
 
 
 @overrides(*methods("tocoo", "dok"))

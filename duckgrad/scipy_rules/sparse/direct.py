@@ -169,7 +169,7 @@ def _prepare(solver: Callable[..., Any], args: Args, kwargs: Keywords) -> Step |
 @overrides(linalg.SuperLU.solve)
 def _solve_factored(lu: Any, rhs: Array, trans: str = "N") -> Array:
     """Solve with factors that are constants."""
-    if not any_followed((rhs,)):
+    if not any_followed((rhs,)) and not holds_tensor(rhs):
         return DECLINED
     dtype = lu.solve(np.zeros((lu.shape[0], 0), BOOL)).dtype
     b = _side(rhs, lu.shape[0], dtype, trans)
@@ -180,10 +180,10 @@ def _solve_factored(lu: Any, rhs: Array, trans: str = "N") -> Array:
 
 @overrides(linalg.spsolve_triangular)
 def _solve_triangle(
-    A: Matrix,  # noqa: N803
+    A: Matrix,
     b: Array,
     lower: bool = True,
-    overwrite_A: bool = False,  # noqa: N803
+    overwrite_A: bool = False,
     overwrite_b: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:

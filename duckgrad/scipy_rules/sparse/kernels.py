@@ -51,7 +51,7 @@ def _write(target: Array, values: Array) -> None:
 
 
 def _run(kernel: Callable[..., Any], args: Args, labels: dict[int, Indices]) -> Any:
-    """Run a kernel on copies of its arrays, or on `labels`, and write back the copies it changes."""
+    """Run a kernel on copies of its arrays, or on `labels`, and write back those it changes."""
     before = {k: fixed(arg) for k, arg in enumerate(args) if _is_array(arg) and k not in labels}
     after = {k: array.copy() if array.ndim else array[()] for k, array in before.items()}
     found = kernel(*(dict(enumerate(args)) | after | labels).values())

@@ -13,12 +13,13 @@ from scipy import sparse
 from duckgrad import twins
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
+from duckgrad.dispatch import conversions
 from duckgrad.dtypes import Shape, is_inexact
 from duckgrad.scipy_rules.sparse.patterns import Indices, Matrix, Pattern, expanded, taken
 from duckgrad.twins import attributes, exposure, promotion
 from duckgrad.twins.calls import rule_for
 from duckgrad.twins.exposure import any_followed
-from duckgrad.twins.sessions import as_plain, note_conversion, watching
+from duckgrad.twins.sessions import note_conversion, watching
 from duckgrad.twins.steps import Args, Keywords, Step, done, run
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,7 +66,7 @@ def called(thing: object, name: str, *args: object, **kwargs: object) -> Any:
 def fixed(array: Array) -> NDArray[Any]:
     """Return the present elements of an array as constants. A trace is guarded on them."""
     found = exposure.exposed(array)
-    return np.asarray(as_plain(found) if type(found) is Tensor else found)
+    return conversions.elements(found).copy() if type(found) is Tensor else np.asarray(found)
 
 
 def operand(array: Array) -> Array:

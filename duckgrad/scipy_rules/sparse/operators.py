@@ -24,10 +24,11 @@ from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.scipy_rules import callbacks
 from duckgrad.scipy_rules.routines import linear
 from duckgrad.scipy_rules.sparse.direct import dense
-from duckgrad.scipy_rules.sparse.matrices import called, entries, operand
+from duckgrad.scipy_rules.sparse.matrices import DECLINED, called, entries, operand, overrides, part
 from duckgrad.scipy_rules.sparse.systems import Apply, applying
 from duckgrad.scipy_rules.table import refuse
 from duckgrad.twins.exposure import any_followed
+from duckgrad.twins.sessions import watching
 from duckgrad.twins.steps import Keywords
 
 #: The parameters of solvers that take a matrix or an operator.
@@ -97,6 +98,14 @@ def _operator(solver: str, given: Any, dtype: DType) -> tuple[Operator, Sequence
     except UntraceableError as error:
         return _of_opaque(solver, given, dtype, str(error)), []
     return _of_graph(graph, given.shape, dtype), closure
+
+
+@overrides(getattr(type(linalg.aslinearoperator(np.eye(1))), "_adjoint", None))
+def _adjoint(given: Any) -> Any:
+    """SciPy keeps the adjoint of a matrix in its operator, where a trace may not write."""
+    if watching() is None:
+        return DECLINED
+    return twins.call(linalg.aslinearoperator, called(part(part(given, "A"), "T"), "conj"))
 
 
 class Arguments:

@@ -49,7 +49,7 @@ def expanded(indptr: Indices) -> Indices:
 
 
 def merged(shape: Shape, rows: Indices, cols: Indices) -> tuple[Indices, Indices, Indices]:
-    """Return `indices` and `indptr` of the sorted pattern of these entries, and the slot of each."""
+    """Return `indices` and `indptr` of these entries, sorted and merged, and the slot of each."""
     kind = np.int32 if max(*shape, len(rows)) < 2**31 else np.int64
     rows, cols = rows.astype(kind), cols.astype(kind)
     found = sparse.csr_array((np.ones(len(rows), bool), (rows, cols)), shape=shape)

@@ -78,7 +78,7 @@ class System:
         others: Sequence[Spec] = (),
         raises: bool = True,
     ) -> tuple[Array, ...]:
-        """Call ``function(b, *arrays)``, which gives the solution and `others` with no derivative."""
+        """Call ``function(b, *arrays)``, for the solution and `others` with no derivative."""
         rules = (partial(rule, is_adjoint) for rule in (self._jvp, self._vjp))
         specs = [Spec(b.shape, b.dtype), *others]
         return Routine(self.name, function, specs, *rules, raises=raises)(b, *arrays)  # type: ignore[arg-type]
