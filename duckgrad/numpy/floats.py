@@ -79,7 +79,7 @@ def _install() -> None:
     for name, member in (vars(Tensor) | own).items():
         if inspect.isfunction(member) and name != "__init__":
             setattr(Float, name, _handed_on(member))
-        elif isinstance(member, property):
+        elif isinstance(member, property) and name != "__class__":
             setattr(Float, name, property(operator.attrgetter(f"tensor.{name}")))
 
 
