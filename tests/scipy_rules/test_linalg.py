@@ -208,6 +208,45 @@ def test_a_band_wider_than_a_block_is_factored_as_scipy_does():
     assert_same(inside(linalg.cholesky_banded, ab), linalg.cholesky_banded(ab))
 
 
+def peak_and_result(f, x):
+    tracemalloc.start()
+    try:
+        result = f(x)
+        return tracemalloc.get_traced_memory()[1], result
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("factor", "solve"),
+    [(linalg.lu_factor, linalg.lu_solve), (linalg.cho_factor, linalg.cho_solve)],
+)
+def test_a_loop_of_solves_keeps_one_copy_of_the_factors(factor, solve):
+    a = heavy(200, 200) / 400
+
+    def loss(a):
+        factors, u = factor(a), np.ones(200)
+        for _ in range(40):
+            u = solve(factors, np.sin(u) + 1)
+        return u @ u
+
+    peak, found = peak_and_result(dg.grad(loss), a)
+    assert peak < 30 * a.nbytes
+    assert_same(np.sum(found * a), slope(loss, [a], [a]), 1e-6)
+
+
+def test_a_nan_in_a_large_triangle_reaches_only_the_unknowns_after_it():
+    a = heavy(40, 40)
+    a[30, 30] = np.nan
+
+    def f(a):
+        return np.sum(
+            linalg.solve_triangular(a, np.ones(len(a)), lower=True, check_finite=False)[:30]
+        )
+
+    assert_same(dg.grad(f)(a), np.pad(dg.grad(f)(a[:30, :30]), (0, 10)))
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -224,12 +263,8 @@ def test_a_long_band_is_never_made_dense(f):
     def loss(ab):
         return np.sum(f(ab) ** 4)
 
-    tracemalloc.start()
-    try:
-        found = dg.grad(loss)(ab)
-        assert tracemalloc.get_traced_memory()[1] < 8 * n * n / 4
-    finally:
-        tracemalloc.stop()
+    peak, found = peak_and_result(dg.grad(loss), ab)
+    assert peak < 8 * n * n / 4
     assert_same(np.sum(found * direction), slope(loss, [ab], [direction]), 1e-5)
 
 

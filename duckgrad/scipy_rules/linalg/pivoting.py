@@ -25,7 +25,7 @@ from duckgrad.scipy_rules.linalg.operands import (
     results,
     square,
 )
-from duckgrad.scipy_rules.linalg.triangular import substituted
+from duckgrad.scipy_rules.linalg.triangular import Triangle, substituted
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import replaces
 
@@ -148,13 +148,13 @@ def lu_solve(
     if check_finite:
         require_finite(b)
     order = _order(as_tensor(pivots), square(packed).shape[-1])
-    packed = conjugated(packed) if trans == 2 else packed
-    lower, upper = _unit_lower(packed), np.triu(packed)
+    packed = conjugated(packed) if trans == 1 else packed
+    lower = partial(Triangle(lower=True, unit=True, is_adjoint=trans > 0).solve, packed)
+    upper = partial(Triangle(lower=False, is_adjoint=trans > 0).solve, packed)
 
     def solve(b: Array) -> Array:
-        if not trans:
-            return substituted(upper, substituted(lower, gathered(b, order, -2), "lower"), "upper")
-        x = substituted(lower.mT, substituted(upper.mT, b, "lower"), "upper")
-        return gathered(x, np.argsort(order, -2), -2)
+        if trans:
+            return gathered(lower(upper(b)), np.argsort(order, -2), -2)
+        return upper(lower(gathered(b, order, -2)))
 
     return by_columns(solve, b, packed.shape[-1])

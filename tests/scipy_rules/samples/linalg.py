@@ -39,6 +39,8 @@ STACK = heavy(2, 3, 3)
 TRIANGULAR = [
     Sample(linalg.solve_triangular, A, signed(4), lower=True),
     Sample(linalg.solve_triangular, C, signed(2, 3, 2), trans="C", unit_diagonal=True),
+    Sample(linalg.solve_triangular, complexes(40, 40) / 9, signed(40), "T", unit_diagonal=True),
+    Sample(linalg.cho_solve, (heavy(2, 40, 40, make=complexes), True), signed(40, 2)),
     Sample(linalg.cholesky, A),
     Sample(linalg.cholesky, C, lower=True),
     Sample(linalg.cho_factor, C).through(first),
@@ -82,7 +84,7 @@ SYSTEMS = [
         Sample(linalg.lu_solve, D, signed(2, 3, 2), trans=trans).through(
             lambda f, a, b, trans: f(linalg.lu_factor(a), b, trans)
         )
-        for trans in (0, 2)
+        for trans in (0, 1)
     ),
 ]
 
