@@ -14,7 +14,7 @@ from duckgrad.core.storage import Cell
 from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Box, Value, device_of
-from duckgrad.dispatch import operands
+from duckgrad.dispatch import libraries, operands
 from duckgrad.dispatch.numbers import LARGEST
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.geometry import Geometry
@@ -69,6 +69,8 @@ def _as_input(leaf: Tree, is_free: bool) -> Tensor | None:
         if not leaf.dtype.isnative:  # `t` is a copy, so a write would be lost
             t._kind = tensor.READ_ONLY
         return t
+    if libraries.is_sparse(type(leaf)):  # its methods have twins, which report what they read
+        return None
     if not isinstance(leaf, np.generic | type) and any(
         hasattr(type(leaf), m) for m in _ARRAY_MARKS
     ):

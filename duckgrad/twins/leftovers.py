@@ -82,6 +82,7 @@ class _Sweep:
             places = [ClassAttribute(thing, name) for name in vars(thing)]
         elif isinstance(thing, dict | list | deque | set) or type(thing) is np.ndarray:
             self.plain(thing)
+            self.plain(getattr(thing, "__dict__", None))
         else:
             with suppress(AttributeError, TypeError):
                 self.plain(vars(thing))

@@ -1,11 +1,14 @@
 """Sparse matrices whose values record, against SciPy and its finite differences."""
 
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
 
 import duckgrad as dg
-from tests.oracles import assert_same, inner, random_like, slope
+from tests.oracles import assert_all_same, assert_same, inner, random_like, slope
 
 pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning"),
@@ -67,6 +70,7 @@ OPERATIONS = {
     "constant product": lambda a, b, x: b @ a,
     "power": lambda a, b, x: a.power(3) + a**2,
     "ufunc": lambda a, b, x: -a.tocsr().tanh(),
+    "numpy": lambda a, b, x: np.sum(np.transpose(a)) + np.mean(np.negative(a.tocsr())),
     "transpose": lambda a, b, x: a.T,
     "reshape": lambda a, b, x: a.reshape(2, 8),
     "complex": lambda a, b, x: (a * (1 + 2j)).conj().T @ (x[:4] + 1j),
@@ -76,7 +80,7 @@ OPERATIONS = {
     "diagonal": lambda a, b, x: a.diagonal()[:2] + a.diagonal(2) + a.trace(),
     "total": lambda a, b, x: a.sum() + a.mean(),
     "row sums": lambda a, b, x: a.sum(axis=1) + a.sum(axis=0).T + a.mean(1),
-    "largest": lambda a, b, x: a.max() + abs(a).sum() * 0,
+    "largest": lambda a, b, x: a.max() + abs(a + b).sum(),
     "entry": lambda a, b, x: a[1, 1] * a[0, 2] + a[1, 0] + a[-1, 0],
     "slice": lambda a, b, x: a[:3, 1:],
     "strides": lambda a, b, x: a[::-2, ::2],
@@ -103,16 +107,21 @@ def dense(found):
     return np.asarray(found.toarray() if sparse.issparse(found) else found)
 
 
-def check_operation(operation, kind):
-    b, classes = kind(DENSE), []
+def operated(operation, kind, x, b):
+    return operation(kind(sparse.coo_array((x, (ROWS, COLS)), shape=(4, 4))), b, x)
 
-    def compute(x):
-        return operation(kind(sparse.coo_array((x, (ROWS, COLS)), shape=(4, 4))), b, x)
 
+def is_offered(operation, kind):
     try:
-        expected = compute(VALUES)
+        operated(operation, kind, VALUES, kind(DENSE))
     except (TypeError, NotImplementedError, AttributeError):
-        pytest.skip("SciPy lacks this operation in this format")
+        return False
+    return True
+
+
+def check_operation(operation, kind, compiles):
+    compute, classes = partial(operated, operation, kind, b=kind(DENSE)), []
+    expected = compute(VALUES)
     weights, direction = random_like(dense(expected), 1), random_like(VALUES, 2)
 
     def loss(x):
@@ -126,5 +135,95 @@ def check_operation(operation, kind):
     assert classes == [type(expected)]
     assert_same(value, loss(VALUES), 1e-12)
     assert_same(gradient @ direction, slope(loss, [VALUES], [direction], 1e-6), 1e-6)
-    both = dg.jit(dg.vmap(dg.grad(loss)))(np.stack([VALUES, VALUES + 0.25]))
+    both = (dg.jit if compiles else partial)(dg.vmap(dg.grad(loss)))(
+        np.stack([VALUES, VALUES + 0.25])
+    )
     assert_same(both, np.stack([gradient, dg.grad(loss)(VALUES + 0.25)]), 1e-12)
+
+
+@pytest.mark.parametrize(("turn", "name"), list(enumerate(OPERATIONS)), ids=list(OPERATIONS))
+def test_an_operation_has_scipys_class_value_and_slope(turn, name):
+    """Each is tried in two of the classes that have it, so that all of them take turns."""
+    able = [kind for kind in KINDS if is_offered(OPERATIONS[name], kind)]
+    check_operation(OPERATIONS[name], able[turn % len(able)], compiles=True)
+    check_operation(OPERATIONS[name], able[(turn + 7) % len(able)], compiles=False)
+
+
+@pytest.mark.parametrize("kind", KINDS[::2])
+def test_jit_sees_edits_of_a_captured_matrix(kind):
+    a, x = kind(DENSE), VALUES[:4]
+    compiled = dg.jit(dg.grad(lambda x: (a @ x) @ x))
+    for turn in range(4):
+        assert_same(compiled(x), (a + a.T) @ x, 1e-12)
+        if a.format in ("lil", "dok"):
+            a[turn, 3] = turn + 0.5
+        elif turn < 2:
+            a.data *= 2
+        else:
+            a.data = a.data + 1
+
+
+def test_a_matrix_may_be_an_argument_of_a_compiled_function():
+    compiled, x = dg.jit(dg.grad(lambda x, a: (a @ x) @ x)), VALUES[:4]
+    first, second = sparse.csr_array(DENSE), sparse.dia_matrix(DENSE)
+    for a in (first, second, first, first):
+        assert_same(compiled(x, a), (a + a.T) @ x, 1e-12)
+        a.data *= 2
+
+
+def test_jit_sees_a_new_pattern_in_a_large_matrix():
+    a, x = sparse.eye_array(2000, format="csr"), np.linspace(0, 1, 2000)
+    compiled = dg.jit(lambda x: a @ x)
+    for turn in range(3):
+        assert_same(compiled(x), a @ x, 0)
+        a.indices[turn] = 7
+        a.data[turn] = 3
+
+
+def test_an_edit_after_a_product_does_not_change_its_gradient():
+    def loss(x):
+        a = sparse.csr_array(DENSE)
+        y = a @ x
+        a.data[:], a.indices[:] = 0, 0
+        return y.sum()
+
+    assert_same(dg.grad(loss)(VALUES[:4]), DENSE.sum(0), 0)
+
+
+def test_a_matrix_that_outlives_the_transform_is_plain():
+    kept = {}
+
+    def loss(x):
+        a = sparse.coo_array((x, (ROWS, COLS)))
+        kept.update({form: (2 * a).asformat(form) for form in FORMATS})
+        return a.sum()
+
+    dg.grad(loss)(VALUES)
+    for matrix in kept.values():
+        found = pickle.loads(pickle.dumps(matrix)) @ np.eye(4)
+        assert b"duckgrad" not in pickle.dumps(matrix)
+        assert_same(found, 2 * sparse.coo_array((VALUES, (ROWS, COLS))).toarray(), 1e-15)
+
+
+def test_find_keeps_an_entry_that_equals_zero():
+    gradient = dg.grad(lambda x: sparse.find(sparse.coo_array((x, (ROWS, COLS))))[2].sum())
+    assert_same(gradient(VALUES), np.ones(9), 0)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, dg.jit])
+def test_a_masked_nan_does_not_reach_the_gradient(wrap):
+    def loss(values, x):
+        return (sparse.csr_array((values, ([0, 1, 1], [0, 0, 1]))) @ x)[0]
+
+    found = wrap(dg.grad(loss, (0, 1)))(np.array([2, np.nan, 1]), np.array([3, np.inf]))
+    assert_all_same(found, [np.array([3.0, 0, 0]), np.array([2.0, 0])], 0)
+
+
+def test_nothing_is_made_dense():
+    size = 300_000  # a dense matrix would take 720 GB
+
+    def loss(x):
+        a = sparse.diags([x, x[1:]], [0, 1]).tocsr()
+        return (a.T @ a + a)[1:, 1:].diagonal().sum()
+
+    assert_same(dg.grad(loss)(np.ones(size))[1:], np.full(size - 1, 5.0), 0)

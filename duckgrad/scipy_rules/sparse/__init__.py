@@ -4,6 +4,14 @@ A matrix whose values record is SciPy's own object, with a tensor for its data. 
 constant, and never depends on those values.
 """
 
-from duckgrad.scipy_rules.sparse import arithmetic, assembly, direct, eigen, iterative, kernels
+from duckgrad.scipy_rules.sparse import (
+    arithmetic,
+    assembly,
+    direct,
+    eigen,
+    exponentials,
+    iterative,
+    kernels,
+)
 
-__all__ = ["arithmetic", "assembly", "direct", "eigen", "iterative", "kernels"]
+__all__ = ["arithmetic", "assembly", "direct", "eigen", "exponentials", "iterative", "kernels"]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch import libraries
 from duckgrad.scipy_rules.sparse.matrices import (
@@ -43,6 +44,13 @@ def _times_dense(a: Matrix, x: Array) -> Array:
     pattern, values = entries(a)
     out = pattern.product(values, operand(ndarrays.base_view(x)))
     return out[0] if a.ndim == 1 else out
+
+
+@overrides(*methods("__matmul__", "csr"))
+def _matmul(a: Matrix, x: Array) -> Array:
+    """A short cut past SciPy's tests of the operand, for the product that loops repeat."""
+    is_usual = type(x) is Tensor and x.ndim == 1 and a.shape[1:] == x.shape
+    return _times_dense(a, x) if is_usual and type(a) is kind_of(a, a.format) else DECLINED
 
 
 def _sorted(a: Matrix, shape: Any, rows: Indices, cols: Indices) -> tuple[Indices, ...]:

@@ -108,11 +108,14 @@ class Factors:
     def solve(self, rhs: Array, trans: str = "N") -> Array:
         """Solve with the matrix, its transpose ("T") or its adjoint ("H")."""
         b, store = _side(rhs, self.shape[0], self._values.dtype, trans), self._store
+        is_strict = hasattr(self, "perm_r")  # `splu` raises where `spsolve` warns
 
         def function(b: Array, values: Array) -> list[Array]:
             try:
                 return [store.factors(values).solve(b, "N" if trans == "N" else "H")]
             except RuntimeError:
+                if is_strict:
+                    raise
                 warn("Matrix is exactly singular", linalg.MatrixRankWarning)
                 return [np.full_like(b, np.nan)]
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import linalg
 
+from duckgrad.core.modes import current
 from duckgrad.core.values import Array
 from duckgrad.dtypes import FLOAT64, INT64, DType, Spec, is_inexact
 from duckgrad.errors import ConvergenceWarning, warn
@@ -101,15 +102,20 @@ def _solve(solver: Callable[..., Any], args: Args, kwargs: Keywords) -> Step | N
     return done((x, int(info) if callbacks.is_eager() else info[()]))
 
 
+def refuse_recording(name: str, given: Keywords, option: str) -> None:
+    """Refuse a call if any of its arguments, or anything that an operator reaches, records."""
+    if running() is None or not hasattr(given.get("A"), "dtype"):
+        return
+    dtype = floats_for(part(given["A"], "dtype"))
+    arrays = Arguments().parted(name, given, dtype, varying=list(given))
+    if any(getattr(array, "requires_grad", False) for array in arrays):
+        refuse(name, option)
+    if any_followed(arrays) and (trace := current().trace) is not None:
+        trace.give_up(f"it calls scipy.{name}, which has no rule")
+
+
 @rule_for(linalg.lsqr, linalg.lsmr, linalg.lobpcg, linalg.eigs)
 def _unsolved(solver: Callable[..., Any], args: Args, kwargs: Keywords) -> None:
     """Refuse the solvers whose iterations would otherwise be differentiated."""
     given = dict(zip(inspect.signature(solver).parameters, args)) | kwargs
-    name, a = f"sparse.linalg.{solver.__name__}", given.get("A")
-    if running() is None or not hasattr(a, "shape"):
-        return
-    arrays = Arguments().parted(name, given, floats_for(part(a, "dtype")), varying=list(given))
-    if any(getattr(array, "requires_grad", False) for array in arrays):
-        refuse(name, "values that record. There are rules for spsolve, cg, gmres and eigsh")
-    if any_followed(arrays):
-        callbacks.needs_eager(f"it calls {solver.__name__}")
+    refuse_recording(f"sparse.linalg.{solver.__name__}", given, "an argument that records")

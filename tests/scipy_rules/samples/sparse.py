@@ -95,6 +95,7 @@ SAMPLES = [
     Sample(sparse.hstack, x).through(of_blocks(lambda a, c: [a.tocsr(), c])),
     Sample(sparse.vstack, x).through(of_blocks(lambda a, c: [a, c])),
     Sample(sparse.block_diag, x).through(of_blocks(lambda a, c: [a, c, a])),
+    Sample(sparse.find, x).through(of(general, lambda found: found[2])),
     Sample(linalg.spsolve, x, b).through(of(general)),
     Sample(linalg.spsolve, z, signed(6, 2)).through(of(lambda z: general(z).tocsr())),
     Sample(linalg.spsolve_triangular, z, b).through(
@@ -112,6 +113,7 @@ SAMPLES = [
     ),
     Sample(linalg.tfqmr, x, b, rtol=1e-13).through(of(general, first)),
     Sample(linalg.LinearOperator, signed(6, seed=1), b).through(matrix_free),
+    Sample(linalg.expm_multiply, x / 4, b).through(of(general)).unbatchable(),
     Sample(linalg.eigsh, z, 2, which="SA").through(of(hermitian, projections)),
     Sample(linalg.eigsh, x, positive(6)).through(generalised),
 ]
