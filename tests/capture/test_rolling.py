@@ -503,3 +503,15 @@ def test_powers_of_integers_are_pythons(base, steps):
         return found
 
     assert dg.jit(powers)(float(base)).tolist() == [base**i for i in range(steps)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_list_that_is_assigned_at_a_fixed_index_and_then_read_at_a_traced_one():
+    def f(x):
+        cells = [0.0] * 3
+        for i in range(3000):
+            cells[2] = x
+            x = np.cos(cells[i % 3]) + x / 2
+        return x
+
+    assert_same(dg.jit(dg.value_and_grad(f))(0.3)[0], f(0.3))

@@ -13,9 +13,10 @@ from duckgrad.capture.flow import forms
 from duckgrad.capture.flow.blocks import Block
 from duckgrad.core import host, tensor, views, writes
 from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import payload
 from duckgrad.dispatch import indexing, numbers, operands
 from duckgrad.geometry import contiguous
-from duckgrad.levels.tracing import UntraceableError
+from duckgrad.levels.tracing import Tracer, UntraceableError
 from duckgrad.state.places import MISSING
 from duckgrad.twins import sessions
 
@@ -128,6 +129,9 @@ class Mirror:
                 self._change()
             return self._columns
         items = journal.items(self.container) if self.is_whole else []
+        held = (payload(t._cell.value) for t in operands.tensors_in(items))
+        if any(type(value) is Tracer and value.level.within(journal.trace) for value in held):
+            self._change()  # the step assigned to an item before there was a mirror
         form = self._form = _form_of([*items, *given], old)
         with sessions.around(journal):
             for t in (t for each in items for t in operands.tensors_in(each)):
