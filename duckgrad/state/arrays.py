@@ -27,7 +27,8 @@ def root_of(array: NDArray[Any]) -> NDArray[Any]:
         if isinstance(base, np.ndarray):
             array, base = base, _BASE(base)
         else:  # a memoryview, or what `as_strided` puts in between
-            base = base.obj if type(base) is memoryview else getattr(base, "base", None)
+            below = base.obj if type(base) is memoryview else getattr(base, "base", None)
+            base = None if below is base else below  # Cython's own array is its own base
     return array
 
 
