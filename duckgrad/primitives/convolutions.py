@@ -44,10 +44,10 @@ def _plain(a: Any, b: Any, start: int, size: int) -> Any:
     return out
 
 
-def _repaired(product: Rule, a: Any, b: Any) -> Any:
+def repaired(product: Rule, a: Any, b: Any) -> Any:
     """`product`, with every term that has a zero factor left out."""
     if a.dtype.kind == "c":
-        part = partial(_repaired, product)
+        part = partial(repaired, product)
         out = (part(a.real, b.real) - part(a.imag, b.imag)).astype(a.dtype)
         out.imag = part(a.real, b.imag) + part(a.imag, b.real)
         return out
@@ -65,7 +65,7 @@ def _convolve(a: Any, b: Any, *, start: int, size: int, zero_wins: bool) -> Any:
     product = partial(_plain, start=start, size=size)
     with np.errstate(all="ignore"):  # as np.convolve, which sets no flags
         out = product(a, b)
-        return _repaired(product, a, b) if zero_wins and has_nan(out) else out
+        return repaired(product, a, b) if zero_wins and has_nan(out) else out
 
 
 def _chain(a: Array, b: Array, start: int, size: int) -> Array:

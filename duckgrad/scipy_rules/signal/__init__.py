@@ -1,1 +1,5 @@
-"""The rules for `scipy.signal`."""
+"""The rules for `scipy.signal`. Its other functions reach these, or those of `scipy.fft`."""
+
+from duckgrad.scipy_rules.signal import convolutions, filters, resampling
+
+__all__ = ["convolutions", "filters", "resampling"]
