@@ -51,7 +51,9 @@ def lowered(nested: Any, convert: Callable[[Tensor], Any]) -> Any:
     if isinstance(nested, Tensor):
         return convert(nested)
     if type(nested) is dict:
-        return {key: lowered(item, convert) for key, item in nested.items()}
+        found = {key: lowered(item, convert) for key, item in nested.items()}
+        is_same = all(found[key] is item for key, item in nested.items())
+        return nested if is_same else found  # compiled code may keep its state in it
     if type(nested) in (list, tuple):
         return type(nested)(lowered(item, convert) for item in nested)
     return nested

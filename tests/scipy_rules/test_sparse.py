@@ -99,6 +99,7 @@ OPERATIONS = {
     "triangle": lambda a, b, x: sparse.triu(a, 1) + 2 * sparse.tril(a),
     "kron": lambda a, b, x: sparse.kron(a, b) + sparse.kronsum(b, a),
     "stacks": lambda a, b, x: sparse.vstack([sparse.hstack([a, b]), sparse.hstack([b, a])]),
+    "bordered": lambda a, b, x: sparse.bmat([[a, x[1:5, None]], [x[None, :4], None]]),
     "bmat": lambda a, b, x: sparse.bmat([[a, None], [b, a]]) + sparse.block_diag([b, a]),
 }
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 import duckgrad as dg
-from duckgrad.scipy_rules.sparse import direct
+from duckgrad.scipy_rules.sparse import direct, factors
 from tests.oracles import assert_same, slope
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -68,6 +68,15 @@ def test_a_batch_has_one_factorisation_for_each_member(factored):
     found = dg.vmap(dg.grad(lambda x: linalg.spsolve(matrix(x), B) @ B))(xs)
     assert len(factored) == 3
     assert_same(found, dg.vmap(dg.grad(dense_loss))(xs), 1e-12)
+
+
+def test_calls_with_no_derivative_leave_no_pile_of_factors():
+    compiled = dg.jit(lambda x: linalg.spsolve(matrix(x), B) @ B)
+    dg.grad(compiled)(X + next(OFFSETS))
+    before = len(factors._KEPT)
+    for _ in range(10):
+        compiled(X + next(OFFSETS))
+    assert len(factors._KEPT) <= before + 1
 
 
 def test_jit_sees_edits_of_a_matrix_that_it_solves_with():
@@ -176,6 +185,12 @@ def test_a_sum_of_repeated_eigenvalues_has_a_gradient(wrap):
 
     found = wrap(dg.grad(total))(np.append([1.0, 1.0], np.arange(2.0, SIZE)))
     np.testing.assert_allclose(found, np.arange(SIZE) < 2, atol=1e-9)
+
+
+@eager_and_compiled
+def test_the_eigenvalues_of_a_constant_are_scipys(wrap):
+    found = wrap(dg.grad(lambda x: linalg.eigsh(STIFFNESS, 2, v0=B)[0] @ x))(X[:2])
+    assert_same(found, np.linalg.eigvalsh(STIFFNESS.toarray())[-2:], 1e-12)
 
 
 def test_the_eigenvectors_of_an_operator_have_a_gradient():

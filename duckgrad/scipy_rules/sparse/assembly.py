@@ -84,6 +84,21 @@ def _assigned_entries(x: Array, shape: Shape) -> Any:
     return values.flatten(), np.ones(shape, bool).nonzero()
 
 
+@rule_for(sparse.hstack, sparse.vstack, sparse.bmat, sparse.block_array)
+def _join(join: Callable[..., Matrix], args: Args, kwargs: Keywords) -> Step | None:
+    """These put their blocks in an array of objects, so a dense one is made sparse first."""
+
+    def converted(block: Any, depth: int) -> Any:
+        if depth and isinstance(block, list | tuple):
+            return [converted(each, depth - 1) for each in block]
+        return twins.call(sparse.coo_matrix, block) if any_followed((block,)) else block
+
+    if not args or not isinstance(args[0], list | tuple) or not any_followed(args[0]):
+        return None
+    blocks = converted(operand(args[0]), 1 if join in (sparse.hstack, sparse.vstack) else 2)
+    return step_for(join, (blocks, *args[1:]), kwargs)
+
+
 @overrides(sparse.find)
 def _find(A: Matrix) -> Any:
     if not sparse.issparse(A) or not records(A):

@@ -176,7 +176,8 @@ def _solve_factored(lu: Any, rhs: Array, trans: str = "N") -> Array:
         return DECLINED
     dtype = lu.solve(np.zeros((lu.shape[0], 0), BOOL)).dtype
     b = _side(rhs, lu.shape[0], dtype, trans)
-    b, there, back = conjugated(b) if trans == "T" else b, *("NH" if trans == "N" else "HN")
+    b = conjugated(b) if trans == "T" else b
+    there, back = ("N", "H") if trans == "N" else ("H", "N")
     x = linear("solve", lambda b: lu.solve(b, there), lambda g: lu.solve(g, back), b, b)
     return conjugated(x) if trans == "T" else x
 

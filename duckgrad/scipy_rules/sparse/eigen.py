@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from duckgrad.core.elementwise import chain, conjugated
+from duckgrad.core.modes import current
 from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 from duckgrad.scipy_rules.routines import Routine
@@ -25,7 +26,11 @@ from duckgrad.twins.sessions import note_conversion
 from duckgrad.twins.steps import Args, Keywords, Step, done
 
 #: The keys by which ARPACK sorts eigenvalues when it is asked for no vectors, by `which`.
-_ORDERS = {"LM": np.abs, "SM": lambda w: -np.abs(w), "SA": np.negative}
+_ORDERS: dict[str, Callable[[Array], Array]] = {
+    "LM": np.abs,
+    "SM": lambda w: -np.abs(w),
+    "SA": np.negative,
+}
 
 
 class _Pencil:
@@ -108,9 +113,10 @@ def _eigsh(solver: Callable[..., Any], args: Args, kwargs: Keywords) -> Step | N
     name, arguments, size = "sparse.linalg.eigsh", Arguments(), given["A"].shape[0]
     dtype, count = floats_for(part(given["A"], "dtype")), min(int(given.get("k", 6)), size)
     arrays = arguments.parted(name, given, dtype, varying=["A", "M"])
-    if not any_followed(arrays) or count <= 0:
+    is_followed = any_followed(arrays)
+    if count <= 0 or (not is_followed and current().trace is None):  # ARPACK cannot be traced
         return None
-    if given.get("mode", "normal") != "normal":
+    if is_followed and given.get("mode", "normal") != "normal":
         refuse(name, f"mode={given['mode']!r}")
     note_conversion()
     specs = [Spec((count,), np.finfo(dtype).dtype), Spec((size, count), dtype)]

@@ -37,6 +37,8 @@ class Store:
         self._factor, self._key = factor, key
         self._awaited: dict[_Entry, None] = {}  # by a derivative, oldest first
         self._size = 0
+        self._solves = 0  # for derivatives, since the last new matrix
+        self._most_solves = 0  # no backward pass has needed more, so no more are kept
         self._last: _Entry | None = None
         self._keeps_many = current().trace is None  # a compiled call may have no backward pass
 
@@ -51,14 +53,17 @@ class Store:
             key = self._key, values.tobytes()
             if (entry := _KEPT.get(key)) is None:
                 self._last = None  # so that its memory can be reused
+                self._solves = self._solves if is_derivative else 0
                 entry = _KEPT[key] = _Entry(key[1], self._factor(values))
             self._last = entry
         if is_derivative:
+            self._solves += 1
+            self._most_solves = max(self._most_solves, self._solves)
             self._release(entry)
         elif self._keeps_many and entry not in self._awaited:
             self._awaited[entry] = None
             self._size += entry.lu.nnz
-            while self._size > _MOST_ENTRIES and self._awaited:
+            while self._size > _MOST_ENTRIES or len(self._awaited) > self._most_solves > 0:
                 self._release(next(iter(self._awaited)))
         return entry.lu
 

@@ -11,7 +11,7 @@ from scipy.sparse import linalg
 
 from duckgrad.core.modes import current
 from duckgrad.core.values import Array
-from duckgrad.dtypes import FLOAT64, INT64, DType, Spec, is_inexact
+from duckgrad.dtypes import FLOAT64, INT64, DType, Shape, Spec, is_inexact
 from duckgrad.errors import ConvergenceWarning, warn
 from duckgrad.scipy_rules import callbacks
 from duckgrad.scipy_rules.sparse.direct import dense
@@ -37,7 +37,8 @@ def bound(solver: Callable[..., Any], args: Args, kwargs: Keywords) -> Keywords 
         given = inspect.signature(solver).bind(*args, **kwargs).arguments
     except TypeError:
         return None
-    is_square = len(shape := getattr(given["A"], "shape", ())) == 2 and shape[0] == shape[1]
+    shape: Shape = getattr(given["A"], "shape", ())
+    is_square = len(shape) == 2 and shape[0] == shape[1]
     return given if is_square and running() is not None else None
 
 

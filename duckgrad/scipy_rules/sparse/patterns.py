@@ -110,8 +110,13 @@ class Pattern:
             out = self.product(values, flat, is_chained)
             return [np.moveaxis(out.reshape(len(out), *columns.shape[1:]), 1, 0)]
 
+        def links() -> list[tuple[Indices, Indices]]:
+            rows, cols = (_whole_rows(each, width or 1).ravel() for each in (self.rows, self.cols))
+            return [(rows, np.arange(len(rows)) // (width or 1)), (rows, cols)]
+
         spec = Spec((self.shape[0], *x.shape[1:]), dtype)
-        routine = Routine("sparse product", multiply, [spec], self._jvp, self._vjp, batch)
+        rules = self._jvp, self._vjp, batch
+        routine = Routine("sparse product", multiply, [spec], *rules, links=links)
         return routine(values, x)[0]
 
     def _by_terms(self, values: Array, x: Array, zero_wins: bool) -> Array:

@@ -79,9 +79,9 @@ class System:
         raises: bool = True,
     ) -> tuple[Array, ...]:
         """Call ``function(b, *arrays)``, for the solution and `others` with no derivative."""
-        rules = (partial(rule, is_adjoint) for rule in (self._jvp, self._vjp))
+        jvp, vjp = partial(self._jvp, is_adjoint), partial(self._vjp, is_adjoint)
         specs = [Spec(b.shape, b.dtype), *others]
-        return Routine(self.name, function, specs, *rules, raises=raises)(b, *arrays)  # type: ignore[arg-type]
+        return Routine(self.name, function, specs, jvp, vjp, raises=raises)(b, *arrays)
 
     def solved(self, b: Array, arrays: Sequence[Array], is_adjoint: bool) -> Array:
         """Solve as a step of the chain rule, in which a zero right side gives zero."""
