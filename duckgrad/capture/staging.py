@@ -239,6 +239,10 @@ class Replay:
         self._staged, self._arguments, self._roots = staged, arguments, roots
         self._build, self._interpreted, self._streams = build, interpreted, streams
 
+    def inputs(self) -> list[Value]:
+        """Return the inputs of the graph, for a caller that runs it by itself."""
+        return [views.keep(dense_span(root)[0]) for root in self._roots]
+
     def compute(self) -> Sequence[Value]:
         """Run the graph and return its outputs. It raises `GuardError` if a guard fails."""
         with _rewinding(self._streams):

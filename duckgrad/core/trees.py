@@ -142,6 +142,9 @@ _CONTAINERS: dict[type, Container | None] = {
         lambda _, keys, items, __: OrderedDict(zip(keys or (), items)),
     ),
 }
+#: SciPy's sparse matrices that hold only arrays. A trace rebuilds those that it has made.
+_MATRICES = {f"{form}_{kind}" for form in ("coo", "csc", "csr") for kind in ("array", "matrix")}
+_MATRIX = Container(lambda a: (tuple(vars(a)), list(vars(a).values()), None), _join_attributes)
 
 
 def _container_of(kind: type, every_attribute: bool) -> Container | None:
@@ -174,6 +177,8 @@ def _flatten(
 ) -> Structure:
     kind = type(tree)
     container = _CONTAINERS[kind] if kind in _CONTAINERS else _container_of(kind, every_attribute)
+    if whole is not None and every_attribute and kind.__name__ in _MATRICES:
+        container = _MATRIX if kind.__module__.startswith("scipy.sparse") else container
     if container is None or (whole is not None and whole(tree)):
         leaves.append(tree)
         return LEAF

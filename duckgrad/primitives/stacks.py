@@ -9,6 +9,10 @@ from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 
 
+class Stackwise(Primitive):
+    """A primitive that treats each member of a stack of matrices by itself."""
+
+
 def stackwise(
     name: str,
     value: Rule,
@@ -28,7 +32,7 @@ def stackwise(
     def batch(batched: Selection, *args: Array, **params: Any) -> Array:
         return primitive(*aligned(batched, args), **params)
 
-    primitive = Primitive(
+    primitive = Stackwise(
         name,
         value,
         infer,

@@ -36,6 +36,9 @@ class Routine:
         transposed, at about twice the cost. With neither, the results have no derivative.
     batch(batched, *args)
         The results for a batch, as for a `Primitive`. Without it, `function` runs for each member.
+    links()
+        For each argument, two flat arrays of positions: the elements of the only result, and those
+        of the argument that they depend on. Without it, a sparse Jacobian takes all to be linked.
 
     Products of the chain rule go through `chain` or `chain_matmul`, so that zero wins.
     """
@@ -48,6 +51,7 @@ class Routine:
     batch: Rule | None = None
     raises: bool = False  # it may raise or warn, so it runs even if no result is used
     is_linear: bool = False  # its rules read nothing of its arguments but shapes and dtypes
+    links: Rule | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -131,7 +135,7 @@ def _batch(batched: Selection, *args: Array, routine: Routine) -> Array:
         return _over_batch(lambda g, y, x: _vjp(g, wanted, y, *x, routine=routine), *groups)
 
     mapped = replace(routine, function=function, specs=specs, vjp=vjp, is_linear=False)
-    return replace(mapped, jvp=routine.jvp and jvp)(*args)
+    return replace(mapped, jvp=routine.jvp and jvp, links=None)(*args)
 
 
 def _infer(*args: Shaped, routine: Routine) -> list[Spec]:

@@ -66,7 +66,7 @@ class Block(Protocol):
 
 
 class Journal:
-    """The record of one trace, which is named "jit", "scan", "loop" or "checkpoint".
+    """The record of one trace, which is named "jit", "scan", "loop", "checkpoint" or "jacobian".
 
     Only the trace of `jit` is replayed in later calls, so only it has guards. It is the outermost.
     The places whose identities are in `live` have changed before, and become inputs of the graph.
@@ -268,7 +268,12 @@ class Journal:
         return top.cells[id(root)]
 
     def may_promote(self, array: NDArray[Any]) -> bool:
-        """Whether this trace may write to `array`. Only that of `jit` can to an outside one."""
+        """Whether this trace may write to `array`. Only that of `jit` can to an outside one.
+
+        That of a sparse Jacobian may if the trace around it may, since it hands its writes on.
+        """
+        if self.trace.name == "jacobian" and self.outer is not None and self.is_outside(array):
+            return self.outer.may_promote(array)
         return self.is_replayed or not self.is_outside(array)
 
     def stands_for_plain(self, cell: Cell) -> bool:

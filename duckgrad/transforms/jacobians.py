@@ -2,15 +2,19 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from duckgrad import locks
 from duckgrad.core import devices, tensor, trees, views
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves, operands
+from duckgrad.dtypes import Shaped
+from duckgrad.errors import missing_extra
 from duckgrad.transforms import boundary
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import jvp, push
@@ -19,6 +23,23 @@ from duckgrad.transforms.wrappers import Transformed
 
 #: Directions are batched until the largest intermediate array would pass this many elements.
 BATCH_ELEMENTS = 1 << 23
+
+
+def memory() -> int:
+    """Return how many bytes of memory this machine has."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _check_size(inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+    """Raise if a dense Jacobian cannot fit in memory, where it lies twice while it is joined."""
+    rows, columns = (sum(math.prod(v.shape) for v in values) for values in (outputs, inputs))
+    size = rows * sum(math.prod(v.shape) * v.dtype.itemsize for v in inputs)
+    if 2 * size > memory():
+        raise MemoryError(
+            f"A dense derivative of {rows:,} by {columns:,} elements takes {size / 2**30:,.0f} "
+            f"GiB, and twice that to make, but this machine has {memory() / 2**30:,.0f}. Pass "
+            "sparse=True to jacobian or hessian, or take products with it by jvp, vjp or hvp."
+        )
 
 
 def _matrices(
@@ -47,8 +68,10 @@ def _matrices(
     return [[stack[start:stop] for stack in stacks] for start, stop in itertools.pairwise(starts)]
 
 
-def _goes_forward(inputs: Sequence[Value], outputs: Sequence[Value], holomorphic: bool) -> bool:
-    """Whether to use forward mode, which is so if the inputs have fewer elements.
+def needs_forward(
+    inputs: Sequence[Shaped], outputs: Sequence[Shaped], holomorphic: bool
+) -> bool | None:
+    """Say whether the mode must be forward or must be reverse, or return None if either will do.
 
     Complex values leave no choice of mode, since real directions span only a real space.
     """
@@ -58,8 +81,13 @@ def _goes_forward(inputs: Sequence[Value], outputs: Sequence[Value], holomorphic
             "A complex function of complex arguments has a Jacobian only if it is holomorphic. "
             "Pass holomorphic=True, or work with real and imaginary parts."
         )
-    if complex_in or complex_out:
-        return complex_out
+    return complex_out if complex_in or complex_out else None
+
+
+def _goes_forward(inputs: Sequence[Value], outputs: Sequence[Value], holomorphic: bool) -> bool:
+    """Whether to use forward mode, which is so if the inputs have fewer elements."""
+    if (needed := needs_forward(inputs, outputs, holomorphic)) is not None:
+        return needed
     return sum(math.prod(v.shape) for v in inputs) < sum(math.prod(v.shape) for v in outputs)
 
 
@@ -77,6 +105,7 @@ def _jacobian(
     recording = Recording(partial, primals, has_aux, "jacobian")
     recording.check_results()
     inputs, outputs = recording.inputs, recording.values
+    _check_size(inputs, outputs)
     chunk = max(1, BATCH_ELEMENTS // recording.widest())
 
     def forward(*tangents: Array) -> list[Array]:
@@ -119,6 +148,8 @@ def jacobian(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    *,
+    sparse: bool = False,
 ) -> Callable[..., Any]:
     """Return a function that gives the Jacobian of `fun` by the arguments in `argnums`.
 
@@ -132,8 +163,21 @@ def jacobian(
     >>> dg.jacobian(lambda x: x[0] * x)(np.array([2.0, 3.0]))
     array([[4., 0.],
            [3., 2.]])
+
+    With `sparse`, each array is a SciPy CSR array of shape ``(result.size, argument.size)``. Its
+    pattern is found from the program, and the function is compiled as by `jit`.
+
+    >>> dg.jacobian(lambda x: np.diff(x**2), sparse=True)(np.arange(1000.0)).nnz
+    1998
     """
-    return Transformed(_jacobian, fun, argnums, has_aux, holomorphic)
+    if not sparse:
+        return Transformed(_jacobian, fun, argnums, has_aux, holomorphic)
+    try:
+        locks.imported("scipy.sparse")
+    except ImportError:
+        raise ImportError(missing_extra("A sparse derivative", "SciPy", "demo")) from None
+    made = locks.imported("duckgrad.sparsity.jacobians").SparseJacobian
+    return cast("Callable[..., Any]", made(fun, argnums, has_aux, holomorphic))
 
 
 def hessian(
@@ -141,14 +185,19 @@ def hessian(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    *,
+    sparse: bool = False,
 ) -> Callable[..., Any]:
     """Return a function that gives the second derivatives: the `jacobian` of the `jacobian`.
+
+    With `sparse`, that of a scalar is a square SciPy CSR array, as for `jacobian`.
 
     >>> dg.hessian(lambda x: x[0] ** 2 * x[1])(np.array([2.0, 3.0]))
     array([[6., 4.],
            [4., 0.]])
     """
-    return jacobian(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
+    options = argnums, has_aux, holomorphic
+    return jacobian(jacobian(fun, *options), *options, sparse=sparse)
 
 
 def _hvp(fun: Callable[..., Any], x: Tree, v: Tree, /, *args: Any, **kwargs: Any) -> Any:
