@@ -17,6 +17,8 @@ from duckgrad.core.tensor import Tensor
 
 #: The primitives of the ufuncs of `scipy.special`, by the ufunc's own name.
 SCIPY_UFUNCS: dict[str, Elementwise] = {}
+#: The same for those with several results, each of which has a primitive.
+SCIPY_RESULTS: dict[str, list[Elementwise]] = {}
 
 #: DLPack's codes for kinds of device. Any other backend is its "extension" device, 12.
 DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "metal": 8}
@@ -111,5 +113,6 @@ def defer(
 def scipy_ufunc(name: str) -> Any:
     """Return the ufunc of this name in `scipy.special`: None if it has none or is not imported."""
     # The public names are wrappers if SCIPY_ARRAY_API is set, and `zeta` picks a private ufunc.
-    found = imported("scipy.special", name) or imported("scipy.special._ufuncs", name)
+    public = () if name.startswith("_") else imported("scipy.special", name)
+    found = public or imported("scipy.special._ufuncs", name)
     return inspect.unwrap(found[0]) if found else None

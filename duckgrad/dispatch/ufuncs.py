@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,13 @@ def recognise(ufunc: np.ufunc) -> None:
     primitive = libraries.SCIPY_UFUNCS.get(ufunc.__name__)
     if primitive is not None and libraries.scipy_ufunc(ufunc.__name__) is ufunc:
         declare(ufunc, primitive)
+    parts = libraries.SCIPY_RESULTS.get(ufunc.__name__)
+    if parts and libraries.scipy_ufunc(ufunc.__name__) is ufunc:
+        overrides.FUNCTIONS.setdefault(ufunc, overrides.Override(partial(_each, parts), True))
+
+
+def _each(primitives: Sequence[Elementwise], *args: object) -> tuple[Tensor, ...]:
+    return tuple(applying.elementwise(primitive, args) for primitive in primitives)
 
 
 def plain(ufunc: np.ufunc, args: Sequence[object]) -> Array:

@@ -1,20 +1,21 @@
 """A quick form of the sweep against mpmath, and the cases that it was made for."""
 
 import math
+from itertools import chain
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import duckgrad as dg
-from duckgrad.dispatch.libraries import SCIPY_UFUNCS
+from duckgrad.dispatch.libraries import SCIPY_RESULTS, SCIPY_UFUNCS
 from duckgrad.dispatch.ufuncs import UFUNCS
 from tests.accuracy import elementwise, matrices, rules
 
 #: The functions whose own values, as SciPy computes them, are so far off.
-LOOSE = {"special.beta": 1e7, "special.ive": 1e4, "special.kve": 1e4}
-#: Their slopes are constants or exact powers of two, or are refused.
-EXACT = {"_riemann_zeta", "ldexp", "nextafter", "heaviside", "clip", "conjugate"}
+LOOSE = {"special.beta": 1e7, "special.ive": 1e4, "special.kve": 1e4, "special.hyperu": 1e11}
+#: Their slopes are constants or exact powers of two.
+EXACT = {"ldexp", "nextafter", "heaviside", "clip", "conjugate"}
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -25,7 +26,7 @@ def run(request):
 def test_every_rule_is_swept():
     ours = {
         each.name.removeprefix("special."): each
-        for each in (*UFUNCS.values(), *SCIPY_UFUNCS.values())
+        for each in (*UFUNCS.values(), *SCIPY_UFUNCS.values(), *chain(*SCIPY_RESULTS.values()))
     }
     sloped = {name for name, each in ours.items() if any(map(callable, each.partials))}
     assert sloped - EXACT <= {*rules.UFUNCS, *rules.SPECIAL}

@@ -1,11 +1,14 @@
 """Bessel functions. Slopes come from the neighbouring orders, a form with no division by x."""
 
+import math
+
 import numpy as np
 
-from duckgrad.core.elementwise import Elementwise
+from duckgrad.core.elementwise import Elementwise, times
 from duckgrad.core.values import Array
 from duckgrad.errors import UnsupportedError
-from duckgrad.primitives.special.rows import ROOT_2_PI, row
+from duckgrad.primitives.special import orders
+from duckgrad.primitives.special.rows import ROOT_2_PI, require_real, row, whole
 
 
 def _scaled_slope(order: Array, x: Array, near: Array, *, grows: bool) -> Array:
@@ -35,20 +38,74 @@ def _real_sign(x: Array) -> Array:
     return np.sign(x)
 
 
-jv: Elementwise = row("jv", None, lambda x, y: (jv(x - 1, y) - jv(x + 1, y)) / 2)
-yv: Elementwise = row("yv", None, lambda x, y: (yv(x - 1, y) - yv(x + 1, y)) / 2)
-iv: Elementwise = row("iv", None, lambda x, y: (iv(x - 1, y) + iv(x + 1, y)) / 2)
-kv: Elementwise = row("kv", None, lambda x, y: -(kv(x - 1, y) + kv(x + 1, y)) / 2)
+# By the order. A negative one is reflected, as in J(-v) = J(v) cos πv - Y(v) sin πv.
+def _reflected(name: str, v: Array, x: Array) -> tuple[Array, Array, Array, Array]:
+    """Where `v` is negative, its size, and the cosine and sine of π times that size."""
+    require_real(x, name, "order")
+    size = np.where(v < 0, -v, v)
+    angle = math.pi * (size % 2)
+    return v < 0, size, np.cos(angle), np.sin(angle)
+
+
+def _wave_by_order(name: str, v: Array, x: Array) -> Array:
+    """J + iY is the Hankel function H. Before its first wave J is too small a part of that."""
+    negative, size, cos, sin = _reflected(name, v, x)
+    flat = (x == 0) & (v > 0) & (name == "jv")
+    x = np.where(flat, 1, x)
+    j, y, z = jv(size, x), yv(size, x), -1j * x
+    growth = orders.log_k(0)(size, z) - 0.5j * math.pi
+    early = x < size + 1
+    own = np.real(orders.log_i(0)(size, np.where(early, z, -0.5j)))
+    waving = j * np.real(growth) - np.where(early, 0, y) * np.imag(growth)
+    by_j, by_y = np.where(early, j * own, waving), y * np.real(growth) + j * np.imag(growth)
+    # With a = J' - πY and b = Y' + πJ, the slopes at -v are b sin - a cos and -a sin - b cos.
+    a, b = (np.where(negative, each, 0) for each in (by_j - math.pi * y, by_y + math.pi * j))
+    if name == "yv":
+        return np.where(negative, -a * sin - b * cos, by_y)
+    return np.where(flat, 0, np.where(negative, b * sin - a * cos, by_j))
+
+
+def _i_by_order(name: str, v: Array, x: Array) -> Array:
+    """I(-v) = I(v) + 2 K(v) sin(πv) / π."""
+    negative, size, cos, sin = _reflected(name, v, x)
+    flat = (x == 0) & (v > 0)
+    x = np.where(flat, 1, x)
+    own = (iv if name == "iv" else ive)(size, x) * orders.log_i(0)(size, x)
+    lesser = np.where(negative, size, 0)
+    k = kve(lesser, x) * np.exp((-1 if name == "iv" else -2) * abs(x))
+    rest = 2 * k * (cos + sin / math.pi * orders.log_k(0)(lesser, x))
+    return np.where(flat, 0, np.where(negative, -own - rest, own))
+
+
+def _k_by_order(name: str, v: Array, x: Array, out: Array) -> Array:
+    require_real(x, name, "order")
+    return times(out, orders.log_k(0)(v, x))
+
+
+jv: Elementwise = row(
+    "jv", lambda v, x: _wave_by_order("jv", v, x), lambda v, x: (jv(v - 1, x) - jv(v + 1, x)) / 2
+)
+yv: Elementwise = row(
+    "yv", lambda v, x: _wave_by_order("yv", v, x), lambda v, x: (yv(v - 1, x) - yv(v + 1, x)) / 2
+)
+iv: Elementwise = row(
+    "iv", lambda v, x: _i_by_order("iv", v, x), lambda v, x: (iv(v - 1, x) + iv(v + 1, x)) / 2
+)
+kv: Elementwise = row(
+    "kv",
+    lambda v, x, out: _k_by_order("kv", v, x, out),
+    lambda v, x: -(kv(v - 1, x) + kv(v + 1, x)) / 2,
+)
 ive: Elementwise = row(
     "ive",
-    None,
+    lambda v, x: _i_by_order("ive", v, x),
     lambda x, y, out: _scaled_slope(
         x, y, (ive(x - 1, y) + ive(x + 1, y)) / 2 - _real_sign(y) * out, grows=True
     ),
 )
 kve: Elementwise = row(
     "kve",
-    None,
+    lambda v, x, out: _k_by_order("kve", v, x, out),
     lambda x, y, out: _scaled_slope(x, y, out - (kve(x - 1, y) + kve(x + 1, y)) / 2, grows=False),
 )
 j0: Elementwise = row("j0", lambda x: -j1(x))
@@ -70,3 +127,35 @@ k0e: Elementwise = row("k0e", lambda x, out: _scaled_slope(0, x, out - k1e(x), g
 k1e: Elementwise = row(
     "k1e", lambda x, out: _scaled_slope(1, x, out - k0e(x) - out / x, grows=False)
 )
+hankel1: Elementwise = row(
+    "hankel1", None, lambda v, x: (hankel1(v - 1, x) - hankel1(v + 1, x)) / 2
+)
+hankel2: Elementwise = row(
+    "hankel2", None, lambda v, x: (hankel2(v - 1, x) - hankel2(v + 1, x)) / 2
+)
+row("yn", 0, lambda n, x: (yv(whole(n, x) - 1, x) - yv(whole(n, x) + 1, x)) / 2)
+row("kn", 0, lambda n, x: -(kv(whole(n, x) - 1, x) + kv(whole(n, x) + 1, x)) / 2)
+
+
+def _spherical(name: str, lower: int, higher: int) -> Elementwise:
+    """Declare a function whose slope is (±n f(n - 1) ± (n + 1) f(n + 1)) / (2n + 1)."""
+
+    def slope(n: Array, x: Array) -> Array:
+        share = whole(n, x) / (2 * whole(n, x) + 1)
+        before, after = function(np.maximum(n - 1, 0), x), function(n + 1, x)
+        return times(lower * share, before) + higher * (1 - share) * after
+
+    function = row(name, 0, slope)
+    return function
+
+
+#: By SciPy's name: a spherical Bessel function and its derivative, for x ≥ 0 or a complex x.
+SPHERICAL = {
+    f"spherical_{kind}n": [_spherical(f"_spherical_{kind}n{end}", *signs) for end in ("", "_d")]
+    for kind, signs in {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}.items()
+}
+
+ai: Elementwise = row("airy", lambda x: ai_slope(x), result=0)
+ai_slope: Elementwise = row("airy", lambda x: x * ai(x), result=1)
+bi: Elementwise = row("airy", lambda x: bi_slope(x), result=2)
+bi_slope: Elementwise = row("airy", lambda x: x * bi(x), result=3)

@@ -78,6 +78,13 @@ def exp(x: Number) -> Number:
     return Dual(value, value * x.slope)
 
 
+def sqrt(x: Number) -> Number:
+    if type(x) is not Dual:
+        return np.sqrt(x)
+    root = sqrt(x.value)
+    return Dual(root, x.slope / (2 * root))
+
+
 def value_of(x: Number) -> Any:
     """Return `x` without its slopes."""
     return value_of(x.value) if type(x) is Dual else x
@@ -104,6 +111,23 @@ def _parts(x: Number, like: Number) -> Iterator[Number]:
     yield from _parts(x.slope, like.slope)
 
 
+def _merged(condition: HostArray, x: Number, y: Number) -> Number:
+    if type(x) is Dual or type(y) is Dual:
+        x, y = (each if type(each) is Dual else Dual(each, 0.0) for each in (x, y))
+        return Dual(_merged(condition, x.value, y.value), _merged(condition, x.slope, y.slope))
+    found = np.empty(len(condition), np.result_type(x, y))
+    found[condition], found[~condition] = x, y
+    return found
+
+
+def piecewise(condition: HostArray, if_true: Rule, if_false: Rule, *args: Number) -> Number:
+    """Give each of two algorithms only the elements of `args` that `condition` chooses for it."""
+    if condition.all() or not condition.any():
+        return (if_true if condition[0] else if_false)(*args)
+    first = if_true(*(_taken(x, condition) for x in args))
+    return _merged(condition, first, if_false(*(_taken(x, ~condition) for x in args)))
+
+
 def continued_fraction(first: Number, terms: Callable[..., Terms], *args: Number) -> Number:
     """Return ``first + a₁ / (b₁ + a₂ / (b₂ + …))``, where ``terms(n, *args)`` gives aₙ and bₙ.
 
@@ -114,7 +138,7 @@ def continued_fraction(first: Number, terms: Callable[..., Terms], *args: Number
     step = above * ratio
     total = first + step
     places = np.arange(len(value_of(total)))
-    found = linearly(lambda _: np.full(len(places), np.nan), total)
+    found = linearly(lambda _: np.full_like(value_of(total), np.nan), total)
     for n in range(2, _MOST_TERMS):
         above, below = terms(n, *args)
         carried = above * ratio
@@ -153,7 +177,7 @@ def derivatives(function: Rule) -> Callable[..., Elementwise]:
     """Turn an algorithm on `Number`s into a function that gives the primitive of each derivative.
 
     ``derivatives(f)(0, 1)`` is the second derivative of `f`, by its first two operands. `f` gets
-    vectors in double precision. They hold no NaN, so a NaN marks an element that is not wanted.
+    vectors in double precision. They are finite: elsewhere the result is NaN.
     """
     operands = range(function.__code__.co_argcount)
 
@@ -161,7 +185,7 @@ def derivatives(function: Rule) -> Callable[..., Elementwise]:
         arrays = np.broadcast_arrays(*args)
         flat = [x.astype(np.promote_types(x.dtype, float), copy=False).ravel() for x in arrays]
         found = np.full(len(flat[0]), np.nan, np.result_type(*args))
-        wanted = np.flatnonzero(~np.logical_or.reduce(list(map(np.isnan, flat))))
+        wanted = np.flatnonzero(np.logical_and.reduce(list(map(np.isfinite, flat))))
         with np.errstate(all="ignore"):
             for start in range(0, len(wanted), _BLOCK):
                 block = wanted[start : start + _BLOCK]

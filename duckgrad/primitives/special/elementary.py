@@ -96,8 +96,6 @@ row("exp2", lambda out: out * math.log(2), kernel=np.exp2)
 row("exp10", lambda out: out * math.log(10))
 row("cbrt", lambda out: 1 / (3 * out * out), kernel=np.cbrt)
 row("cosm1", lambda x: -np.sin(x))
-row("exp1", lambda x: -np.exp(-x) / x)
-row("expi", lambda x: np.exp(x) / x)
 hyp1f1: Elementwise = row("hyp1f1", None, None, lambda x, y, z: x / y * hyp1f1(x + 1, y + 1, z))
 
 
@@ -107,7 +105,7 @@ def _exprel_slope(x: Array) -> Array:
     return np.where(far, (1 / x) ** 2, hyp1f1(2, 3, np.where(far, 0, x)) / 2)
 
 
-row("exprel", _exprel_slope)
+exprel = row("exprel", _exprel_slope)
 row("boxcox", lambda x, y: x ** (y - 1), lambda x, y: _boxcox_slope(np.log(x), y))
 row("boxcox1p", lambda x, y: (1 + x) ** (y - 1), lambda x, y: _boxcox_slope(np.log1p(x), y))
 
@@ -117,3 +115,33 @@ def _boxcox_slope(logarithm: Array, power: Array) -> Array:
     ended = np.real(logarithm) == -math.inf
     inner = np.where(ended, 0, logarithm)
     return np.where(ended, 1 / (power * power), inner * inner * _exprel_slope(power * inner))
+
+
+def _inverse_boxcox_slope(y: Array, power: Array, x: Array) -> Factors:
+    """The slope by the power of the `x` whose transform is `y`."""
+    logarithm = y / exprel(np.log1p(y * power))
+    return Factors(-x * _boxcox_slope(logarithm, power), 1 + y * power)
+
+
+inv_boxcox = row(
+    "inv_boxcox",
+    lambda x, y, out: Factors(out, 1 + x * y),
+    lambda x, y, out: _inverse_boxcox_slope(x, y, out),
+)
+row(
+    "inv_boxcox1p",
+    lambda x, y: Factors(inv_boxcox(x, y), 1 + x * y),
+    lambda x, y: _inverse_boxcox_slope(x, y, inv_boxcox(x, y)),
+)
+
+
+# Lambert's function
+def _lambertw_slope(x: Array, out: Array) -> Array:
+    """W / (x (1 + W)), where W / x is exp(-W), a form with no singularity at 0."""
+    near = abs(out) < 1
+    share = np.where(near, np.exp(-np.where(near, out, 0)), out) / (1 + out)
+    return Factors(share, np.where(near, 1, x))
+
+
+lambertw = row("_lambertw", _lambertw_slope, 0, 0)
+row("wrightomega", lambda out: out / (1 + out))

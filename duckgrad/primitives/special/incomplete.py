@@ -12,7 +12,15 @@ import numpy as np
 from duckgrad.core.elementwise import Elementwise, Factors, per, times
 from duckgrad.core.primitive import Rule
 from duckgrad.core.values import Array
-from duckgrad.primitives.special.duals import Number, Terms, continued_fraction, derivatives, log
+from duckgrad.primitives.special.duals import (
+    Number,
+    Terms,
+    continued_fraction,
+    derivatives,
+    log,
+    piecewise,
+    value_of,
+)
 from duckgrad.primitives.special.elementary import xlog1py, xlogy
 from duckgrad.primitives.special.gammas import (
     STIRLING,
@@ -22,7 +30,7 @@ from duckgrad.primitives.special.gammas import (
     psi_step,
     stirling_rest,
 )
-from duckgrad.primitives.special.rows import ROOT_2_PI, row
+from duckgrad.primitives.special.rows import ROOT_2_PI, row, whole
 
 
 def _log_gamma_density(a: Array, x: Array) -> Array:
@@ -63,29 +71,30 @@ def _t_density(df: Array, t: Array) -> Array:
 
 
 # The gamma distribution
-@derivatives
 def _lower_gamma(a: Number, x: Number) -> Number:
-    """log(P(a, x) Γ(a + 1) exp(x) / x^a), for x < a + 1."""
-    rest = continued_fraction(a - x + 1, lambda n, x, gap: (n * x, gap + n), x, a - x + 1)
-    return log(1 + x / rest)
+    gap = a - x + 1
+    return log(1 + x / continued_fraction(gap, lambda n, x, gap: (n * x, gap + n), x, gap))
 
 
-@derivatives
 def _upper_gamma(a: Number, x: Number) -> Number:
-    """log(Q(a, x) Γ(a) exp(x) / x^a), for x ≥ a + 1."""
     gap = x - a + 1
     return -log(continued_fraction(gap, lambda n, a, gap: (n * (a - n), gap + 2 * n), a, gap))
 
 
+@derivatives
+def _gamma_fraction(a: Number, x: Number, left: Number) -> Number:
+    """log(P Γ(a + 1) exp(x) / x^a) on the `left`, and else log(Q Γ(a) exp(x) / x^a)."""
+    return piecewise(value_of(left) != 0, _lower_gamma, _upper_gamma, a, x)
+
+
 def _gamma_by_shape(a: Array, x: Array) -> Array:
     """The slope of `gammainc` by `a`."""
-    ended = (x == 0) | (x == math.inf)
+    ended, outside = (x == 0) | (x == math.inf), (x < 0) | (a < 0)
+    a, x = np.where(outside, 1, a), np.where(ended | outside, 1, x)
     left = x < a + 1
-    x = np.where(ended, math.nan, x)  # which costs nothing to compute with
-    low, high = np.where(left, x, math.nan), np.where(left, math.nan, x)
-    lower = gammainc(a, low) * (np.log(low) - psi(a + 1) + _lower_gamma(0)(a, low))
-    upper = gammaincc(a, high) * (psi(a) - np.log(high) - _upper_gamma(0)(a, high))
-    return np.where(ended, 0, np.where(left, lower, upper))
+    growth = np.log(x) - psi(np.where(left, a + 1, a)) + _gamma_fraction(0)(a, x, left)
+    found = np.where(left, gammainc(a, x), -gammaincc(a, x)) * growth
+    return np.where(outside, math.nan, np.where(ended, 0, found))
 
 
 def _distribution(names: str, density: Rule, *by_shapes: Rule) -> list[Elementwise]:
@@ -156,35 +165,58 @@ def _is_left(a: Array, b: Array, x: Array, y: Array) -> Array:
     return x * (b + 1) < y * (a + 1)
 
 
-def _log_tail_slope(k: int, a: Array, b: Array, x: Array, y: Array) -> Array:
-    """The slope of log I(a, b, x) by shape `k`, on the left."""
-    if k:
-        return _log_power(1, y, x) + psi_step(b, a) - _beta_fraction(1)(a, b, x, y)
-    steps = np.where(b < 0.5, psi_step(a + 1, b) - 1 / (a + b), psi_step(a + 1, b - 1))
-    return _log_power(1, x, y) + steps - _beta_fraction(0)(a, b, x, y)
+def _log_tail_slopes(a: Array, b: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """The slopes of log I(a, b, x) by `a` and `b`, on the left."""
+    small = b < 0.5  # so b - 1 would lose its digits
+    steps = psi_step(a + 1, np.where(small, b, b - 1)) - np.where(small, 1 / (a + b), 0)
+    by_a = _log_power(1, x, y) + steps - _beta_fraction(0)(a, b, x, y)
+    return by_a, _log_power(1, y, x) + psi_step(b, a) - _beta_fraction(1)(a, b, x, y)
 
 
 def _beta_by_shape(k: int, a: Array, b: Array, x: Array, y: Array) -> Array:
-    """The slope of `betainc` by shape `k`."""
-
-    def side(k: int, a: Array, b: Array, x: Array, y: Array, is_used: Array) -> Array:
-        x = np.where(is_used, x, math.nan)
-        near = x > 0.9
-        lower = betainc(a, b, np.where(near, math.nan, x))
-        tail = np.where(near, betaincc(b, a, np.where(near, y, math.nan)), lower)
-        return tail * _log_tail_slope(k, a, b, x, y)
-
+    """The slope of `betainc` by shape `k`. On the right, I(a, b, x) is 1 - I(b, a, y)."""
+    ended, outside = (x == 0) | (y == 0), (x < 0) | (y < 0) | (a < 0) | (b < 0)
+    a, b = (np.where(outside, 1, each) for each in (a, b))
+    x, y = (np.where(ended | outside, 0.5, each) for each in (x, y))
     left = _is_left(a, b, x, y)
-    found = np.where(left, side(k, a, b, x, y, left), -side(1 - k, b, a, y, x, ~left))
-    return np.where((x == 0) | (y == 0), 0, found)
+    a, b, x, y = (np.where(left, *pair) for pair in ((a, b), (b, a), (x, y), (y, x)))
+    near = x > 0.9
+    lower = betainc(a, b, np.where(near, 0, x))
+    tail = np.where(near, betaincc(b, a, np.where(near, y, 0)), lower)
+    slopes = _log_tail_slopes(a, b, x, y)
+    found = tail * np.where(left, slopes[k], -slopes[1 - k])
+    return np.where(outside, math.nan, np.where(ended, 0, found))
 
 
-betainc, betaincc, *_ = _distribution(
-    "betainc betaincc betaincinv betainccinv",
+betainc, betaincc = _distribution(
+    "betainc betaincc",
     lambda a, b, x: _beta_density(a, b, x, 1 - x),
     lambda a, b, x: _beta_by_shape(0, a, b, x, 1 - x),
     lambda a, b, x: _beta_by_shape(1, a, b, x, 1 - x),
 )
+
+
+def _beta_inverse(name: str, sign: int, mirror: Rule) -> Elementwise:
+    """Declare an inverse. Where its result nears 1, ``mirror(b, a, p)`` has the digits of y."""
+
+    def partial(k: int) -> Rule:
+        def slope(a: Array, b: Array, p: Array, out: Array) -> Factors:
+            near = out > 0.9
+            y = np.where(near, mirror(b, a, np.where(near, p, 0)), 1 - out)
+            density = _beta_density(a, b, out, y)
+            return (
+                per(sign * density)
+                if k == 2
+                else Factors(-_beta_by_shape(k, a, b, out, y), density)
+            )
+
+        return slope
+
+    return row(name, *map(partial, range(3)))
+
+
+betaincinv: Elementwise = _beta_inverse("betaincinv", 1, lambda *args: betainccinv(*args))
+betainccinv: Elementwise = _beta_inverse("betainccinv", -1, betaincinv)
 
 
 def _as_beta(m: Array, n: Array, f: Array) -> tuple[Array, Array, Array, Array]:
@@ -215,17 +247,33 @@ _distribution(
 
 def _t_by_freedom(df: Array, t: Array) -> Array:
     """The middle of the t distribution is I(½, df / 2, x), and its tails are I(df / 2, ½, y)."""
-    half, a, x, y = _as_beta(np.ones_like(df), df, t * t)
+    ended, far = np.isinf(t) | np.isinf(df), abs(t) > 1e100  # where y may underflow
+    df, t = np.where(df > 0, np.where(ended, 1, df), math.nan), np.where(ended, 1, t)
+    half, a, x, y = _as_beta(np.ones_like(df), df, np.where(far, 1e100, t) ** 2)
     left = _is_left(half, a, x, y)
+    swapped = [np.where(left, *pair) for pair in ((half, a), (a, half), (x, y), (y, x))]
+    by_first, by_second = _log_tail_slopes(*swapped)
     moved = t * _t_density(df, t)
-    inner, outer = np.where(left, x, math.nan), np.where(left, math.nan, y)
-    middle = moved * np.exp(-_beta_fraction()(half, a, inner, y))
-    middle = middle * _log_tail_slope(1, half, a, inner, y)
-    far = abs(t) > 1e100  # where y may underflow
-    size = np.log(df) - 2 * np.log(abs(np.where(far, t, 1))) + psi_step(a + 1, -half)
-    growth = np.where(far, size, _log_tail_slope(0, a, half, outer, x))
-    tails = -np.sign(t) * stdtr(df, -abs(t)) * growth
-    return np.where(np.isinf(t) | np.isinf(df), 0, (np.where(left, middle, tails) - moved / df) / 2)
+    middle = moved * np.exp(-_beta_fraction()(*swapped)) * by_second
+    beyond = 2 * np.log(np.where(far, abs(t) / 1e100, 1))
+    tails = -np.sign(t) * stdtr(df, -abs(t)) * (by_first - beyond)
+    return np.where(ended, 0, (np.where(left, middle, tails) - moved / df) / 2)
 
 
 stdtr, _ = _distribution("stdtr - stdtrit", _t_density, _t_by_freedom)
+
+
+# Counts, by the chance of a success
+def _binomial_slope(k: Array, n: Array, p: Array) -> Array:
+    k, n = np.floor(k), whole(n, p)
+    return np.where(k == n, 0, _beta_density(k + 1, np.where(k == n, 1, n - k), p, 1 - p))
+
+
+def _negative_binomial_slope(k: Array, n: Array, p: Array) -> Array:
+    return _beta_density(whole(n, p), whole(k, p) + 1, p, 1 - p)
+
+
+row("bdtr", 0, 0, lambda k, n, p: -_binomial_slope(k, n, p))
+row("bdtrc", 0, 0, _binomial_slope)
+row("nbdtr", 0, 0, _negative_binomial_slope)
+row("nbdtrc", 0, 0, lambda k, n, p: -_negative_binomial_slope(k, n, p))

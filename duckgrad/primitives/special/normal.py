@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from duckgrad.core.elementwise import Factors
+from duckgrad.core.elementwise import Factors, times
 from duckgrad.core.values import Array
 from duckgrad.primitives.special.rows import ROOT_2, ROOT_2_PI, row
 
@@ -36,7 +36,7 @@ def _tail_ratio(x: Array) -> Array:
     return erfcx(np.where(x < 0, -x, x) / ROOT_2) * (ROOT_2_PI / 2)
 
 
-row("erf", lambda x: _ERF_SLOPE * np.exp(-x * x))
+erf = row("erf", lambda x: _ERF_SLOPE * np.exp(-x * x))
 row("erfc", lambda x: -_ERF_SLOPE * np.exp(-x * x))
 row("erfi", lambda x: _ERF_SLOPE * np.exp(x * x))
 erfcx = row("erfcx", _erfcx_slope)
@@ -49,3 +49,8 @@ row("ndtr", lambda x: np.exp(-x * x / 2) / ROOT_2_PI)
 row("log_ndtr", _log_ndtr_slope)
 row("ndtri", lambda x, out: Factors(_tail_ratio(out), np.where(out < 0, x, 1 - x)))
 row("ndtri_exp", lambda x, out: Factors(_tail_ratio(out), np.where(out < 0, 1, np.expm1(-x))))
+row(
+    "owens_t",
+    lambda h, a: np.exp(-h * h / 2) * erf(times(a, h) / ROOT_2) / (-2 * ROOT_2_PI),
+    lambda h, a: Factors(np.exp(-(h * h + times(a, h) ** 2) / 2) / (2 * math.pi), 1 + a * a),
+)

@@ -13,7 +13,7 @@ import numpy as np
 
 from duckgrad import locks
 from duckgrad.core import devices
-from duckgrad.core.elementwise import Elementwise, Partial, positions
+from duckgrad.core.elementwise import Elementwise, OperandType, Partial, positions
 from duckgrad.core.primitive import Rule
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
@@ -37,7 +37,8 @@ def scipy_ufunc(name: str) -> Any:
 def _widened(args: Sequence[Array]) -> list[Array] | None:
     """Return the operands in double precision, unless they are so or their device has none."""
     devices_ = (arg.device for arg in args if type(arg) is Tensor)
-    if args[-1].dtype.char in "dD" or any(devices.default_float(d) != FLOAT64 for d in devices_):
+    is_narrow = any(x.dtype.char in "efF" for x in args)
+    if not is_narrow or any(devices.default_float(d) != FLOAT64 for d in devices_):
         return None
     return [
         x.astype(np.promote_types(x.dtype, FLOAT64)) if x.dtype.kind in "fc" else x for x in args
@@ -53,10 +54,13 @@ def _reads(partial: Rule, count: int) -> tuple[tuple[int, ...], bool]:
     return tuple(k for k in positions(partial) if k >= 0), has_result
 
 
-def row(name: str, *partials: Partial | None, kernel: Rule | None = None) -> Elementwise:
+def row(
+    name: str, *partials: Partial | None, kernel: Rule | None = None, result: int | None = None
+) -> Elementwise:
     """Declare a ufunc of SciPy's. A partial is None for a parameter that has no formula.
 
-    A partial that takes every operand may call them what it likes, or `*args`.
+    A partial that takes every operand may call them what it likes, or `*args`. A ufunc with several
+    results has a row for each `result`, in order.
     """
 
     def refuse() -> NoReturn:
@@ -80,14 +84,35 @@ def row(name: str, *partials: Partial | None, kernel: Rule | None = None) -> Ele
         slope.reads = (*range(len(partials)), -1 if has_result else 0)  # type: ignore[attr-defined]
         return slope
 
-    libraries.SCIPY_UFUNCS[name] = primitive = Elementwise(
-        f"special.{name}",
-        lambda *args: scipy_ufunc(name)(*args),
-        lambda dtypes: scipy_ufunc(name).resolve_dtypes((*dtypes, None)),
-        list(map(in_double, partials)),
-        kernel,
-    )
+    def value(*args: Array) -> Array:
+        found = scipy_ufunc(name)(*args)
+        return found if result is None else found[result]
+
+    def resolve(dtypes: tuple[OperandType, ...]) -> Any:
+        ufunc = scipy_ufunc(name)
+        return ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))[: ufunc.nin + 1]
+
+    label = f"special.{name}" if result is None else f"special.{name}[{result}]"
+    primitive = Elementwise(label, value, resolve, list(map(in_double, partials)), kernel)
+    if result is None:
+        libraries.SCIPY_UFUNCS[name] = primitive
+    else:
+        libraries.SCIPY_RESULTS.setdefault(name, []).append(primitive)
     return primitive
+
+
+def require_real(x: Array, name: str, by: str) -> None:
+    """Raise if `x` is complex, where the function `name` has no derivative `by` an operand."""
+    if x.dtype.kind == "c":
+        raise UnsupportedError(
+            f"special.{name} has no derivative in its {by} for complex numbers. Pass that through "
+            "duckgrad.stop_gradient, or supply one with duckgrad.custom_jvp."
+        )
+
+
+def whole(n: Array, x: Array) -> Array:
+    """Return an order as SciPy reads it, without its fraction, in the precision of `x`."""
+    return np.trunc(n).astype(np.finfo(x.dtype).dtype)
 
 
 def horner(coefficients: Sequence[float], x: Array) -> Array:

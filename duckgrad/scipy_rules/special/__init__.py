@@ -1,1 +1,4 @@
-"""The rules for `scipy.special`."""
+"""The rules for the functions of `scipy.special` that are not ufuncs."""
+
+from duckgrad.scipy_rules.special import gammas as gammas
+from duckgrad.scipy_rules.special import spherical as spherical
