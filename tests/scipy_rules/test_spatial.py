@@ -48,7 +48,7 @@ def test_the_distance_from_a_point_to_itself_has_no_slope(options):
 
 
 def test_a_squared_distance_keeps_its_curvature_at_zero():
-    found = dg.hessian(lambda x: distance.cdist(x[None], A[:1])[0, 0] ** 2)(A[0])
+    found = dg.hessian(lambda x: np.sum(distance.cdist(x[None], A[:1]) ** 2))(A[0])
     assert_same(found, 2 * np.eye(3))
 
 
@@ -64,7 +64,7 @@ def test_many_dimensions_take_their_slopes_from_products(monkeypatch):
     def loss(x):
         return np.sin(distance.cdist(x, other)).sum() + np.sin(distance.pdist(x)).sum()
 
-    transforms = dg.grad(loss), dg.jacfwd(loss), dg.hessian(loss)
+    transforms = dg.grad(loss), lambda x: dg.jvp(loss, (x,), (np.cos(x),))[1], dg.hessian(loss)
     wanted = [each(x) for each in transforms]
     monkeypatch.setattr(distances, "_MOST_HELD", 0)
     for each, want in zip(transforms, wanted):
@@ -97,7 +97,7 @@ def test_a_round_trip_near_the_zero_rotation_is_the_identity(back, size):
         return back(Rotation.from_rotvec(v)).as_rotvec()
 
     assert_same(dg.jacobian(trip)(size * A[0]), np.eye(3), 1e-12)
-    assert abs(dg.jacfwd(dg.jacobian(trip))(size * A[0])).max() < 1e-12
+    assert abs(dg.jacobian(dg.jacobian(trip))(size * A[0])).max() < 1e-12
 
 
 def test_the_squared_magnitude_has_its_curvature_at_the_zero_rotation():
@@ -168,6 +168,20 @@ def test_queries_of_indices_give_what_scipy_does(kind, mode):
         return total + (counts + tree.count_neighbors(tree, 2.0)) * x[1, 1]
 
     assert_slopes(loss, A, mode)
+
+
+def test_a_compiled_query_sees_a_changed_box():
+    box = np.full(3, 2.1)
+
+    def gaps(x):
+        return spatial.KDTree(x, boxsize=box).query(x, 2)[0]
+
+    compiled = dg.jit(gaps)
+    for side in (2.1, 2.2, 5):
+        box[:] = side
+        assert_same(compiled(abs(A)), gaps(abs(A)))
+    with pytest.raises(dg.UnsupportedError, match="boxsize"):
+        dg.grad(lambda side: spatial.KDTree(abs(A), boxsize=side).query(B)[0].sum())(3.0)
 
 
 def test_a_tree_names_the_output_that_it_lacks():

@@ -38,10 +38,8 @@ def test_slopes_of_discrete_methods(name):
     dist, (counts, shapes) = getattr(stats, name), DISCRETE[name]
     k = np.array([0] if name == "bernoulli" else [1, 2, 5])
     for method in ["pmf", "logpmf", *SHARED]:
-        x = LEVELS if method in ("ppf", "isf") else k
-        assert_slopes(
-            lambda p, f=getattr(dist, method), x=x: p[0] * f(x, *counts, *p).sum(), np.array(shapes)
-        )
+        f, x = getattr(dist, method), LEVELS if method in ("ppf", "isf") else k
+        assert_slopes(lambda p, f=f, x=x: p[0] * f(x, *counts, *p).sum(), np.array(shapes))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -89,8 +87,28 @@ def test_infinite_limits_leave_the_gradient_clean():
         cut = stats.truncnorm(*bounds, *p)
         return np.log(censored).sum() + cut.logpdf(0.5) + cut.ppf(0.3) + cut.sf(2)
 
-    assert_slopes(loss, np.array([0.7, 1.2]))
-    assert_same(dg.jacfwd(loss)(np.array([0.7, 1.2])), dg.grad(loss)(np.array([0.7, 1.2])))
+    assert_slopes(loss, p := np.array([0.7, 1.2]))
+    assert_same(dg.jvp(loss, (p,), (p,))[1], dg.grad(loss)(p) @ p)
+
+
+@pytest.mark.parametrize(("name", "want"), [("cauchy", -2.0), ("logistic", -0.5)])
+def test_a_smooth_density_has_its_curvature_at_its_centre(name, want):
+    assert_same(dg.hessian(getattr(stats, name).logpdf)(0.0), np.float64(want))
+
+
+@pytest.mark.parametrize("name", ["gennorm", "dgamma", "dweibull", "genlogistic"])
+@pytest.mark.parametrize("method", ["cdf", "sf", "logpdf"])
+def test_a_formula_in_two_halves_has_its_slope_where_they_meet(name, method):
+    f, x = getattr(getattr(stats, name), method), np.array([-1, 0, 0.5])
+    if method == "logpdf" and name[0] == "d":
+        x = x[::2]  # the density has a pole or a zero at 0
+    assert_slopes(lambda p: f(x, p[0], p[1]).sum(), np.array([1.0 if name[0] == "d" else 2.0, 0]))
+
+
+def test_a_shape_that_scipy_singles_out_is_refused_there():
+    assert_slopes(lambda p: stats.pearson3.cdf(0.4, *p), np.array([0.3, 0.1]))
+    with pytest.raises(dg.UnsupportedError, match="pearson3"):
+        dg.grad(lambda skew: stats.pearson3.cdf(0.4, skew))(0.0)
 
 
 def test_a_probability_has_its_slope_at_the_end_of_its_range():
@@ -108,18 +126,40 @@ def test_the_noncentral_chi_square_refuses_only_its_degrees_of_freedom(method):
         dg.grad(lambda df: f(0.7, df, 1.2))(1.5)
 
 
+class Power(stats.rv_continuous):
+    factor = 1.0
+
+    def _pdf(self, x, a):
+        return self.factor * a * x ** (self.factor * a - 1)
+
+    def _cdf(self, x, a):
+        return x ** (self.factor * a)
+
+
 @MODES
-def test_a_users_distribution_gets_its_quantile_from_its_cdf(mode):
-    class Power(stats.rv_continuous):
-        def _pdf(self, x, a):
-            return a * x ** (a - 1)
-
-        def _cdf(self, x, a):
-            return x**a
-
+def test_a_users_distribution_may_hold_a_gradient(mode):
     dist = Power(a=0, b=1)
-    found = mode(dg.hessian(lambda p: dist(p[1]).ppf(p[0])))(np.array([0.3, 2.5]))
-    assert_same(found, dg.hessian(lambda p: p[0] ** (1 / p[1]))(np.array([0.3, 2.5])), 1e-9)
+
+    def loss(p):
+        dist.factor = p[0]
+        return dist.logpdf(0.3, p[1]) + dist.logsf(0.4, 2)
+
+    assert_slopes(loss, np.array([0.7, 1.2]), mode)
+
+
+def test_a_users_distribution_gets_its_quantile_from_its_cdf():
+    dist, p = Power(a=0, b=1), np.array([0.3, 2.5])
+
+    def quantiles(p):
+        dist.factor = 2.0
+        first = dist.ppf(*p)
+        dist.factor = 1.0
+        return first + dist.isf(*p)
+
+    want = dg.hessian(lambda p: p[0] ** (0.5 / p[1]) + (1 - p[0]) ** (1 / p[1]))(p)
+    assert_same(dg.hessian(quantiles)(p), want, 1e-9)
+    with pytest.warns(dg.JitWarning, match="ppf"):
+        assert_same(dg.jit(quantiles)(p), quantiles(p))
 
 
 def test_a_compiled_call_sees_changed_parameters_and_data():

@@ -158,7 +158,7 @@ def _name_of(metric: object) -> str | None:
 
 
 def _options(name: str, given: dict[str, Any], *sets: Array) -> dict[str, Any]:
-    """Return a metric's options as tensors, with the spread of the points where that is left out."""
+    """Return a metric's options as tensors, with the spread of the points if that is left out."""
     found = {key: value for key, value in given.items() if value is not None}
     found |= {key: as_tensor(found[key], FLOAT64) for key in ("w", "V", "VI") if key in found}
     if "w" in found:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from duckgrad import twins
 from duckgrad.core import host
@@ -24,7 +25,10 @@ from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import refuse, replaces
 from duckgrad.transforms.reverse import stop_gradient
 from duckgrad.twins import making
+from duckgrad.twins.calls import rule_for, step_for
+from duckgrad.twins.exposure import any_followed
 from duckgrad.twins.sessions import watching
+from duckgrad.twins.steps import Args, Keywords, Step, calling, then
 
 _COMPILED, _PYTHON = (
     sys.modules.get(f"scipy.spatial.transform._rotation_{kind}") for kind in ("cy", "xp")
@@ -112,6 +116,15 @@ def _as_rotvec(quat: Array, degrees: bool = False) -> Array:
 @_both("magnitude")
 def _magnitude(quat: Array) -> Array:
     return np.linalg.norm(_as_rotvec(quat), axis=-1)
+
+
+@rule_for(Rotation.magnitude)
+def _magnitude_of(_: object, args: Args, kwargs: Keywords) -> Step | None:
+    """The root is the last step, so that a square undoes it and keeps its curvature at zero."""
+    if len(args) != 1 or not any_followed((getattr(args[0], "_quat", None),)):
+        return None
+    rotvec = step_for(Rotation.as_rotvec, args, kwargs)
+    return then(rotvec, lambda found: calling(np.linalg.norm, (found,), {"axis": -1}))
 
 
 @_both("inv")

@@ -175,8 +175,10 @@ def _ours(tree: Any) -> Tree:
 
 def _planted(kind: type, /, data: Any, *args: Any, **kwargs: Any) -> Tree:
     data, last = _coordinates(data), list[Any]()
-    if exposure.any_followed((boxsize := [*args[4:], kwargs.get("boxsize")][0],)):
-        boxsize = np.asarray(boxsize)
+    boxsize = [*args[4:], kwargs.pop("boxsize", None)][0]
+    if exposure.any_followed((boxsize,)) and as_tensor(boxsize).requires_grad:
+        refuse("spatial.KDTree", "a `boxsize` that has a gradient")
+    sides = None if boxsize is None else np.array(boxsize, float)
     if data.ndim != 2:
         raise ValueError("data must be of shape (n, m), where there are n points of dimension m")
     message = "data must be finite, check for nan or inf values"
@@ -185,11 +187,11 @@ def _planted(kind: type, /, data: Any, *args: Any, **kwargs: Any) -> Tree:
     def build(points: Array) -> Any:
         tree = last[0] if last else None
         if tree is None or not np.array_equal(tree.data, points):
-            last[:] = [tree := kind(np.array(points), *args, **kwargs)]
+            last[:] = [tree := kind(np.array(points), *args[:4], boxsize=sides, **kwargs)]
         return tree
 
-    sides = None if boxsize is None else np.broadcast_to(np.asarray(boxsize, float), data.shape[1])
-    note_holder(found := Tree(kind, data, build, sides))
+    box = None if sides is None else np.broadcast_to(sides, data.shape[1])
+    note_holder(found := Tree(kind, data, build, box))
     return found
 
 

@@ -33,7 +33,7 @@ def _apply_where(
     fill_value: Array = None,
     xp: object = None,
 ) -> Array:
-    operands = args if isinstance(args, tuple) else (args,)
+    operands: Sequence[Array] = args if isinstance(args, tuple) else (args,)
     shape = np.broadcast_shapes(*map(np.shape, (cond, *operands)))
     operands = [np.broadcast_to(operand, shape) for operand in operands]
     other = fill_value if f2 is None else _chosen(np.logical_not(cond), f2, operands, 0.0)
@@ -48,8 +48,12 @@ def _lazyselect(
     arrays: Sequence[Array],
     default: float = 0,
 ) -> Array:
-    operands = np.broadcast_arrays(*arrays)
-    found = np.full(operands[0].shape, float(default))
+    shape = np.broadcast_shapes(*map(np.shape, arrays))
+
+    def flat(a: Array) -> Array:
+        return np.ravel(np.broadcast_to(a, shape))
+
+    operands, found = [*map(flat, arrays)], flat(float(default))
     for where, function in zip(condlist, choicelist):
-        found = _chosen(where, function, operands, found)
-    return found
+        found = _chosen(flat(where), function, operands, found)
+    return np.reshape(found, shape)

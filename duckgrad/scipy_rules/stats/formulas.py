@@ -19,12 +19,13 @@ from duckgrad.scipy_rules.stats.private import private
 from duckgrad.scipy_rules.stats.standard import (
     Distribution,
     Function,
-    standard,
     own,
     slope,
+    standard,
     with_slopes,
 )
 from duckgrad.scipy_rules.table import replaces
+from duckgrad.twins.calls import rule_for
 
 _LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
@@ -60,17 +61,23 @@ def _density(dist: Distribution, sign: int = 1) -> Function:
 
 # What any distribution inherits
 def _log_of(method: str, complement: str, dist: Distribution, *operands: Array) -> Array:
-    p = own(dist, method, *operands)
-    return np.where(p < 0.5, np.log(p), np.log1p(-own(dist, complement, *operands)))
+    p, rest = own(dist, method, *operands), own(dist, complement, *operands)
+    with np.errstate(all="ignore"):
+        return np.where(p < 0.5, np.log(p), np.log1p(-rest))
 
 
-_method("rv_continuous._logcdf", "nbinom._logcdf")(partial(_log_of, "_cdf", "_sf"))
-_method("rv_continuous._logsf")(partial(_log_of, "_sf", "_cdf"))
+# These serve plain operands too: SciPy's own search for the median cannot follow a user's state.
+rule_for(*private("rv_continuous._logcdf", "nbinom._logcdf"))(
+    lambda _, args, kwargs: (_log_of, "_cdf", "_sf", *args)
+)
+rule_for(*private("rv_continuous._logsf"))(lambda _, args, kwargs: (_log_of, "_sf", "_cdf", *args))
 
 
 @_method("rv_discrete._cdf")
 def _summed(dist: Distribution, x: Array, *shapes: Array) -> Array:
     """Sum the probabilities up to each point, over one range that serves them all."""
+    if not x.size:
+        return np.zeros(x.shape)
     first, last = own(dist, "_get_support", *shapes)
     is_bounded = type(x) is Tensor and type(last) is not Tensor and np.all(np.less(last, 10_000))
     steps = np.arange(int(np.min(first)), int(np.max(last if is_bounded else x)) + 1)[:, None]
@@ -127,6 +134,27 @@ def _t_logpdf(_: Distribution, x: Array, df: Array) -> Array:
     peak = _log_half_step(df / 2) - np.log(math.pi * df) / 2
     found = peak - (df + 1) / 2 * np.log1p(x * x / df)
     return np.where(df == np.inf, _normal_logpdf(x), found)
+
+
+# SciPy writes these with |x|, which has no slope at 0.
+def _mirrored(name: str, tails: Function) -> None:
+    """Register `cdf` and `sf` of a symmetric distribution, whose `tails` lie beyond ±x."""
+    for method, sign in (("_cdf", 1), ("_sf", -1)):
+        _value_from_scipy(
+            f"{name}.{method}",
+            _density(getattr(stats, name), sign),
+            lambda x, c, _, sign=sign: times(-sign / 2 * np.sign(x), slope(tails, 1, abs(x), c)),
+        )
+
+
+_mirrored("gennorm", lambda x, beta: special.gammaincc(1 / beta, x**beta))
+_mirrored("dgamma", lambda x, a: special.gammaincc(a, x))
+_mirrored("dweibull", lambda x, c: np.exp(-(x**c)))
+_formula(
+    "genlogistic._logpdf", lambda x, c: np.log(c) + c * special.log_expit(x) + special.log_expit(-x)
+)
+_formula("cauchy._logpdf", lambda x: -math.log(math.pi) - 2 * np.log(np.hypot(1, x)))
+_formula("logistic._logpdf", lambda x: special.log_expit(x) + special.log_expit(-x))
 
 
 # The noncentral χ², whose slopes come from the density with two more degrees of freedom

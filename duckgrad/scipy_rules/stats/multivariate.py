@@ -50,6 +50,8 @@ def _factorise(
     largest = np.max(abs(spectrum))
     least = cutoff * largest
     _reject(spectrum < -least, "The input matrix must be symmetric positive semidefinite.")
+    rank: Array
+    added: Array
     if allow_singular:
         rank, filler = np.sum(spectrum > least), np.where(largest > 0, largest, 1)
         spanned = matrix @ np.linalg.pinv(matrix, cutoff, hermitian=True)
@@ -101,7 +103,7 @@ for _path, _function in {
     "multivariate_normal.pdf": lambda *args, **kwargs: np.exp(_logpdf(*args, **kwargs)),
     "_multivariate.multivariate_normal_frozen.logpdf": _frozen_logpdf,
 }.items():
-    rule_for(*private(_path))(lambda _, args, kwargs, f=_function: calling(f, args, kwargs))  # type: ignore[misc]
+    rule_for(*private(_path))(lambda _, args, kwargs, f=_function: calling(f, args, kwargs))
 
 
 @replaces(*private("multivariate_normal._cdf"))

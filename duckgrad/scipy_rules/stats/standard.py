@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -69,9 +69,9 @@ def with_slopes(name: str, value: Function, slopes: Sequence[Function | None]) -
     """
 
     def compute(*args: Array) -> Array:
-        with changed(trace=None, observer=None, device="cpu"), twins.suspended():
-            with np.errstate(all="ignore"):
-                return np.asarray(value(*args), FLOAT64)
+        plainly = changed(trace=None, observer=None, device="cpu")
+        with plainly, twins.suspended(), np.errstate(all="ignore"):
+            return np.asarray(value(*args), FLOAT64)
 
     def rule(formula: Function | None) -> Function:
         def found(*known: Array) -> Array:
@@ -87,7 +87,7 @@ def with_slopes(name: str, value: Function, slopes: Sequence[Function | None]) -
     return Elementwise(f"stats.{name}", compute, lambda _: dtypes, [*map(rule, slopes)])
 
 
-@lru_cache(maxsize=256)
+@cache
 def quantile(dist: Distribution, method: str) -> Elementwise:
     """Return the primitive of `ppf` or `isf`, whose slopes are those of an inverse function."""
     inverted, sign = ("_cdf", 1) if method == "ppf" else ("_sf", -1)

@@ -9,13 +9,21 @@ CONTINUOUS = {
     **dict.fromkeys(("logistic", "uniform", "gumbel_r", "rayleigh"), ()),
     **dict.fromkeys(("gamma", "invgamma", "chi2", "chi", "t", "weibull_min", "pareto"), (2.3,)),
     **dict.fromkeys(("lognorm", "skewnorm", "genextreme", "genpareto", "vonmises"), (0.6,)),
-    **{"beta": (2.3, 0.8), "f": (4.2, 6.5), "truncnorm": (-0.4, 1.7), "triang": (0.3,)},
-    **{"invgauss": (0.6,), "rice": (0.8,)},
+    "beta": (2.3, 0.8),
+    "f": (4.2, 6.5),
+    "truncnorm": (-0.4, 1.7),
+    "triang": (0.3,),
+    "invgauss": (0.6,),
+    "rice": (0.8,),
 }
 #: For each discrete one: the shape parameters that are whole numbers, and then the others.
 DISCRETE = {
-    **{"poisson": ((), (2.3,)), "bernoulli": ((), (0.3,)), "geom": ((), (0.3,))},
-    **{"binom": ((7,), (0.3,)), "nbinom": ((), (2.3, 0.4)), "betabinom": ((7,), (2.3, 1.4))},
+    "poisson": ((), (2.3,)),
+    "bernoulli": ((), (0.3,)),
+    "geom": ((), (0.3,)),
+    "binom": ((7,), (0.3,)),
+    "nbinom": ((), (2.3, 0.4)),
+    "betabinom": ((7,), (2.3, 1.4)),
     "skellam": ((), (2.3, 1.4)),
 }
 COVARIANCE = np.eye(3) + 0.1 * signed(3, 3)
