@@ -12,13 +12,13 @@ from tests.samples.sample import signed
 @pytest.mark.parametrize("function", [fft.dct, fft.idct, fft.dst, fft.idst])
 @pytest.mark.parametrize("type", [1, 2, 3, 4])
 def test_a_real_transform_has_its_matrix_as_its_jacobian(function, type):
+    weights = signed(5, seed=1)
     for norm in ("backward", "ortho", "forward"):
         for orthogonalize in (None, False, True):
 
             def f(x, norm=norm, orthogonalize=orthogonalize):
                 return function(x, type, axis=0, norm=norm, orthogonalize=orthogonalize)
 
-            weights = signed(5, seed=1)
             assert_same(dg.vjp(f, signed(5))[0], f(signed(5)))
             assert_same(dg.grad(lambda x: weights @ f(x))(signed(5)), weights @ f(np.eye(5)))
 

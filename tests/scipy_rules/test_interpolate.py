@@ -46,6 +46,11 @@ def test_integrals_are_scipys_for_any_limits(make, extrapolate):
     assert_same(found, np.array([spline.integrate(*ab, extrapolate) for ab in limits]))
 
 
+def test_a_line_has_its_whole_slope_at_its_ends():
+    line = interpolate.interp1d([0.0, 1, 2], [0.0, 2, 8])
+    assert_same(dg.grad(lambda x: line(x).sum())(np.arange(3.0)), np.array([2.0, 4, 6]))
+
+
 def test_breakpoints_may_descend():
     pieces, points = interpolate.PPoly(signed(3, 6), X[::-1]), np.append(X, [-1, 2, 5])
     values, slopes = dg.vmap(dg.value_and_grad(lambda x: pieces(x)))(points)
@@ -73,8 +78,9 @@ def test_a_spline_from_outside_compiles_into_a_native_loop(make, capsys):
     for rate in (0.5, -0.9):
         assert_all_same(compiled(rate), [f(rate), numeric_gradient(f, rate)], 1e-6)
     compiled.explain(0.5)
-    report = capsys.readouterr().out
-    assert "opaque calls: 0" in report and "unrolled" not in report
+    report = capsys.readouterr().out.splitlines()
+    assert report[-1].endswith("native.")
+    assert all(line.endswith(": native") for line in report if ". call " in line)
 
 
 @pytest.mark.parametrize("n", [7, 700])
@@ -104,7 +110,7 @@ def test_a_grid_has_the_gradient_by_values_and_points(method):
         grid = interpolate.RegularGridInterpolator((X[:4], X[:5]), values, method, False)
         return np.nansum(grid((points[0], points[1, :, None])) ** 2)
 
-    values, points = signed(4, 5), np.array([[0.3, 1.9, 7.0], [2.8, 0.4, np.nan]])
+    values, points = signed(4, 5), np.array([[0.3, 1.9, 7.0], [2.8, 0.4, -1.0]])
     # SciPy fits its cubic by iteration, and the legacy method gives the same spline exactly.
     exact = partial(loss, method="cubic_legacy" if method == "cubic" else method)
     value, (by_values, by_points) = dg.value_and_grad(lambda both: loss(*both))([values, points])

@@ -79,6 +79,13 @@ def test_a_compiled_call_rounds_to_the_images_dtype_as_scipy_does(dtype):
     assert_all_same(dg.jit(f)(x), f(x))
 
 
+def test_an_image_of_integers_warns_that_it_stops_the_gradient():
+    image = np.eye(4, dtype=np.uint8)
+    with pytest.warns(dg.GradientLostWarning, match="output=float"):
+        dg.grad(lambda s: ndimage.shift(image, s).sum() + s)(0.3)
+    assert_follows_scipy(lambda s: ndimage.shift(image, s, float), np.array(0.3))
+
+
 def test_an_output_array_keeps_the_gradient():
     def f(x):
         out = np.empty((3, 4))

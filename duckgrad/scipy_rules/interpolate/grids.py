@@ -66,7 +66,8 @@ def _call_spline(
     nu: Array = None,
     extrapolate: bool | None = None,
 ) -> Array:
-    points = list(np.moveaxis(as_tensor(xi, FLOAT64), -1, 0))
+    xi = as_tensor(xi, FLOAT64)
+    points = list(np.moveaxis(xi, -1, 0))
     if len(points) != len(knots):
         raise ValueError(f"The points must have {len(knots)} coordinates, not {len(points)}")
     values = _spline_at(knots, c, degrees, points, nu)

@@ -34,6 +34,15 @@ def _init(
     return None
 
 
+@replaces_method(interp1d, "_call_linear_np", "x", "y")
+def _linear(self: object, x: Array, y: Array, /, x_new: Array) -> Array:
+    """The line is carried on beyond its ends, or `np.interp` would halve its slope at them."""
+    if len(x) > 1:
+        with np.errstate(invalid="ignore"):
+            x, y = (np.concatenate([2 * a[:1] - a[1:2], a, 2 * a[-1:] - a[-2:-1]]) for a in (x, y))
+    return np.interp(x_new, x, y)
+
+
 @replaces_method(interp1d, "_evaluate", "x", "_y", "_extrapolate", "bounds_error")
 def _evaluate(
     self: object, x: Array, y: Array, extrapolates: bool, raises: bool, /, x_new: Array

@@ -123,8 +123,8 @@ def _batch(batched: Selection, x: Array, w: Array, *, stack: int, zero_wins: boo
     return correlate(*with_batch(batched, (x, w)), stack=stack + 1, zero_wins=zero_wins)
 
 
-#: ``correlate(x, w, stack=, zero_wins=)`` is ``sum(x[i + k] * w[k] for k)`` wherever `w` fits inside
-#: `x`. They have one dtype, and share their first `stack` axes, which are not summed over.
+#: ``correlate(x, w, stack=, zero_wins=)`` is ``sum(x[i + k] * w[k] for k)`` wherever `w` fits
+#: in `x`. They have one dtype, and share their first `stack` axes, which are not summed over.
 correlate: Primitive = Primitive(
     "correlate", _value, _infer, _jvp, _vjp, _batch, keeps_result=False
 )

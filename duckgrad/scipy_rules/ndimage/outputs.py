@@ -15,7 +15,7 @@ from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Spec, is_inexact
 from duckgrad.scipy_rules.routines import Routine
-from duckgrad.twins import exposure, unseen
+from duckgrad.twins import exposure, losses, unseen
 from duckgrad.twins.calls import rule_for, step_for
 from duckgrad.twins.sessions import note_conversion
 from duckgrad.twins.steps import Args, Keywords, Step, then
@@ -50,8 +50,14 @@ def fills(name: str, position: int) -> Callable[[F], F]:
 
     def register(formula: F) -> F:
         def result(*args: Any) -> Array:
-            dtype = args[position].dtype
-            return as_tensor(formula(*args), dtype) if is_inexact(dtype) else plain(name, *args)
+            if is_inexact(dtype := args[position].dtype):
+                return as_tensor(formula(*args), dtype)
+            if any(type(arg) is Tensor and arg.requires_grad for arg in args):
+                losses.warn_once(
+                    f"scipy.ndimage rounds its result to {dtype}, the dtype of the image or of "
+                    "`output`, so no gradient passes through it. Pass output=float."
+                )
+            return plain(name, *args)
 
         def rule(callee: object, args: Args, kwargs: Keywords) -> Step | None:
             if not exposure.any_followed(args):

@@ -44,7 +44,8 @@ def _rotated(
     **options: Any,
 ) -> Array:
     """With `reshape`, the shape of the result depends on the angle, so that reads its value."""
-    image, angle = as_tensor(twins.read(input)), as_tensor(twins.read(angle), FLOAT64)
+    image: Array = as_tensor(twins.read(input))
+    angle = as_tensor(twins.read(angle), FLOAT64)
     if len(axes := sorted(normalize_axis_tuple(tuple(axes), image.ndim))) != 2:
         raise ValueError("axes should contain exactly two values")
     cos = borrowed(host.call_steady(special.cosdg, angle), np.cos(np.deg2rad(angle)))

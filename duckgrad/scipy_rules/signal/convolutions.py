@@ -1,6 +1,6 @@
 """Convolutions and correlations in any number of dimensions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,14 +44,18 @@ def _direct(
     return correlate(x, np.flip(w), stack=0, zero_wins=False)
 
 
+def _promoted(in1: Array, in2: Array) -> Sequence[Array]:
+    return promote(as_tensor(in1), as_tensor(in2))
+
+
 def _exact(function: Callable[..., Array], *arrays: Array, **options: Any) -> Array:
     """Return SciPy's own result, for integers, which have no derivative."""
     return host.call_steady(function, *map(as_tensor, arrays), **options)
 
 
 @replaces(signal.convolve)
-def _convolve(in1: Array, in2: Array, mode: str = "full", method: str = "auto") -> Array:
-    a, b = promote(as_tensor(in1), as_tensor(in2))
+def _convolve(in1: Array, in2: Array, mode: Any = "full", method: str = "auto") -> Array:
+    a, b = _promoted(in1, in2)
     if _is_swapped(a, b, mode):
         a, b = b, a
     if not a.ndim:
@@ -85,7 +89,7 @@ def _register_2d(function: Callable[..., Array], is_correlation: bool) -> None:
     def plane(
         in1: Array, in2: Array, mode: str = "full", boundary: str = "fill", fillvalue: Array = 0
     ) -> Array:
-        a, b = promote(as_tensor(in1), as_tensor(in2))
+        a, b = _promoted(in1, in2)
         if not a.ndim == b.ndim == 2:
             raise ValueError(f"The inputs must be 2-d, not of shapes {a.shape} and {b.shape}")
         if boundary not in _BOUNDARIES:

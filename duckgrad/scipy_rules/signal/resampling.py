@@ -29,8 +29,8 @@ def _savgol_filter(
     """The fit at each end is a fixed matrix, which SciPy gives as the filter of the identity."""
     if mode not in ("mirror", "constant", "nearest", "interp", "wrap"):
         raise ValueError("mode must be 'mirror', 'constant', 'nearest', 'wrap' or 'interp'.")
-    x, n, half = np.moveaxis(as_tensor(x), axis, -1), window_length, window_length // 2
-    x = x if x.dtype == np.float32 else as_tensor(x, FLOAT64)
+    x, n, half = as_tensor(x), window_length, window_length // 2
+    x = np.moveaxis(x if x.dtype == np.float32 else x.astype(FLOAT64), axis, -1)
     weights = signal.savgol_coeffs(n, polyorder, deriv) / delta**deriv
     edges = "constant" if mode == "interp" else mode
     y = twins.read(twins.call(ndimage.convolve1d, x, weights, mode=edges, cval=cval))
@@ -54,7 +54,8 @@ def _upfirdn(
     cval: Array = 0,
 ) -> Array:
     """Each result reads only the taps of its own phase, so no zeros are ever multiplied."""
-    h, x, up, down = as_tensor(h), np.moveaxis(as_tensor(x), axis, -1), int(up), int(down)
+    h, x, up, down = as_tensor(h), as_tensor(x), int(up), int(down)
+    x = np.moveaxis(x, axis, -1)
     if h.ndim != 1 or not h.size or min(up, down) < 1:
         raise ValueError("h must be 1-d and not empty, and both up and down must be at least 1")
     if mode.lower() not in _MODES:
