@@ -66,6 +66,7 @@ def derivative(f, order):
         (lambda x: sp.eval_legendre(4, x), 1.0, 1, 10),
         (lambda df: dg.grad(sp.stdtr, 1)(df, 0.0), 1.0, 1, (math.log(2) - 0.5) / math.pi),
         (lambda t: dg.grad(sp.stdtr, 0)(1.0, t), 0.0, 1, (math.log(2) - 0.5) / math.pi),
+        (lambda t: sp.stdtr(math.inf, t), 1.0, 1, math.exp(-0.5) / math.sqrt(2 * math.pi)),
         (sp.gammaln, 1.0, 2, math.pi**2 / 6),
         (lambda a: sp.betaln(a, 2.0), 1e14, 1, -2e-14),
         (lambda power: sp.boxcox(math.e, power), 0.0, 1, 1 / 2),
@@ -126,7 +127,7 @@ def test_a_parameter_with_no_derivative_is_refused():
     with pytest.raises(dg.UnsupportedError, match="order for complex numbers"):
         dg.grad(lambda order: sp.kv(order, 1j).real)(2.0)
     with pytest.raises(dg.UnsupportedError, match="struve"):
-        scipy_ufunc("struve")(0, dg.ones(2))
+        scipy_ufunc("struve")(0, dg.tensor(1.0, requires_grad=True))
 
 
 # Each needs slopes of the slopes that are computed on dual numbers, on both sides of a switch.

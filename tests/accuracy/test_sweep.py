@@ -14,6 +14,8 @@ from tests.accuracy import elementwise, matrices, rules
 
 #: The functions whose own values, as SciPy computes them, are so far off.
 LOOSE = {"special.beta": 1e7, "special.ive": 1e4, "special.kve": 1e4, "special.hyperu": 1e11}
+#: The slope by many degrees of freedom is a difference that loses their number.
+LOOSE |= dict.fromkeys(("special.fdtr", "special.fdtrc", "special.fdtri"), 2000)
 #: Their slopes are constants or exact powers of two.
 EXACT = {"ldexp", "nextafter", "heaviside", "clip", "conjugate"}
 

@@ -11,10 +11,11 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duckgrad.core.elementwise import Elementwise, common
 from duckgrad.core.primitive import Rule
-from duckgrad.core.values import HostArray
+from duckgrad.core.values import Array
 
 #: A number, an ndarray or a `Dual`.
 Number: TypeAlias = Any
@@ -43,7 +44,7 @@ class Dual:
         return Dual(self.value + other, self.slope)
 
     def __sub__(self, other: Number) -> Dual:
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Number) -> Dual:
         return Dual(other - self.value, -self.slope)
@@ -90,14 +91,14 @@ def value_of(x: Number) -> Any:
     return value_of(x.value) if type(x) is Dual else x
 
 
-def linearly(function: Callable[[HostArray], HostArray], x: Number) -> Number:
+def linearly(function: Callable[[NDArray[Any]], NDArray[Any]], x: Number) -> Number:
     """Apply a linear function, such as a sum or an index, to a value and each of its slopes."""
     if type(x) is Dual:
         return Dual(linearly(function, x.value), linearly(function, x.slope))
     return function(x)
 
 
-def _taken(x: Number, chosen: HostArray) -> Number:
+def _taken(x: Number, chosen: NDArray[Any]) -> Number:
     return linearly(lambda part: part[chosen] if np.ndim(part) else part, x)
 
 
@@ -111,7 +112,7 @@ def _parts(x: Number, like: Number) -> Iterator[Number]:
     yield from _parts(x.slope, like.slope)
 
 
-def _merged(condition: HostArray, x: Number, y: Number) -> Number:
+def _merged(condition: NDArray[Any], x: Number, y: Number) -> Number:
     if type(x) is Dual or type(y) is Dual:
         x, y = (each if type(each) is Dual else Dual(each, 0.0) for each in (x, y))
         return Dual(_merged(condition, x.value, y.value), _merged(condition, x.slope, y.slope))
@@ -120,7 +121,7 @@ def _merged(condition: HostArray, x: Number, y: Number) -> Number:
     return found
 
 
-def piecewise(condition: HostArray, if_true: Rule, if_false: Rule, *args: Number) -> Number:
+def piecewise(condition: NDArray[Any], if_true: Rule, if_false: Rule, *args: Number) -> Number:
     """Give each of two algorithms only the elements of `args` that `condition` chooses for it."""
     if condition.all() or not condition.any():
         return (if_true if condition[0] else if_false)(*args)
@@ -181,7 +182,7 @@ def derivatives(function: Rule) -> Callable[..., Elementwise]:
     """
     operands = range(function.__code__.co_argcount)
 
-    def value(by: tuple[int, ...], *args: HostArray) -> HostArray:
+    def value(by: tuple[int, ...], *args: Array) -> Array:
         arrays = np.broadcast_arrays(*args)
         flat = [x.astype(np.promote_types(x.dtype, float), copy=False).ravel() for x in arrays]
         found = np.full(len(flat[0]), np.nan, np.result_type(*args))
@@ -193,7 +194,7 @@ def derivatives(function: Rule) -> Callable[..., Elementwise]:
         return found.reshape(arrays[0].shape)[()]
 
     def partial(by: tuple[int, ...]) -> Rule:
-        def slope(*args: HostArray) -> HostArray:
+        def slope(*args: Array) -> Array:
             return primitive(*sorted(by))(*args)
 
         slope.reads = operands  # type: ignore[attr-defined]

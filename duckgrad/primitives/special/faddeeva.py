@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from duckgrad.core.elementwise import Elementwise, common
-from duckgrad.core.values import Array, HostArray
+from duckgrad.core.values import Array
 from duckgrad.primitives.special.rows import ROOT_2, horner, row, scipy_ufunc
 
 _ROOT_PI = math.sqrt(math.pi)
@@ -14,20 +14,20 @@ _ROOT_PI = math.sqrt(math.pi)
 _FAR = 7
 
 
-def _climbed(order: int, z: HostArray, value: HostArray, source: complex) -> HostArray:
+def _climbed(order: int, z: Array, value: Array, source: Array) -> Array:
     """A derivative of the function that has `value` and obeys f' = `source` - 2 z f."""
     for n in range(order):
         value, source = source - 2 * z * value, -2 * (n + 1) * value
     return value
 
 
-def _near(order: int, u: HostArray, sigma: HostArray) -> HostArray:
+def _near(order: int, u: Array, sigma: Array) -> Array:
     z = u / (sigma * ROOT_2)
     found = _climbed(order, z, scipy_ufunc("wofz")(z), 2j / _ROOT_PI)
     return found / (sigma * ROOT_2) ** (order + 1) / _ROOT_PI
 
 
-def _far(order: int, u: HostArray, sigma: HostArray) -> HostArray:
+def _far(order: int, u: Array, sigma: Array) -> Array:
     """i / π Σ (2k - 1)!! sigma^2k / u^(2k + 1), and a Gaussian on and below the real axis."""
     factors = [math.prod(range(1, 2 * k, 2)) * math.perm(2 * k + order, order) for k in range(40)]
     series = horner(list(map(float, factors)), (sigma / u) ** 2) * (1 / u) ** (order + 1)
@@ -38,7 +38,7 @@ def _far(order: int, u: HostArray, sigma: HostArray) -> HostArray:
     return series * ((-1) ** order * 1j / math.pi) + np.where(is_felt, rest, 0)
 
 
-def _profile_value(order: int, u: HostArray, sigma: HostArray) -> HostArray:
+def _profile_value(order: int, u: Array, sigma: Array) -> Array:
     found = np.zeros(np.broadcast(u, sigma).shape, np.result_type(u, sigma))
     u, sigma = np.broadcast_arrays(np.asarray(u, complex), np.asarray(np.real(sigma), float))
     far = abs(u) > _FAR * ROOT_2 * abs(sigma)

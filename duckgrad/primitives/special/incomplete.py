@@ -43,8 +43,9 @@ def _log_gamma_density(a: Array, x: Array) -> Array:
 
 
 def _gamma_density(a: Array, x: Array) -> Array:
-    ended = x == math.inf
-    return np.where(ended, 0, np.exp(_log_gamma_density(a, np.where(ended, 1, x))))
+    ended = (a == math.inf) | (x == math.inf)
+    inside = _log_gamma_density(np.where(ended, 1, a), np.where(ended, 1, x))
+    return np.where(ended, 0, np.exp(inside))
 
 
 def _log_power(power: Array, x: Array, y: Array) -> Array:
@@ -61,6 +62,7 @@ def _beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
 
 
 def _t_density(df: Array, t: Array) -> Array:
+    df = np.where(df == math.inf, 1e30, df)  # which is as normal as rounding can tell
     many = df > 2 * STIRLING
     half = np.where(many, df / 2, STIRLING)
     rest = half * np.log1p(0.5 / half) - 0.5 + stirling_rest(half + 0.5) - stirling_rest(half)
@@ -202,7 +204,7 @@ def _beta_inverse(name: str, sign: int, mirror: Rule) -> Elementwise:
     def partial(k: int) -> Rule:
         def slope(a: Array, b: Array, p: Array, out: Array) -> Factors:
             near = out > 0.9
-            y = np.where(near, mirror(b, a, np.where(near, p, 0)), 1 - out)
+            y = np.where(near, mirror(b, a, np.where(near, p, 0.5)), 1 - out)
             density = _beta_density(a, b, out, y)
             return (
                 per(sign * density)
@@ -260,7 +262,7 @@ def _t_by_freedom(df: Array, t: Array) -> Array:
     return np.where(ended, 0, (np.where(left, middle, tails) - moved / df) / 2)
 
 
-stdtr, _ = _distribution("stdtr - stdtrit", _t_density, _t_by_freedom)
+stdtr = _distribution("stdtr - stdtrit", _t_density, _t_by_freedom)[0]
 
 
 # Counts, by the chance of a success
