@@ -1,5 +1,5 @@
 """The rules for `scipy.optimize`."""
 
-from duckgrad.scipy_rules.optimize import minima, roots
+from duckgrad.scipy_rules.optimize import legacy, minima, roots
 
-__all__ = ["minima", "roots"]
+__all__ = ["legacy", "minima", "roots"]
