@@ -85,11 +85,11 @@ def kinetics():
 
 
 def timed(function, x):
-    """The result, the time of the first call, and the median of later ones."""
+    """The result, the time of the first call, and the median of later ones, each at a new point."""
     times = []
     while len(times) < 4 or sum(times[1:]) < 1:
         start = time.perf_counter()
-        found = function(x)
+        found = function(x + 1e-9 * len(times))
         times.append(time.perf_counter() - start)
     return found, times[0], statistics.median(times[1:])
 

@@ -16,6 +16,7 @@ from duckgrad.compiler.statements import Opaque
 from duckgrad.core import tensor, views
 from duckgrad.levels.tracing import Trace
 from tests.samples import collect
+from tests.scipy_rules import samples as scipy_samples
 
 PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
 HEAD = """\
@@ -31,7 +32,8 @@ Every function that takes tensors, as its sample calls on real numbers find it. 
 | Compiled | *fused*: in kernels. *call*: a step between them. *guarded*: Python reads a value |
 | GPU | *device*: nothing leaves it. *host*: some step runs on the host and returns |
 
-Complex arithmetic is always a call, and on the host. A large matrix product is a step of its own.
+On a GPU, complex arithmetic is on the host. A large matrix product is a step of its own.
+[SciPy's functions](scipy.md) come last, with a line for each subpackage.
 """
 
 
@@ -72,6 +74,14 @@ def functions():
     return {each: samples[each] for each in sorted(labels, key=lambda each: each[0][0] != "n")}
 
 
+def scipy_functions():
+    """The names of SciPy's functions, classes and distributions that have samples, by subpackage."""
+    names = defaultdict(set)
+    for part, sample in scipy_samples.collect():
+        names[part].add(sample.name)
+    return {part: sorted(found, key=str.lower) for part, found in names.items()}
+
+
 def page():
     lines, last = [HEAD.rstrip()], None
     for (module, name), group in functions().items():
@@ -89,6 +99,9 @@ def page():
         )
         lines.append(f"| `{name}` | {' | '.join(row)} |")
         last = module
+    lines += ["", "## `scipy`", "", "| Subpackage | Differentiable inside a transform |", "|---|---|"]
+    for part, names in scipy_functions().items():
+        lines.append(f"| `{part}` | {', '.join(f'`{name}`' for name in names)} |")
     return "\n".join(lines) + "\n"
 
 

@@ -44,10 +44,12 @@ def run_page(page):
 
 
 def test_the_table_of_functions_lists_every_function():
-    from tests.function_table import PAGE, functions
+    from tests.function_table import PAGE, functions, scipy_functions
 
     listed = set(re.findall(r"^\| `(.*?)`", PAGE.read_text(), re.MULTILINE))
     assert {name for _, name in functions()} - {"in1d"} <= listed  # NumPy 2.4 dropped in1d
+    named = set(re.findall(r"`(\w+)`", PAGE.read_text()))
+    assert {name for names in scipy_functions().values() for name in names} <= named
 
 
 def modules_with_examples():
