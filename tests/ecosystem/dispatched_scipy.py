@@ -42,10 +42,10 @@ def test_a_gradient_flows_through(name):
 
 
 def test_a_function_with_no_rule_still_gives_values():
-    assert_value(special.ellipk, GAPS / 3)
+    assert_value(special.cosdg, GAPS / 3)
 
 
-@pytest.mark.parametrize("f", [special.ellipk, linalg.expm])
+@pytest.mark.parametrize("f", [special.cosdg, linalg.expm])
 def test_a_function_that_converts_is_loud(f):
     with pytest.raises(dg.GradientLostError, match=r"duckgrad\.linalg"):
         f(dg.tensor(X[:3] / 3, requires_grad=True))

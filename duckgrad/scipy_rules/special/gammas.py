@@ -2,7 +2,11 @@
 
 import scipy.special
 
-from duckgrad.primitives.special import multigammaln
+from duckgrad.core.values import Array
+from duckgrad.primitives import special
 from duckgrad.scipy_rules.table import replaces
 
-replaces(scipy.special.multigammaln)(multigammaln)
+
+@replaces(scipy.special.multigammaln)
+def multigammaln(a: Array, d: int) -> Array:
+    return special.multigammaln(a, d).astype(float)  # SciPy's is in double precision for any `a`
