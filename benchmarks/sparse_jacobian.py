@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Time the sparse Jacobian of a bundle adjustment, beside SciPy's sparse finite differences."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize._numdiff import approx_derivative, group_columns
@@ -61,20 +63,26 @@ def report():
     jacobian = dg.jacobian(residuals, sparse=True)
     first = once(lambda: jacobian(x, *args))
     pattern = pattern_by_hand(*args)
-    given = {"sparsity": (pattern.tocsc(), group_columns(pattern)), "f0": residuals(x, *args)}
+    groups = group_columns(pattern)  # as least_squares finds them
+    fewest = np.append(np.tile(np.arange(9), CAMERAS), np.tile(np.arange(9, 12), POINTS))
+    pattern, known = pattern.tocsc(), {"args": args, "f0": residuals(x, *args)}
 
-    def differences():
-        return approx_derivative(residuals, x, "2-point", args=args, **given)
+    def differences(groups):
+        return approx_derivative(residuals, x, "2-point", sparsity=(pattern, groups), **known)
 
     found = jacobian(x, *args)
-    error = abs(found - differences()).max() / abs(found).max()
+    error = abs(found - differences(groups)).max() / abs(found).max()
     assert error < 1e-5, error
-    ours, theirs = seconds(lambda: jacobian(x, *args), 2), seconds(differences, 2)
+    ours = seconds(lambda: jacobian(x, *args), 2)
     print(f"{found.shape[0]:,} residuals, {x.size:,} parameters, {found.nnz:,} entries")
-    print(f"SciPy's sparse differences  {theirs * 1e3:8.1f} ms, given the pattern and its colours")
-    print(f"duckgrad                    {ours * 1e3:8.1f} ms, {theirs / ours:.1f}x sooner")
-    print(f"duckgrad's first call       {first * 1e3:8.1f} ms, to find the pattern and compile")
-    print(f"largest difference          {error:8.1e} of the largest entry")
+    print(f"duckgrad: {ours * 1e3:.1f} ms; {first:.1f} s for the first call, with the pattern")
+    for name, given in {"its own": groups, "the best": fewest}.items():
+        theirs = seconds(partial(differences, given), 2)
+        print(
+            f"SciPy's differences, given the pattern and {name} {given.max() + 1} groups: "
+            f"{theirs * 1e3:.0f} ms, {theirs / ours:.1f}x as long"
+        )
+    print(f"They differ by {error:.0e} of the largest entry.")
 
 
 if __name__ == "__main__":

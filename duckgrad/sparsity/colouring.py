@@ -39,19 +39,19 @@ def _greedy(pattern: sparse.csr_array) -> Integers:
     """Give each row in turn the first colour that no row which shares a column with it has."""
     taken = [0] * pattern.shape[1]  # the colours that each column has met, as bits
     colours, indices = np.full(pattern.shape[0], -1), memoryview(pattern.indices)
-    if pattern.nnz and np.bincount(pattern.indices).max() == np.count_nonzero(
-        np.diff(pattern.indptr)
-    ):
-        used = np.flatnonzero(np.diff(pattern.indptr))  # all of them meet in one column
+    used = np.flatnonzero(np.diff(pattern.indptr))
+    if np.bincount(pattern.indices).max(initial=0) == used.size:  # all meet in one column
         colours[used] = np.arange(used.size)
         return colours
-    for row, (start, stop) in enumerate(pairwise(pattern.indptr.tolist())):
-        if columns := indices[start:stop].tolist():
-            met = reduce(or_, map(taken.__getitem__, columns))
-            bit = ~met & (met + 1)
-            colours[row] = bit.bit_length() - 1
-            for column in columns:
-                taken[column] |= bit
+    found = []
+    for start, stop in pairwise([*pattern.indptr[used].tolist(), pattern.nnz]):
+        columns = indices[start:stop].tolist()
+        met = reduce(or_, map(taken.__getitem__, columns))
+        bit = ~met & (met + 1)
+        found.append(bit.bit_length() - 1)
+        for column in columns:
+            taken[column] |= bit
+    colours[used] = found
     return colours
 
 
@@ -73,6 +73,11 @@ def _split(lengths: Integers) -> tuple[int, int]:
     best = int(np.argmin(costs[:-1])) if lengths.size else 0
     best = best if 2 * costs[best] < costs[0] else 0
     return int(costs[best]), int(longest[best])
+
+
+def least_colours(pattern: sparse.csr_array) -> int:
+    """Return a quick guess, from below, of how many directions `coloured` will take."""
+    return min(_split(np.diff(pattern.indptr))[0], _split(np.bincount(pattern.indices))[0])
 
 
 def coloured(pattern: sparse.csr_array, forward: bool | None = None) -> Colouring:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +17,12 @@ from duckgrad.control.calls import call as compiled_call
 from duckgrad.control.derivatives import chunks
 from duckgrad.control.loops import Scan, scan
 from duckgrad.control.pullbacks import Pullback, pullback
+from duckgrad.core import regions
 from duckgrad.core.graph import Call, Graph, Var, part
 from duckgrad.core.values import Value, boxes
 from duckgrad.sparsity.facts import Fact, Origin, constant, following
 from duckgrad.sparsity.rules import Found, nonzero_of, rule_of
-from duckgrad.sparsity.sets import Sets
+from duckgrad.sparsity.sets import Integers, Sets
 from duckgrad.transforms.callbacks import run_callback
 from duckgrad.traversal import walk
 
@@ -35,22 +36,52 @@ _MOST_ROUNDS = 40
 _MOST_CALLS = 50_000
 
 
-def pattern_of(graph: Graph, inputs: int, values: Mapping[Var, Value]) -> sparse.csr_array:
+class Pattern(NamedTuple):
+    """The entries by the elements of some inputs, and then by those of their gathered `copies`.
+
+    An element that is gathered many times has a column for each copy, which few rows share.
+    """
+
+    entries: sparse.csr_array
+    copies: Sequence[Call]
+    originals: Integers  # for each column, that of the element which it is a copy of
+
+
+def pattern_of(graph: Graph, inputs: int, values: Mapping[Var, Value]) -> Pattern:
     """Return the pattern of the outputs of `graph`, by so many of its first inputs.
 
     `values` has those of the inputs and steps in this call. Any that the pattern needs are guarded.
     """
-    sizes = [var.size for var in graph.inputs[:inputs]]
-    sets, facts = Sets(sum(sizes)), []
-    numbers = np.split(np.arange(1, sets.size + 1, dtype=np.int32), np.cumsum(sizes))
-    for k, var in enumerate(graph.inputs):
+    own, copies = set(graph.inputs[:inputs]), []
+    for call in graph.steps:
+        if call.args and call.args[0] in own:
+            if call.primitive is regions.gather:
+                copies.append(call)
+            elif call.primitive in (regions.view, regions.pick, regions.copy):
+                own.add(call)
+    sizes = [var.size for var in (*graph.inputs[:inputs], *copies)]
+    sets, originals = Sets(sum(sizes)), np.arange(sum(sizes))
+    pieces = np.split(np.arange(1, sets.size + 1, dtype=np.int32), np.cumsum(sizes))
+    numbers = {v: n.reshape(v.shape) for v, n in zip((*graph.inputs[:inputs], *copies), pieces)}
+
+    def entering(var: Var) -> Fact:
         origin = Origin.DATA if var.size > 1 else Origin.ANYTHING
         origin = Origin.INTEGERS if var.dtype.kind in "biu" else origin
-        fact = Fact(var.shape, numbers[k].reshape(var.shape)) if k < inputs else None
-        facts.append(_readable(fact or Fact(var.shape, None, origin), values[var]))
-    found = _Follower(sets).run(graph, facts, values)
+        fact = Fact(var.shape, numbers[var]) if var in numbers else Fact(var.shape, None, origin)
+        return _readable(fact, values[var])
+
+    def amend(call: Call, fact: Fact) -> None:
+        if call in values and fact.origin > Origin.CONSTANTS:
+            _readable(fact, values[call])
+        if call in numbers and np.all((fact.all_labels > 0) & (fact.all_labels <= sets.size)):
+            originals[numbers[call] - 1] = fact.all_labels - 1  # each reads one known element
+            fact.labels = numbers.pop(call)
+
+    found = _Follower(sets).run(graph, list(map(entering, graph.inputs)), amend)
     labels = [np.zeros(0, np.int32), *(fact.all_labels.ravel() for fact in found)]
-    return sets.matrix(np.concatenate(labels))
+    entries, made = sets.matrix(np.concatenate(labels)), [c for c in copies if c not in numbers]
+    is_kept = np.repeat([True] * inputs + [c not in numbers for c in copies], sizes).astype(bool)
+    return Pattern(entries if is_kept.all() else entries[:, is_kept], made, originals[is_kept])
 
 
 def _readable(fact: Fact, value: Value) -> Fact:
@@ -104,17 +135,17 @@ class _Follower:
         self._plans: dict[Graph, tuple[list[tuple[Call, list[Var]]], dict[Var, Any]]] = {}
 
     def run(
-        self, graph: Graph, inputs: Facts, values: Mapping[Var, Value] | None = None
+        self, graph: Graph, inputs: Facts, amend: Callable[[Call, Fact], None] | None = None
     ) -> list[Fact]:
-        """Return the facts of the outputs. Only the outermost graph has `values`."""
+        """Return the facts of the outputs. `amend` may change that of each step."""
         steps, constants = self._plans.get(graph) or self._plans.setdefault(graph, _plan(graph))
         self._calls += len(steps) if self._open_ended else 0
         facts = constants | dict(zip(graph.inputs, inputs, strict=True))
         for call, spent in steps:
             args = [facts[arg] for arg in call.args]
             found = facts[call] = self._step(call, args)
-            if values is not None and call in values and found.origin > Origin.CONSTANTS:
-                _readable(found, values[call])
+            if amend is not None:
+                amend(call, found)
             for var in spent:
                 del facts[var]
         return [facts[var] for var in graph.outputs]

@@ -20,7 +20,7 @@ from scipy import sparse
 from duckgrad.transforms.jacobians import memory
 
 Labels: TypeAlias = NDArray[np.int32]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+Integers: TypeAlias = NDArray[np.signedinteger[Any]]
 
 #: A set with more members than this joins a union under its label.
 SMALL = 48
@@ -37,7 +37,7 @@ def _spans(starts: Integers, counts: Integers) -> Integers:
 
 def _distinct(keys: Integers) -> Integers:
     """Sort `keys` in place, and return each once."""
-    keys.sort()
+    keys.sort(kind="stable")  # quickest, since they are nearly in order
     return keys.compress(np.append(True, keys[1:] != keys[:-1]))
 
 

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import spsolve
 import duckgrad as dg
 from duckgrad.capture.flow import forks, rolling
 from duckgrad.scipy_rules.sparse import patterns as products
-from duckgrad.sparsity import facts, jacobians, sets
+from duckgrad.sparsity import entries, facts, jacobians, sets
 from duckgrad.sparsity.colouring import coloured
 from tests.capture import test_random_loops as loops
 from tests.fuzz.generation import generate
@@ -352,6 +352,15 @@ def test_jit_goes_around_it():
         np.testing.assert_allclose(stepper(x), x - np.linalg.solve(dense, bratu(x)))
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_compiled_function_returns_a_matrix_of_its_own(form):
+    compiled = dg.jit(lambda x: (LAPLACIAN + sparse.diags_array(x)).asformat(form))
+    first, second = compiled(X), compiled(Y)
+    assert first.format == form and type(first.data) is np.ndarray
+    np.testing.assert_allclose(first.toarray(), BAND + np.diag(X))
+    np.testing.assert_allclose(second.toarray(), BAND + np.diag(Y))
+
+
 def test_it_can_be_differentiated():
     def loss(x, is_sparse):
         return np.sum((dg.jacobian(bratu, sparse=is_sparse)(x) @ Y) ** 2)
@@ -413,6 +422,23 @@ def test_full_rows_and_columns_cost_one_colour_each(rows, columns, count):
     pattern = BAND != 0
     pattern = np.block([[pattern, np.ones((N, columns))], [np.ones((rows, N + columns))]])
     assert coloured(sparse.csr_array(pattern != 0)).directions == count
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_terms_of_gathered_rows_take_a_colour_for_each_result(repeats, monkeypatch):
+    found = []
+    monkeypatch.setattr(entries, "coloured", lambda *a: found.append(coloured(*a)) or found[-1])
+    first = RNG.integers(4, size=50)
+    second = RNG.integers(4 - 4 * repeats, 8, size=50) % 8
+
+    def f(x, scale):
+        a, b = x.reshape(8, 3)[first], x.reshape(8, 3)[second]
+        return np.stack([np.sum(a * np.sin(b), 1), np.prod(a + 2 * b, 1)], 1), scale**2
+
+    (by_x, _), (_, by_scale) = dg.jacobian(f, (0, 1), sparse=True)(X, Y)
+    agrees(by_x, dg.jacobian(f)(X, Y)[0])
+    agrees(by_scale, np.diag(2 * Y))
+    assert found[0].directions == 2
 
 
 @pytest.mark.parametrize("seed", range(20))
