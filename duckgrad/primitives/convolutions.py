@@ -52,12 +52,13 @@ def repaired(product: Rule, a: Any, b: Any) -> Any:
         out.imag = part(a.real, b.imag) + part(a.imag, b.real)
         return out
     out = product(*(np.where(np.isfinite(x), x, 0) for x in (a, b)))
-    for x, y in ((a, b), (b, a)):
+    for x, y, order in ((a, b, 1), (b, a, -1)):
         kinds = [(np.isnan(x), y != 0, np.nan)]
         kinds += [(x == s * np.inf, t * y > 0, s * t * np.inf) for s in (1, -1) for t in (1, -1)]
         for special, partner, term in kinds:
             if special.any() and partner.any():
-                out[product(special.astype(np.float32), partner.astype(np.float32)) > 0] += term
+                masks = special.astype(np.float32), partner.astype(np.float32)
+                out[product(*masks[::order]) > 0] += term
     return out
 
 

@@ -2,3 +2,7 @@
 
 `duckgrad.twins.calls` loads each once SciPy's own has been imported, so SciPy stays optional.
 """
+
+from duckgrad.scipy_rules import namespaces
+
+__all__ = ["namespaces"]

@@ -14,6 +14,12 @@ from duckgrad.twins.steps import Args, Keywords, Step
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def unwrapped(callee: Any) -> object:
+    """Return what SciPy itself calls, where ``SCIPY_ARRAY_API`` makes a public name a wrapper."""
+    module = getattr(callee, "__globals__", {}).get("__name__", "")
+    return callee.__wrapped__ if module.endswith("._support_alternative_backends") else callee
+
+
 def replaces(*callees: object) -> Callable[[F], F]:
     """Register what a twin calls in the place of SciPy's functions, if it gives them a tensor.
 
@@ -22,7 +28,7 @@ def replaces(*callees: object) -> Callable[[F], F]:
     """
 
     def register(replacement: F) -> F:
-        @rule_for(*callees)
+        @rule_for(*callees, *map(unwrapped, callees))
         def rule(callee: object, args: Args, kwargs: Keywords) -> Step | None:
             if not exposure.any_followed((*args, *kwargs.values())):
                 return None

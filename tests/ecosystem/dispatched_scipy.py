@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import cluster, fft, integrate, linalg, special, stats
+from scipy import cluster, fft, integrate, linalg, ndimage, signal, special, stats
 from scipy.spatial.transform import RigidTransform, Rotation
 
 import duckgrad as dg
 from tests.ecosystem.comparison import GAPS, W, X, Y, assert_value, assert_value_and_gradient, like
+from tests.scipy_rules.test_spatial import MODES, assert_slopes
 
 USES = {
     "special": lambda x: special.expit(x) + special.digamma(x) * special.xlogy(x, x + 1),
@@ -49,3 +50,18 @@ def test_a_function_with_no_rule_still_gives_values():
 def test_a_function_that_converts_is_loud(f):
     with pytest.raises(dg.GradientLostError, match=r"duckgrad\.linalg"):
         f(dg.tensor(X[:3] / 3, requires_grad=True))
+
+
+BESIDE_NDARRAYS = {
+    "special": lambda x: stats.beta.logcdf(0.3, x, Y),
+    "pearsonr": lambda x: stats.pearsonr(x, Y).statistic,
+    "a rule that SciPy calls": lambda x: signal.filtfilt([0.5, 0.2], [1, 0.3], x.ravel()),
+    "image": lambda x: ndimage.gaussian_filter(x, 0.7),
+    "complex image": lambda x: abs(ndimage.gaussian_filter(x + 1j * Y, 0.7)),
+}
+
+
+@MODES
+@pytest.mark.parametrize("name", BESIDE_NDARRAYS)
+def test_a_transform_mixes_tensors_with_ndarrays(name, mode):
+    assert_slopes(lambda x: np.sum(BESIDE_NDARRAYS[name](x) ** 2), X, mode)

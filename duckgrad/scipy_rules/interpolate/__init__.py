@@ -1,5 +1,13 @@
 """The rules for `scipy.interpolate`."""
 
-from duckgrad.scipy_rules.interpolate import bsplines, cubics, fitpack, grids, lines, polynomials
+from duckgrad.scipy_rules.interpolate import (
+    barycentric,
+    bsplines,
+    cubics,
+    fitpack,
+    grids,
+    lines,
+    polynomials,
+)
 
-__all__ = ["bsplines", "cubics", "fitpack", "grids", "lines", "polynomials"]
+__all__ = ["barycentric", "bsplines", "cubics", "fitpack", "grids", "lines", "polynomials"]

@@ -13,12 +13,15 @@ from duckgrad import twins
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.errors import warn
-from duckgrad.scipy_rules.table import refuse
+from duckgrad.scipy_rules.table import refuse, unwrapped
 from duckgrad.twins import exposure
 from duckgrad.twins.calls import rule_for
 from duckgrad.twins.steps import Args, Keywords, Step, done
 
 _signature = cache(inspect.signature)
+_SPLIT = [ndimage.correlate, ndimage.convolve, ndimage.correlate1d, ndimage.uniform_filter1d]
+_SPLIT += [ndimage.spline_filter, ndimage.spline_filter1d]
+_SPLIT += [ndimage.map_coordinates, ndimage.shift, ndimage.zoom]
 
 
 def _dtype_of(x: Array) -> Any:
@@ -36,11 +39,11 @@ def _joined(function: Callable[..., Array], given: dict[str, Any]) -> Array:
     if len(fills) > len(images):
         raise ValueError("cval cannot be complex when the input is real")
     kernels = [{"weights": w} for w in _parts(given["weights"])] if "weights" in given else [{}]
-    turn = 1 if function is ndimage.convolve else -1  # a correlation conjugates its weights
+    turn = 1 if function.__name__ == "convolve" else -1  # a correlation conjugates its weights
     sums: list[Array] = [0.0, 0.0]
     for i, (image, fill) in enumerate(zip(images, [*fills, 0.0])):
         for j, kernel in enumerate(kernels):
-            options = given | kernel | {"input": image, "output": float}
+            options = given | kernel | {"input": image, "output": np.float64}
             options |= {"cval": fill} if "cval" in given else {}
             term = twins.read(twins.call(function, **options))
             sums[(i + j) % 2] = sums[(i + j) % 2] + term * turn**j * (-1) ** (i * j)
@@ -49,9 +52,7 @@ def _joined(function: Callable[..., Array], given: dict[str, Any]) -> Array:
     return joined
 
 
-@rule_for(ndimage.correlate, ndimage.convolve, ndimage.correlate1d, ndimage.uniform_filter1d)
-@rule_for(ndimage.spline_filter, ndimage.spline_filter1d)
-@rule_for(ndimage.map_coordinates, ndimage.shift, ndimage.zoom)
+@rule_for(*_SPLIT, *map(unwrapped, _SPLIT))
 def by_parts(callee: Any, args: Args, kwargs: Keywords) -> Step | None:
     """SciPy would write through views of another dtype, which cannot carry a gradient."""
     if not exposure.any_followed((*args, *kwargs.values())):

@@ -69,7 +69,7 @@ def _plain(x: Any, w: Any) -> Any:
         # SciPy's test for symmetric weights has an absolute tolerance, so they are scaled to 1.
         scale = 2.0 ** math.frexp(top)[1]
         line = w.ravel().astype(float) / scale
-        out = ndimage.correlate1d(x, line, w.shape.index(w.size), float, "constant")
+        out = ndimage.correlate1d(x, line, w.shape.index(w.size), np.float64, "constant")
         return (_window(out, [k // 2 for k in w.shape], shape) * scale).astype(x.dtype, copy=False)
     out, term = np.zeros(shape, x.dtype), np.empty(shape, x.dtype)
     for corner in np.ndindex(w.shape):

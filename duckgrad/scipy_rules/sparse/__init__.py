@@ -10,8 +10,18 @@ from duckgrad.scipy_rules.sparse import (
     direct,
     eigen,
     exponentials,
+    graphs,
     iterative,
     kernels,
 )
 
-__all__ = ["arithmetic", "assembly", "direct", "eigen", "exponentials", "iterative", "kernels"]
+__all__ = [
+    "arithmetic",
+    "assembly",
+    "direct",
+    "eigen",
+    "exponentials",
+    "graphs",
+    "iterative",
+    "kernels",
+]

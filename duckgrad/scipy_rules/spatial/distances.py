@@ -80,7 +80,8 @@ def _minkowski(a: Array, b: Array, p: Array = 2.0, w: Array = None) -> Array:
     host.alert(np.less_equal(p, 0), message="p must be greater than 0", category=ValueError)
     if not exposure.any_followed((p,)):
         if p == np.inf:
-            return np.max(abs(_gaps(a, b)) * (1 if w is None else w != 0), -1)
+            sizes = abs(_gaps(a, b)) * (1 if w is None else w != 0)
+            return np.max(np.where(np.isnan(sizes), 0, sizes), -1)  # SciPy passes over a NaN
         if p == 1:
             return _weighted(abs(_gaps(a, b)), w)
         if p == 2 and (w is not None or _is_large(a, b)):

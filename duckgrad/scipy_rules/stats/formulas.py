@@ -230,6 +230,32 @@ def _von_mises_slope(x: Array, kappa: Array, _: Array) -> Array:
 _value_from_scipy("vonmises._cdf", _density(stats.vonmises), _von_mises_slope)
 
 
+# Those whose `cdf` integrates a compiled density
+def _log_bessel(order: Array, x: Array) -> Array:
+    return np.log(special.kve(order, x)) - x
+
+
+@_method("geninvgauss._logpdf")
+def _inverse_gaussian_logpdf(_: Distribution, x: Array, p: Array, b: Array) -> Array:
+    found = (p - 1) * np.log(x) - b * (x + 1 / x) / 2 - math.log(2) - _log_bessel(p, b)
+    return np.where(x > 0, found, -np.inf)
+
+
+def _hyperbolic_logpdf(x: Array, p: Array, a: Array, b: Array) -> Array:
+    root, radius = np.sqrt((a + b) * (a - b)), np.hypot(1, x)
+    peak = p * np.log(root) - _log_bessel(p, root) - _LOG_ROOT_2_PI
+    return peak + (p - 0.5) * np.log(radius / a) + _log_bessel(p - 0.5, a * radius) + b * x
+
+
+_formula("genhyperbolic._logpdf", _hyperbolic_logpdf)
+_formula("genhyperbolic._pdf", lambda *operands: np.exp(_hyperbolic_logpdf(*operands)))
+_value_from_scipy("genhyperbolic._cdf", _density(stats.genhyperbolic), None, None, None)
+_value_from_scipy("genhyperbolic._sf", _density(stats.genhyperbolic, -1), None, None, None)
+_value_from_scipy("geninvgauss._cdf", _density(stats.geninvgauss), None, None)
+_value_from_scipy("studentized_range._pdf", None, None, None)
+_value_from_scipy("studentized_range._cdf", _density(stats.studentized_range), None, None)
+
+
 # Extreme values
 def _log1p_over(x: Array, c: Array) -> Array:
     """log(1 + c x) / c, which is smooth at c = 0."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,10 +74,11 @@ def with_slopes(name: str, value: Function, slopes: Sequence[Function | None]) -
         with plainly, twins.suspended(), np.errstate(all="ignore"):
             return np.asarray(value(*args), FLOAT64)
 
-    def rule(formula: Function | None) -> Function:
+    def rule(position: int, formula: Function | None) -> Function:
         def found(*known: Array) -> Array:
             if formula is None:
-                refuse(f"stats.{name}", "a shape parameter that has a gradient")
+                operand = "a shape parameter" if position else "a point"
+                refuse(f"stats.{name}", f"{operand} that has a gradient")
             with np.errstate(all="ignore"):
                 return formula(*known)
 
@@ -84,7 +86,9 @@ def with_slopes(name: str, value: Function, slopes: Sequence[Function | None]) -
         return found
 
     dtypes = (FLOAT64,) * (len(slopes) + 1)
-    return Elementwise(f"stats.{name}", compute, lambda _: dtypes, [*map(rule, slopes)])
+    return Elementwise(
+        f"stats.{name}", compute, lambda _: dtypes, [*starmap(rule, enumerate(slopes))]
+    )
 
 
 @cache

@@ -1,0 +1,37 @@
+"""Barycentric interpolators. At a node SciPy copies the node's value, which has no slope."""
+
+from typing import Any
+
+import numpy as np
+from scipy import interpolate
+
+from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import as_tensor
+from duckgrad.scipy_rules.interpolate.objects import replaces_method
+
+
+def _blend(nodes: Array, weights: Array, values: Array, x: Array) -> Array:
+    """Each term is scaled by the gap to the nearest node, so none divides by a gap of zero."""
+    gaps = as_tensor(x)[..., None] - nodes
+    is_nearest = np.argmin(abs(gaps), -1)[..., None] == np.arange(len(nodes))
+    least = np.sum(np.where(is_nearest, gaps, 0), -1, keepdims=True)
+    is_whole = is_nearest | np.isinf(gaps)
+    shares = weights * np.where(is_whole, 1, least / np.where(is_whole, 1, gaps))
+    return shares / np.sum(shares, -1, keepdims=True) @ values
+
+
+@replaces_method(interpolate.BarycentricInterpolator, "_evaluate", "xi", "wi", "yi")
+def _polynomial(_: Any, nodes: Array, weights: Array, values: Array, x: Array) -> Array:
+    return np.where(np.isinf(x)[..., None], np.nan, _blend(nodes, weights, values, x))
+
+
+def _rational(curve: Any, nodes: Array, weights: Array, values: Array, z: Array) -> Array:
+    z = as_tensor(z)
+    found = _blend(nodes, weights, values.reshape(len(nodes), -1), z.ravel())
+    found = found.reshape(z.shape + curve._shape)
+    return np.moveaxis(found, 0, curve._axis) if z.ndim else found
+
+
+if hasattr(interpolate, "AAA"):  # its base class is that of `FloaterHormannInterpolator` too
+    _FIELDS = "_support_points", "weights", "_support_values"
+    replaces_method(interpolate.AAA.__base__, "__call__", *_FIELDS)(_rational)
