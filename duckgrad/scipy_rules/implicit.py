@@ -6,7 +6,7 @@ How the solver got there plays no part, so the derivative is right after a warm 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,11 @@ import numpy as np
 from duckgrad.control.derivatives import run_batched, run_jvp, run_vjp, values_of, with_gaps
 from duckgrad.core import host, regions
 from duckgrad.core.elementwise import chain, conjugated
+from duckgrad.core.modes import no_grad
 from duckgrad.core.primitive import Selection
 from duckgrad.core.tensor import expose
 from duckgrad.core.values import Array, Value
+from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import ConvergenceWarning, UnsupportedError
 from duckgrad.primitives.matrix_product import adjoint
@@ -58,6 +60,16 @@ def mapped(function: Callable[..., Array], *stacks: Array) -> Array:
     return expose(run_batched(run, values_of(stacks), [True] * len(stacks), [True])[0])
 
 
+def size_of_change(tangents: Sequence[Array], args: Iterable[Array]) -> Array:
+    """Return what to divide `tangents` by, so that a solver's absolute tolerance suits them.
+
+    That leaves a change of about 1, or of 100% in a larger number.
+    """
+    sizes = [np.max(abs(d) / np.fmax(abs(x), 1), initial=0) for d, x in zip(tangents, args)]
+    size: Array = as_tensor(np.max(np.stack(sizes))).detach()
+    return np.where(size == 0, 1, size)
+
+
 def jacobian(function: Callable[[Array], Array], x: Array) -> Array:
     """Return the matrix of the derivatives of ``function(x)``."""
     n = math.prod(x.shape)
@@ -77,6 +89,7 @@ class Condition(NamedTuple):
     is_elementwise: bool = False  # each element depends on only the same one of `x`
     #: It is the gradient of what is minimised, and the first two operands are bounds on `x`.
     is_bounded: bool = False
+    is_checked: bool = True  # see `is_missed`
 
     def at(self, x: Array, operands: Sequence[Array]) -> tuple[Callable[..., Array], Array]:
         """Return the function of the operands that is zero, and its derivative by `x`."""
@@ -98,7 +111,7 @@ class Condition(NamedTuple):
 
         def bounded(*given: Array) -> Array:
             free = self.function(x, *given)
-            return np.where(on_low, -given[0], np.where(on_high, -given[1], free))
+            return np.where(on_low, x - given[0], np.where(on_high, x - given[1], free))
 
         return bounded, np.where(np.reshape(on_low | on_high, (-1, 1)), np.eye(len(slope)), slope)
 
@@ -108,6 +121,13 @@ class Condition(NamedTuple):
             return chain(b, -1 / (conjugated(slope) if is_adjoint else slope))
         matrix = adjoint(slope) if is_adjoint else slope
         return np.reshape(chain_solve(matrix, np.reshape(-b, (-1, 1))), b.shape)
+
+    def is_missed(self, x: Array, residual: Callable[[], Array], slope: Array) -> Array:
+        """Whether Newton's step from `x` is long, as it is at a jump or after a false success."""
+        if not self.is_checked:
+            return False
+        with no_grad(), np.errstate(all="ignore"):
+            return abs(self.solved(slope, residual(), False)) > 0.05 * np.maximum(abs(x), 1)
 
 
 def solution(
@@ -128,11 +148,24 @@ def solution(
         "start, or more iterations."
     )
 
+    astray = (
+        f"The derivative of the result of {name} may be wrong: it has stopped at a kink or a jump "
+        "of its function, or short of the solution. Smooth the function, or lower the tolerance."
+    )
+
+    def linearised(out: Sequence[Array], args: Sequence[Array], is_used: Array) -> Array:
+        """Return what `Condition.at` does, and warn if that does not hold."""
+        has_failed = np.logical_not(out[1]) & np.any(is_used)
+        host.alert(has_failed, message=message, category=ConvergenceWarning)
+        zero, slope = condition.at(out[0], args[:count])
+        is_missed = condition.is_missed(out[0], lambda: zero(*args[:count]), slope)
+        host.alert(is_missed & is_used & out[1], message=astray, category=ConvergenceWarning)
+        return zero, slope
+
     def jvp(tangents: Sequence[Array], out: Sequence[Array], *args: Array) -> list[Array]:
         if all(tangent is None for tangent in tangents[:count]):
             return [None, *rest]
-        host.alert(np.logical_not(out[1]), message=message, category=ConvergenceWarning)
-        zero, slope = condition.at(out[0], args[:count])
+        zero, slope = linearised(out, args, True)
         return [condition.solved(slope, pushed(zero, args[:count], tangents[:count]), False), *rest]
 
     def vjp(
@@ -140,9 +173,7 @@ def solution(
     ) -> list[Array]:
         if g[0] is None or not any(wanted[:count]):
             return [None] * len(args)
-        has_failed = np.logical_not(out[1]) & np.any(g[0] != 0)
-        host.alert(has_failed, message=message, category=ConvergenceWarning)
-        zero, slope = condition.at(out[0], args[:count])
+        zero, slope = linearised(out, args, g[0] != 0)
         found = pulled(zero, args[:count], wanted[:count], condition.solved(slope, g[0], True))
         return [*found, *[None] * len(others)]
 

@@ -33,5 +33,13 @@ class PartialResult(OptimizeResult):  # type: ignore[misc]
             raise KeyError(name)
         needs_eager(f"it reads `{name}` of a solver's result")
 
+    def __contains__(self, name: object) -> bool:
+        if not super().__contains__(name):
+            needs_eager(f"it looks for `{name}` in a solver's result")
+        return True
+
+    def get(self, name: str, default: object = None) -> object:
+        return self[name]
+
     def __repr__(self) -> str:
         needs_eager("it shows a solver's result")

@@ -226,3 +226,79 @@ def test_a_constant_needs_no_graph(run, solve):
 def test_a_gradient_in_one_part_of_an_integrand_with_no_graph_is_not_dropped():
     with pytest.raises(dg.UnsupportedError, match="cannot be traced"):
         dg.grad(lambda a: integrate.quad(lambda x: {0: 1, 1: 1, 2: a}[int(x)], 0, 3)[0])(1.0)
+
+
+def test_an_event_before_the_first_time_of_t_eval_has_its_gradient(run):
+    def half(t, y):
+        return y[0] - 0.5
+
+    half.terminal = True
+
+    def f(k):
+        found = integrate.solve_ivp(
+            lambda t, y: -k * y, (0, 9), [1.0], t_eval=[8.0], events=half, **TIGHT
+        )
+        return found.t_events[0][0]
+
+    assert_allclose(run(dg.grad(f))(2.0), -np.log(2) / 4, 1e-6)
+
+
+def test_a_sawtooth_jumps_with_its_period(run):
+    def area(period, shape):
+        return integrate.quad(lambda t: shape(t % period / period), 0, 3.5, limit=200)[0]
+
+    with pytest.warns(dg.GradientLostWarning, match="jumps"):
+        run(dg.grad(lambda period: area(period, np.exp)))(1.3)
+
+    def smooth(period):
+        return area(period, lambda x: np.cos(2 * np.pi * x))
+
+    angle = 7 * np.pi / 1.3
+    assert_allclose(run(dg.grad(smooth))(1.3), (np.sin(angle) - angle * np.cos(angle)) / 2 / np.pi)
+
+
+def pulse(t, y, dose):
+    return dose * np.exp(-(((t - 5) / 0.02) ** 2)) + 0 * y
+
+
+def test_the_derivative_heeds_tcrit(run):
+    def f(dose):
+        return integrate.odeint(pulse, 0.0, [0, 5, 10], (dose,), tcrit=[5.0], tfirst=True)[-1, 0]
+
+    assert_allclose(run(dg.grad(f))(2.0), 0.02 * np.sqrt(np.pi), 1e-4)
+    assert_allclose(run(lambda x: dg.jvp(f, (x,), (1.0,))[1])(2.0), 0.02 * np.sqrt(np.pi), 1e-4)
+
+
+def absorbed(dose, time, width):
+    def rate(t, y):
+        return dose * np.exp(-(((t - time) / width) ** 2)) + 0 * y
+
+    return integrate.solve_ivp(rate, (0, 40), [0.0], **TIGHT).y[0, -1]
+
+
+def test_the_derivative_finds_a_pulse_after_a_long_rest(run, way):
+    found = run(dg.value_and_grad(absorbed))(1.0, 5, 0.2)
+    assert_allclose(found, 0.2 * np.sqrt(np.pi), 1e-6)
+
+
+@pytest.mark.parametrize("slope", [dg.grad, lambda f: lambda x: dg.jvp(f, (x,), (1.0,))])
+def test_a_pulse_that_only_one_solver_finds_warns(slope):
+    assert absorbed(2.0, 9, 0.3) < 1e-9  # SciPy steps over it
+    with pytest.warns(dg.ConvergenceWarning, match="pulse"):
+        slope(lambda dose: absorbed(dose, 9, 0.3))(2.0)
+
+
+def test_a_solution_that_blows_up_is_no_success():
+    def f(a):
+        return integrate.solve_ivp(lambda t, y: a * y**2, (0, 5), [0.7], t_eval=[0.1, 4.0]).y
+
+    with pytest.raises(RuntimeError, match="could not be solved"):
+        dg.vmap(f)(np.array([1.3]))
+
+
+def test_quad_is_as_accurate_by_a_large_parameter(run):
+    def f(k):
+        return integrate.quad(lambda x: np.exp(-x * k / 1e12) * np.cos(9 * x), 0, np.inf)[0]
+
+    assert_allclose(run(dg.grad(f))(1e12), 80 / 82**2 / 1e12, 1e-5)
+    assert_allclose(run(lambda k: dg.jvp(f, (k,), (1.0,))[1])(1e12), 80 / 82**2 / 1e12, 1e-5)

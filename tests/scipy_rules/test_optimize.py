@@ -171,3 +171,46 @@ def test_curve_fit_by_its_data(bounds):
 
     y = np.exp(-t) + np.cos(9 * t) / 30
     assert_allclose(dg.grad(fit)(y), numeric_gradient(fit, y, 1e-4), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: optimize.brentq(lambda x: np.where(x > a, 1.0, -1.0) + x / 9, 0, 3),
+        lambda a: optimize.minimize_scalar(lambda x: (x - a) ** 2 + 9 * abs(x)).x,
+        lambda a: optimize.minimize_scalar(lambda x: np.maximum(a * x, 1 - x)).fun,
+    ],
+)
+def test_a_solution_at_a_jump_or_a_kink_warns(run, f):
+    with pytest.warns(dg.ConvergenceWarning, match="kink"):
+        run(dg.grad(f))(1.3)
+    with pytest.warns(dg.ConvergenceWarning, match="kink"):
+        run(lambda a: dg.jvp(f, (a,), (1.0,)))(1.3)
+
+
+@pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0, 9)])
+def test_curve_fit_compiles(bounds):
+    t = np.linspace(1, 2, 6)
+    slope = dg.jit(
+        dg.grad(lambda y: optimize.curve_fit(lambda t, a: a * a * t, t, y, bounds=bounds)[0][0])
+    )
+    for y in (t + np.cos(9 * t) / 30, 3 * t + np.sin(9 * t) / 30):
+        assert_allclose(slope(y), t / (2 * np.sqrt((t @ y) * (t @ t))), 1e-5)
+
+
+def test_options_may_be_arrays_that_a_trace_follows():
+    def f(a):
+        box = optimize.Bounds(0, a)
+        x = optimize.minimize(lambda x: (x[0] - 9) ** 2, [0.0], bounds=box).x
+        return optimize.least_squares(lambda y: y * y - x, [1.0], x_scale=np.ones(1)).x[0]
+
+    assert_allclose(dg.jit(dg.grad(f))(4.0), 0.25, 1e-6)
+
+
+@pytest.mark.parametrize("has", [lambda r: "nit" in r, lambda r: r.get("nit") is not None])
+def test_a_compiled_result_does_not_deny_a_field(has):
+    def f(a):
+        return a * has(optimize.minimize(lambda x: (x[0] - a) ** 2, [0.0]))
+
+    with pytest.warns(dg.JitWarning, match="nit"):
+        assert dg.jit(f)(2.0) == 2

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import integrate, sparse
 
-from duckgrad.core import devices
+from duckgrad.core import devices, host
 from duckgrad.core.graph import Graph
 from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import FLOAT64, Shaped, Spec
+from duckgrad.errors import ConvergenceWarning
 from duckgrad.scipy_rules.callbacks import applied, graph_of
 from duckgrad.scipy_rules.implicit import jacobian
 
@@ -25,7 +27,13 @@ if TYPE_CHECKING:
 MOST_FOR_LSODA = 100
 #: Its errors are held to this share of the tolerance, since it is of lower order than some methods.
 _MARGIN = 0.1
+#: From rest its steps would grow so fast that they pass over a pulse which other methods find.
+_FEWEST_STEPS = 32
 _FINEST = 100 * float(np.finfo(np.float64).eps)
+_ASTRAY = (
+    "The derivative of an ODE may be wrong: solving for it gave another solution. If the function "
+    "has a short pulse, set max_step or hmax below its length. Otherwise lower rtol."
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Field:
     max_step: float
     method: str  # of `solve_ivp`, for a large system
     sparsity: Any = None  # of the Jacobian of `own`, if the user has given it
+    critical: Array = ()  # times that the solver must not step over
 
     @property
     def size(self) -> int:
@@ -89,12 +98,25 @@ class Field:
         stops, order = np.unique(sign * np.append(t0, times), return_inverse=True)
         if len(stops) == 1 or not np.isfinite(y0).all():
             return np.tile(y0 if len(stops) == 1 else y0 * np.nan, (len(times), 1))
-        rows = None
-        if self.own.inputs[1].size <= MOST_FOR_LSODA:
-            rows = self._by_lsoda(rate, y0, sign * stops, closure)
-        if rows is None:
-            rows = self.by_method(rate, y0, sign * stops[[0, -1]], closure, t_eval=sign * stops).y.T
-        return rows[order[1:]]
+        critical = sign * np.ravel(self.critical)
+        edges = np.union1d(stops[[0, -1]], np.clip(critical, stops[0], stops[-1]))
+        rows = [y0[None]]
+        for start, end in pairwise(edges):
+            inner = stops[(start < stops) & (stops < end)]
+            part, found = sign * np.concatenate([[start], inner, [end]]), None
+            if self.own.inputs[1].size <= MOST_FOR_LSODA:
+                found = self._by_lsoda(rate, y0, part, closure)
+            if found is None:
+                found = self.by_method(rate, y0, part[[0, -1]], closure, t_eval=part).y.T
+            y0 = found[-1]
+            rows.append(found[1 : None if end in stops else -1])
+        return np.concatenate(rows)[order[1:]]
+
+    def check_agreement(self, found: Array, known: Array) -> None:
+        """Warn if the states that were `found` with a derivative are far from those `known`."""
+        share = np.clip(500 * np.max(self.rtol), 0.02, 0.5)
+        allowed = share * np.max(abs(known), 0, initial=0) + 100 * np.max(self.atol)
+        host.alert(abs(found - known) > allowed, message=_ASTRAY, category=ConvergenceWarning)
 
     def _tolerances(self, share: float) -> dict[str, Array]:
         rtol, atol = (np.resize(each, self.size) * share for each in (self.rtol, self.atol))
@@ -115,10 +137,12 @@ class Field:
             return band.reshape(-1, self.size)
 
         options = self._tolerances(_MARGIN) | {"ml": n - 1, "mu": n - 1, "mxstep": 10**6}
-        options |= {"tcrit": stops[-1:], "hmax": self.max_step if self.max_step < np.inf else 0}
+        options |= {"tcrit": stops[-1:], "hmax": min(self.max_step, np.ptp(stops) / _FEWEST_STEPS)}
         options |= {"tfirst": True, "full_output": True}
         rows, report = integrate.odeint(rate, y0, stops, (), banded, **options)
-        return rows if "successful" in report["message"] else None
+        # Where a solution blows up its step falls to zero, and it reports success all the same.
+        has_arrived = np.isclose(report["tcur"][-1] - stops[0], stops[-1] - stops[0], 1e-6, 0)
+        return rows if "successful" in report["message"] and has_arrived else None
 
     def by_method(
         self,

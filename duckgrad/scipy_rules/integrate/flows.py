@@ -21,7 +21,7 @@ from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import FLOAT64, Shaped, Spec
 from duckgrad.primitives.matrix_product import chain_matmul
 from duckgrad.scipy_rules.callbacks import graph_of, on_ndarrays
-from duckgrad.scipy_rules.implicit import mapped, pulled, pushed
+from duckgrad.scipy_rules.implicit import mapped, pulled, pushed, size_of_change
 from duckgrad.scipy_rules.integrate.fields import MOST_FOR_LSODA, Field, direction, succeeded
 from duckgrad.scipy_rules.integrate.jumps import check_for_jumps
 from duckgrad.scipy_rules.routines import Routine
@@ -56,14 +56,15 @@ def flow(
         if dt0 is not None:
             dy0 = (0 if dy0 is None else dy0) - chain(dt0, field(t0, y0, *closure))
         if dy0 is not None or any(not_none(directions)):
-            terms.append(_tangent(field, args, dy0, directions))
+            terms.append(_tangent(field, args, dy0, directions, out[0]))
         return [sum(terms[1:], terms[0])]
 
     def vjp(g: Sequence[Array], wanted: Selection, out: Sequence[Array], *args: Array) -> Array:
         check(wanted, args)
         y0, t0, times, *closure = args
         chosen = [wanted[0] or wanted[1], False, False, *wanted[3:]]
-        parts = with_gaps(chosen, _cotangents(field, chosen, *args, g[0]) if any(chosen) else ())
+        found = _cotangents(field, chosen, *args, g[0], out[0]) if any(chosen) else ()
+        parts = with_gaps(chosen, found)
         if wanted[1]:
             parts[1] = -np.sum(chain(parts[0], field(t0, y0, *closure)))
         if wanted[2]:
@@ -79,17 +80,14 @@ def flow(
     )[0]
 
 
-def _tangent(field: Field, args: Sequence[Array], dy0: Array, directions: Sequence[Array]) -> Array:
-    """Return the tangent of the solution, given those of its start and of its closure."""
+def _tangent(
+    field: Field, args: Sequence[Array], dy0: Array, directions: Sequence[Array], known: Array
+) -> Array:
+    """Return the tangent of the `known` solution, given those of its start and of its closure."""
     y0, t0, times, *closure = args
     n, moving = field.size, not_none(directions)
     given = [regions.zeros(y0, y0) if dy0 is None else dy0, *compress(directions, moving)]
-    # The tolerance is to suit a change of about 1, or of 100% in a larger number.
-    sizes = [
-        abs(d) / np.maximum(abs(x), 1) for d, x in zip(given, (y0, *compress(closure, moving)))
-    ]
-    scale: Array = as_tensor(np.max(np.stack([np.max(each, initial=0) for each in sizes]))).detach()
-    scale = np.where(scale == 0, 1, scale)
+    scale = size_of_change(given, (y0, *compress(closure, moving)))
     start, *scaled = ((d / scale).astype(d.dtype) for d in given)
 
     def rate(t: Array, state: Array, *rest: Array) -> Array:
@@ -100,13 +98,17 @@ def _tangent(field: Field, args: Sequence[Array], dy0: Array, directions: Sequen
         return np.concatenate([field(*point), pushed(field, point, [None, state[n:], *changes])])
 
     both = field.extended(("tangent", moving), rate, 2 * n, scaled)
-    return flow(both, np.concatenate([y0, start]), t0, times, *closure, *scaled)[:, n:] * scale
+    rows = flow(both, np.concatenate([y0, start]), t0, times, *closure, *scaled)
+    if field.graph is field.own:
+        field.check_agreement(rows[:, :n], known)
+    return rows[:, n:] * scale
 
 
 def _cotangents(field: Field, wanted: Selection, *given: Array) -> tuple[Array, ...]:
-    """Return the cotangents of the `wanted` arguments of `flow`. `given` ends with its own.
+    """Return the cotangents of the `wanted` arguments of `flow`.
 
-    Hessians are symmetric, so its own derivatives are those of the solution's tangent.
+    `given` ends with the solution's cotangent, and the solution. Hessians are symmetric, so the
+    derivatives of these cotangents are those of the solution's tangent.
     """
     chosen = list(compress(given, wanted))
     is_small = field.size * sum(x.size for x in chosen) <= MOST_SENSITIVITIES
@@ -115,7 +117,7 @@ def _cotangents(field: Field, wanted: Selection, *given: Array) -> tuple[Array, 
     )
 
     def function(*arrays: HostArray) -> list[Array]:
-        if not np.any(arrays[-1]):
+        if not np.any(arrays[-2]):
             return [np.zeros(x.shape) for x in compress(arrays, wanted)]
         return (_by_sensitivities if is_small else _by_adjoint)(field, wanted, *arrays)
 
@@ -123,24 +125,26 @@ def _cotangents(field: Field, wanted: Selection, *given: Array) -> tuple[Array, 
         return flow(field, *args)
 
     def jvp(tangents: Sequence[Array], _: object, *given: Array) -> list[Array]:
-        (*args, g), (*directions, dg) = given, tangents
-        terms = [] if dg is None else [_cotangents(field, wanted, *args, dg)]
+        (*args, g, known), (*directions, dg, _) = given, tangents
+        terms = [] if dg is None else [_cotangents(field, wanted, *args, dg, known)]
         if any(not_none(directions)):
             found = pulled(lambda *args: pushed(solution, args, directions), args, wanted, g)
             terms.append(tuple(compress(found, wanted)))
         return [sum(parts[1:], parts[0]) for parts in zip(*terms)]
 
     def vjp(cotangents: Sequence[Array], asked: Selection, _: object, *given: Array) -> Array:
-        (*args, g), directions = given, with_gaps(wanted, cotangents)
+        (*args, g, _), directions = given, with_gaps(wanted, cotangents)
 
         def slope(*args: Array) -> Array:
             return pushed(solution, args, directions)
 
-        parts = pulled(slope, args, asked[:-1], g) if any(asked[:-1]) else [None] * len(args)
-        return [*parts, slope(*args) if asked[-1] else None]
+        parts = pulled(slope, args, asked[:-2], g) if any(asked[:-2]) else [None] * len(args)
+        return [*parts, slope(*args) if asked[-2] else None, None]
 
     specs = [Spec(x.shape, x.dtype) for x in chosen]
-    return Routine("the gradient of an ODE", function, specs, jvp, vjp)(*given)
+    return Routine("the gradient of an ODE", function, specs, jvp, vjp)(
+        *given[:-1], as_tensor(given[-1]).detach()
+    )
 
 
 def _split(flat: Array, like: Sequence[Shaped]) -> list[Array]:
@@ -152,7 +156,7 @@ def _split(flat: Array, like: Sequence[Shaped]) -> list[Array]:
 
 def _by_sensitivities(field: Field, wanted: Selection, *arrays: Array) -> list[Array]:
     """Solve for the derivative of the state by each wanted element, and weigh it by `g`."""
-    y0, t0, times, *closure, g = arrays
+    y0, t0, times, *closure, g, known = arrays
     chosen, n = list(compress(arrays, wanted)), field.size
     scales = np.maximum(abs(np.concatenate(chosen, axis=None)), 1, dtype=FLOAT64)
     count, moving = len(scales), tuple(wanted[3:])
@@ -170,22 +174,31 @@ def _by_sensitivities(field: Field, wanted: Selection, *arrays: Array) -> list[A
         return np.concatenate([field(*point), np.ravel(columns)])
 
     both = field.extended(("sensitivities", tuple(wanted)), rate, n * (1 + count), units)
-    rows = both.solved(np.append(y0, start), t0, times, *closure, *units)[:, n:]
-    slopes = np.reshape(rows, (len(times), count, n)).transpose(1, 0, 2).reshape(count, -1)
+    rows = both.solved(np.append(y0, start), t0, times, *closure, *units)
+    if field.graph is field.own:
+        field.check_agreement(rows[:, :n], known)
+    slopes = np.reshape(rows[:, n:], (len(times), count, n)).transpose(1, 0, 2).reshape(count, -1)
     return _split(chain_matmul(slopes, np.reshape(g, (-1, 1)))[:, 0] / scales, chosen)
 
 
 def _by_adjoint(field: Field, wanted: Selection, *arrays: Array) -> list[Array]:
     """Solve the adjoint equation backwards, beside the integrals for the closure's cotangents."""
-    y0, t0, times, *closure, g = arrays
+    y0, t0, times, *closure, g, known = arrays
     n, moving, sign = field.size, tuple(wanted[3:]), direction(t0, times)
     chosen = list(compress(closure, moving))
     used = np.flatnonzero(np.any(g != 0, 1))
-    stops, order = np.unique(sign * np.append(t0, times[used]), return_inverse=True)
-    stops, scale, kicks = sign * stops, np.max(abs(g)), np.zeros((len(stops), n))
-    np.add.at(kicks, order[1:], g[used] / scale)
-    if not np.isfinite(kicks).all():
+    if not np.isfinite(scale := np.max(abs(g))):
         return [np.full(x.shape, np.nan) for x in compress(arrays, wanted)]
+    stops, end = np.append(t0, times[used]), sign * np.max(sign * times[used])
+    if end != t0:
+        forward = on_ndarrays(field.graph, closure, is_compiled=True)
+        path = field.by_method(forward, y0, np.append(t0, end), closure, dense_output=True).sol
+        if field.graph is field.own:
+            field.check_agreement(path(times[used]).T, known[used])
+        stops = np.append(stops, _narrows(path.ts))
+    stops, order = np.unique(sign * stops, return_inverse=True)
+    stops, kicks = sign * stops, np.zeros((len(stops), n))
+    np.add.at(kicks, order[1 : 1 + len(used)], g[used] / scale)
 
     def rate(*given: Array) -> Array:
         parts = pulled(field, given[:-1], [False, True, *moving], -given[-1])
@@ -196,9 +209,6 @@ def _by_adjoint(field: Field, wanted: Selection, *arrays: Array) -> list[Array]:
     graph = graph_of(field.graph, ("adjoint", moving), rate, [*field.graph.inputs, y0])
     size, function = graph.outputs[0].size, on_ndarrays(graph, (), is_compiled=True)
     state = np.zeros(size)
-    if len(stops) > 1:
-        forward = on_ndarrays(field.graph, closure, is_compiled=True)
-        path = field.by_method(forward, y0, stops[[0, -1]], closure, dense_output=True).sol
     rtol = max(float(np.min(field.rtol)), 1e-13)
     options: dict[str, object] = {"rtol": rtol, "atol": rtol * 1e-3, "max_step": field.max_step}
     if field.is_stiff and field.sparsity is not None and field.graph is field.own:
@@ -225,6 +235,17 @@ def _by_adjoint(field: Field, wanted: Selection, *arrays: Array) -> list[Array]:
     pairs = [Spec((1 + (x.dtype.kind == "c"), *x.shape), FLOAT64) for x in chosen]
     parts = [x[0] + 1j * x[1] if len(x) > 1 else x[0] for x in _split(state[n:] * scale, pairs)]
     return [state[:n] * scale] * wanted[0] + parts
+
+
+def _narrows(ts: Array) -> Array:
+    """Return the times at which a solver's steps were far shorter than before and after.
+
+    A pulse may be there, which the adjoint equation would step over.
+    """
+    steps = abs(np.diff(ts))
+    nearby = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 8, "edge"), 17).min(1)
+    before, after = np.maximum.accumulate(steps), np.maximum.accumulate(steps[::-1])[::-1]
+    return ts[:-1][(steps == nearby) & (10 * steps < np.minimum(before, after))]
 
 
 def _transposed(slopes: Callable[[float], Array], size: int) -> Callable[..., Array]:

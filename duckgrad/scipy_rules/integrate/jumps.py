@@ -11,7 +11,8 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from duckgrad.core.graph import Graph, Var
+from duckgrad.control.derivatives import chunks
+from duckgrad.core.graph import Call, Graph, Var
 from duckgrad.core.primitive import Selection
 from duckgrad.core.values import Array, HostArray
 from duckgrad.dtypes import BOOL, Spec
@@ -20,20 +21,25 @@ from duckgrad.scipy_rules.callbacks import on_ndarrays
 from duckgrad.scipy_rules.routines import Routine
 
 _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "heaviside", "floor_divide"}
+#: These have slopes between their jumps. Each function tells the piece, from result and operands.
+_PIECES: dict[str, Callable[..., Array]] = {
+    **dict.fromkeys(["remainder", "fmod"], lambda out, x, y: np.rint((x - out) / y)),
+    **dict.fromkeys(["arctan2", "angle", "copysign"], lambda out, *_: np.signbit(out)),
+}
 #: Each switch is looked at so many times, for a jump.
 _LOOKS = 4
 
 
-def _switches(graph: Graph, moving: Selection) -> list[Var]:
-    """Return the steps that affect the result, and are piecewise constant in `moving` inputs."""
+def _switches(graph: Graph, moving: Selection) -> list[Call]:
+    """Return the steps that affect the result, and may jump as the `moving` inputs change."""
     reached: set[Var] = set(compress(graph.inputs, moving))
-    found: list[Var] = []
+    found: list[Call] = []
     for call in graph.quiet.steps:
         if not reached.isdisjoint(call.args):
             is_step = call.dtype.kind in "biu" or call.primitive.name in _STEPS
-            if is_step:
+            if is_step or call.primitive.name in _PIECES:
                 found.append(call)
-            else:
+            if not is_step:
                 reached.add(call)
     return found
 
@@ -53,12 +59,18 @@ def check_for_jumps(
     if not (switches := _switches(graph, moving)):
         return
     key = "switches", tuple(moving)
-    probe = graph.cached(
-        key, lambda: Graph(graph.inputs, graph.steps, [*graph.outputs, *switches]).quiet
-    )
+    pieces = [_PIECES.get(call.primitive.name) for call in switches]
+    groups = [[call, *(call.args if piece else ())] for call, piece in zip(switches, pieces)]
+    outputs = [*graph.outputs, *(var for group in groups for var in group)]
+    probe = graph.cached(key, lambda: Graph(graph.inputs, graph.steps, outputs).quiet)
 
     def check(*arrays: HostArray) -> list[Array]:
-        function = on_ndarrays(probe, arrays[len(args) :], is_compiled=True)
+        run = on_ndarrays(probe, arrays[len(args) :], is_compiled=True)
+
+        def function(*point: Array) -> list[Array]:
+            out, *found = chunks(run(*point), 1, *map(len, groups))
+            return [*out, *(piece(*x) if piece else x[0] for piece, x in zip(pieces, found))]
+
         visits: list[tuple[list[Array], Array]] = []
 
         def visited(*point: Array) -> Array:

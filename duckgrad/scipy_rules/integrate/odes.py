@@ -75,7 +75,15 @@ class _Equation:
                 [1.0] * len(offsets), offsets=offsets, shape=(y0.size,) * 2
             )
         tolerances = options.get("rtol", 1e-3), options.get("atol", 1e-6)
-        self.field = Field(own, own, *tolerances, options.get("max_step", np.inf), method, pattern)
+        self.field = Field(
+            own,
+            own,
+            *tolerances,
+            options.get("max_step", np.inf),
+            method,
+            pattern,
+            options.get("tcrit", ()),
+        )
 
     def _restored(self, rows: Array) -> Array:
         n = self._size
@@ -107,7 +115,7 @@ class _Equation:
             return implicit.mapped(value, times, self.solution(times, *operands[:count]))
 
         operands = self.y0, self.t0, *self.closure, *event.closure
-        rule, specs = implicit.Condition(condition, True), [found, Spec((), BOOL)]
+        rule, specs = implicit.Condition(condition, True, is_checked=False), [found, Spec((), BOOL)]
         given = lambda *arrays: (arrays[-1], True)  # noqa: E731
         return (
             implicit.solution("an event", given, specs, rule, operands, [found])[0]
@@ -251,7 +259,7 @@ def _solve_ivp(
             {} if jac is None else {"jac": Call(jac, extra).live if callable(jac) else plain(jac)}
         )
         result = solve(*plain(inputs), dense_output=dense_output, **more)
-        if not any(t.requires_grad for t in inputs) or not len(result.t):
+        if not any(t.requires_grad for t in inputs):
             return result
         if not result.success:
             warn(
@@ -280,8 +288,8 @@ def _solve_ivp(
         times = np.concatenate([t0[None], middle, last[None][: int(result.success)]])
     known = None
     if is_eager:
-        parts = [result.y.T, *(y.reshape(-1, start.size) for y in result.y_events or [])]
-        known = np.concatenate(parts)
+        parts = np.transpose(result.y), *(result.y_events or [])
+        known = np.concatenate([y.reshape(-1, start.size) for y in parts])
     rows = equation.at(np.concatenate([times, *moments]), known)
     states, at_events = rows[: len(times)], chunks(rows, len(times), *map(len, moments))[1:-1]
     is_whole = is_eager or asked is not None
@@ -321,7 +329,8 @@ def _odeint(*given: Any, **keywords: Any) -> Any:
     start, times = np.atleast_1d(as_tensor(y0, FLOAT64)), as_tensor(t, FLOAT64)
     call = Call(func, extra, is_swapped=not is_time_first)
     renamed = {"rtol": "rtol", "atol": "atol", "hmax": "max_step", "ml": "lband", "mu": "uband"}
-    own = {"rtol": 1.49012e-8, "atol": 1.49012e-8}
+    own: dict[str, Any] = {"rtol": 1.49012e-8, "atol": 1.49012e-8}
+    renamed["tcrit"] = "tcrit"
     own |= {new: options[old] for old, new in renamed.items() if options.get(old) is not None}
     own["max_step"] = own.get("max_step") or np.inf
     try:

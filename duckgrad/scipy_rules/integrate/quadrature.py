@@ -22,7 +22,7 @@ from duckgrad.dtypes import FLOAT64, Spec
 from duckgrad.levels.tracing import UntraceableError
 from duckgrad.scipy_rules import callbacks
 from duckgrad.scipy_rules.callbacks import Call, applied, graph_of, on_ndarrays
-from duckgrad.scipy_rules.implicit import pulled, pushed
+from duckgrad.scipy_rules.implicit import pulled, pushed, size_of_change
 from duckgrad.scipy_rules.integrate.jumps import check_for_jumps
 from duckgrad.scipy_rules.results import PartialResult
 from duckgrad.scipy_rules.routines import Routine
@@ -87,8 +87,10 @@ def _integral(
             def slope(*given: Array) -> Array:
                 return pushed(integrand, given[:count], [None, *with_gaps(moving, given[count:])])
 
+            scale = size_of_change(directions, compress(args[2:], moving))
+            directions = [(d / scale).astype(d.dtype) for d in directions]
             derived = graph_of(graph, ("tangent", moving), slope, [*graph.inputs, *directions])
-            terms += _integral(derived, options, *args, *directions)
+            terms.append(_integral(derived, options, *args, *directions)[0] * scale)
         return [sum(terms[1:], terms[0]), *rest]
 
     def vjp(g: Sequence[Array], wanted: Selection, _: object, *args: Array) -> list[Array]:
@@ -103,14 +105,19 @@ def _integral(
         check(moving, args)
 
         def slopes(*given: Array) -> Array:
-            found = pulled(integrand, given[:-1], [False, *moving], given[-1])
-            return np.concatenate([np.ravel(part) for part in found if part is not None])
+            found = pulled(integrand, given[:-2], [False, *moving], given[-2])
+            return (
+                np.concatenate([np.ravel(part) for part in found if part is not None]) * given[-1]
+            )
 
-        size = np.max(abs(as_tensor(g[0]).detach()))  # so that the absolute tolerance suits it
-        seed = g[0] / (size := np.where(size == 0, 1, size))
-        derived = graph_of(graph, ("cotangent", moving), slopes, [*graph.inputs, seed])
-        flat = _integral(derived, options, *args, seed)[0] * size
+        # The absolute tolerance is to suit a seed of 1, and a change of 100% in a large number.
         chosen = list(compress(args[2:], moving))
+        sizes = np.concatenate([abs(as_tensor(x).detach()).ravel() for x in chosen])
+        sizes = np.where(np.isfinite(sizes), np.maximum(sizes, 1), 1)
+        size = np.max(abs(as_tensor(g[0]).detach()))
+        seed = g[0] / (size := np.where(size == 0, 1, size))
+        derived = graph_of(graph, ("cotangent", moving), slopes, [*graph.inputs, seed, sizes])
+        flat = _integral(derived, options, *args, seed, sizes)[0] * size / sizes
         ends = accumulate(x.size for x in chosen)
         found = (np.reshape(flat[end - x.size : end], x.shape) for x, end in zip(chosen, ends))
         return [*parts, *with_gaps(moving, found)]

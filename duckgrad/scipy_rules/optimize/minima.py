@@ -14,7 +14,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.errors import warn
-from duckgrad.scipy_rules.callbacks import Call, is_eager, needs_eager
+from duckgrad.scipy_rules.callbacks import Call, is_eager, needs_eager, settings
 from duckgrad.scipy_rules.implicit import jacobian, pulled
 from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, floats, outcome_of
 from duckgrad.scipy_rules.optimize.roots import Functions, least_squares
@@ -69,11 +69,7 @@ def _minimize(
     options: dict[str, Any] | None = None,
 ) -> Any:
     def solve(functions: Functions, low: Array, high: Array, x0: Array) -> Outcome:
-        box = (
-            None
-            if bounds is None
-            else optimize.Bounds(low, high, getattr(bounds, "keep_feasible", False))
-        )
+        box = None if bounds is None else optimize.Bounds(low, high, kept)
         slopes = functions.get("jac", jac), functions.get("hess", hess), functions.get("hessp")
         watch = functions.get("callback")
         if watch and set(inspect.signature(callback).parameters) == {"intermediate_result"}:
@@ -86,6 +82,8 @@ def _minimize(
             refuse("optimize.minimize", "`constraints`") if constraints else _gradient(function, x)
         )
 
+    kept, tol = settings({"kept": getattr(bounds, "keep_feasible", False), "tol": tol}).values()
+    options = options and settings(options)
     if constraints and not is_eager():
         needs_eager("minimize has constraints")
     start = np.atleast_1d(floats(x0))
@@ -139,7 +137,9 @@ def _least_squares(*given: Any, **keywords: Any) -> Any:
         name: Call(options[name], *extra) for name in ("fun", "jac") if callable(options.get(name))
     }
     calls |= calls_of((), callback=options.get("callback"))
-    start, loss = np.atleast_1d(floats(options["x0"])), options.get("loss", "linear")
+    start, loss = np.atleast_1d(floats(options.pop("x0"))), options.get("loss", "linear")
+    data = [*_limits(options.pop("bounds", None), start), floats(options.pop("f_scale", 1.0))]
+    options = settings({name: value for name, value in options.items() if name not in calls})
 
     def solve(functions: Functions, low: Array, high: Array, scale: Array, x0: Array) -> Outcome:
         own = {"x0": x0, "bounds": (low, high), "f_scale": scale}
@@ -148,7 +148,6 @@ def _least_squares(*given: Any, **keywords: Any) -> Any:
     def condition(function: Callable[[Array], Array], x: Array, *data: Array) -> Array:
         return _gradient(lambda x: _cost("least_squares", function(x), loss, data[2]), x)
 
-    data = [*_limits(options.get("bounds"), start), floats(options.get("f_scale", 1.0))]
     problem = Problem(
         "least_squares", calls, solve, start, condition, data, [start], is_bounded=True
     )
@@ -157,10 +156,14 @@ def _least_squares(*given: Any, **keywords: Any) -> Any:
     def slopes() -> Array:
         return jacobian(lambda x: np.ravel(problem.function(x)), found.x)
 
-    is_dense = found.result is not None and isinstance(found.result.jac, np.ndarray)
+    if found.result is None:
+        is_dense = options.get("jac_sparsity") is None  # a traced `jac` returns an array
+    else:
+        is_dense = isinstance(found.result.jac, np.ndarray)
     return problem.result(
         found,
         fun=lambda: np.atleast_1d(problem.function(found.x)),
+        **({"message": PartialResult} if found.result is None else {}),
         **({"jac": slopes} if loss == "linear" and is_dense else {}),
         cost=lambda: _cost("least_squares", problem.function(found.x), loss, data[2]),
     )
@@ -183,6 +186,7 @@ def _leastsq(
             warn(message, RuntimeWarning)
         return Outcome(x, 1 <= status <= 4, status, info["nfev"], found)
 
+    options = settings(options)
     calls, start = calls_of(args, func=func, Dfun=Dfun), floats(x0).ravel()
     problem = Problem("leastsq", calls, solve, start, least_squares, (), [start])
     found = problem.solved()
@@ -200,3 +204,8 @@ def _leastsq(
     info = found.result[2]
     info |= {k: without_rule("optimize.leastsq", k, info[k], found.x) for k in ("fjac", "qtf")}
     return found.x, covariance, info | {"fvec": residual}, *found.result[3:]
+
+
+# `curve_fit` wraps its function to remember the first call, and that state would stop a trace.
+if memoizer := getattr(inspect.getmodule(optimize.curve_fit), "_lightweight_memoizer", None):
+    solves(memoizer)(lambda function: function)

@@ -12,6 +12,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch.numbers import as_number
 from duckgrad.errors import warn
+from duckgrad.scipy_rules.callbacks import settings
 from duckgrad.scipy_rules.implicit import pulled
 from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, floats, outcome_of
 from duckgrad.scipy_rules.results import PartialResult, without_rule
@@ -155,6 +156,7 @@ def _root(
         rest = method, functions.get("jac", jac), tol, functions.get("callback"), options
         return outcome_of(optimize.root(functions["fun"], x0, (), *rest))
 
+    options = options and settings(options)
     is_flat, start = method.lower() in ("hybr", "lm"), floats(x0)
     calls = calls_of(args, not callable(jac) and bool(jac), fun=fun, jac=jac, callback=callback)
     condition = least_squares if method.lower() == "lm" else _is_zero
@@ -187,6 +189,7 @@ def _fsolve(
             warn(message, RuntimeWarning)
         return Outcome(x, status == 1, status, info["nfev"], found)
 
+    options = settings(options)
     calls, start = calls_of(args, func=func, fprime=fprime), floats(x0).ravel()
     problem = Problem("fsolve", calls, solve, start, _is_zero, (), [start])
     found = problem.solved()
