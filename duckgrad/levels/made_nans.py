@@ -12,7 +12,7 @@ import numpy as np
 
 from duckgrad.core.elementwise import Elementwise, select
 from duckgrad.core.masks import either, may_hold
-from duckgrad.core.nodes import Nans, Node
+from duckgrad.core.nodes import Nans, Node, oldest_first
 from duckgrad.core.tensor import expose, wrap
 from duckgrad.core.values import Array, Box, Value, detached, payload
 from duckgrad.core.watches import Watch
@@ -52,6 +52,17 @@ def follow(node: Node, args: Sequence[Value], out: Value, has_erred: bool) -> bo
     return has_any
 
 
+def _made_quietly(node: Node) -> bool:
+    """Whether a special function has made a NaN in `node`. SciPy does not tell NumPy of that."""
+    if node.primitive is None or not node.primitive.name.startswith("special."):
+        return False
+    args: list[Array] = [payload(x) if isinstance(x, Box) else x for x in node.saved]
+    if not all(isinstance(x, np.ndarray | np.generic) for x in args):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.any(np.isnan(node.primitive.value(*args)) & ~either(map(np.isnan, args))))
+
+
 def note_search(watch: Watch, node: Node, value: Value) -> None:
     """Note that a `MASKING` primitive is applied to `value`, which is the result of `node`."""
     bottom, watch.has_masked = payload(value), True
@@ -65,5 +76,7 @@ def note_search(watch: Watch, node: Node, value: Value) -> None:
     elif not isinstance(bottom, Box):
         first, made = bottom.flat[0], node.nans.made if node.nans else False
         is_void = bool(first != first and np.isnan(bottom).all())
+        if is_void and made is False and any(map(_made_quietly, oldest_first([node]))):
+            made = np.True_
         if is_void or made is not False:
             node.nans, watch.is_suspicious = Nans(made, made is not False, is_void), True

@@ -61,6 +61,8 @@ def misfit(a):
 MASKED = {
     "rodrigues": (rodrigues, np.zeros(3)),
     "outside the domain": (misfit, np.array(0.0)),
+    "by a special function": (lambda a: np.nansum(dg.special.logit(a) - Y), T + 1),
+    "by one of two operands": (lambda a: np.nansum(dg.special.gammainc(T, a) - Y), -T),
     "through a product": (lambda a: np.nansum(np.eye(3) @ np.log(a) - Y), -T),
     "one element": (lambda a: np.nansum(np.log(a)[0] * Y), -T),
     "infinite": (lambda a: np.nansum(a * T - a - Y), np.array(np.inf)),
