@@ -14,7 +14,7 @@ from duckgrad.twins.steps import Args, Keywords, Step
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def unwrapped(callee: Any) -> object:
+def unwrapped(callee: Any) -> Any:
     """Return what SciPy itself calls, where ``SCIPY_ARRAY_API`` makes a public name a wrapper."""
     module = getattr(callee, "__globals__", {}).get("__name__", "")
     return callee.__wrapped__ if module.endswith("._support_alternative_backends") else callee

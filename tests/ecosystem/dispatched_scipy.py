@@ -55,6 +55,7 @@ def test_a_function_that_converts_is_loud(f):
 BESIDE_NDARRAYS = {
     "special": lambda x: stats.beta.logcdf(0.3, x, Y),
     "pearsonr": lambda x: stats.pearsonr(x, Y).statistic,
+    "special in a rule": lambda x: stats.yeojohnson(Y, x[0, 0]) + stats.poisson.cdf(2, x),
     "a rule that SciPy calls": lambda x: signal.filtfilt([0.5, 0.2], [1, 0.3], x.ravel()),
     "image": lambda x: ndimage.gaussian_filter(x, 0.7),
     "complex image": lambda x: abs(ndimage.gaussian_filter(x + 1j * Y, 0.7)),

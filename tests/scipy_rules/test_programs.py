@@ -34,7 +34,16 @@ def test_second_derivatives_of_filters_pass_a_gap(f):
 
 @pytest.mark.parametrize(
     "metric",
-    "braycurtis canberra chebyshev cityblock correlation cosine euclidean minkowski".split(),
+    [
+        "braycurtis",
+        "canberra",
+        "chebyshev",
+        "cityblock",
+        "correlation",
+        "cosine",
+        "euclidean",
+        "minkowski",
+    ],
 )
 @pytest.mark.parametrize("w", [None, np.array([1, 0, 2.0]), np.array([0, 1, 2.0])])
 def test_distances_treat_a_gap_as_scipy_does(metric, w):
@@ -89,3 +98,40 @@ def test_a_graph_of_constant_weights_is_searched(mode):
     compiled = mode(dg.grad(f))
     for w in (WEIGHTS, WEIGHTS**2):
         assert_same(compiled(w)[0], csgraph.dijkstra(w)[0])
+
+
+POSITIVE = positive(6, 2)
+AT_ZERO = {
+    "boxcox_llf": lambda z: stats.boxcox_llf(z[0], POSITIVE + z[1]).sum(),
+    "boxcox_llf far out": lambda z: stats.boxcox_llf(z[0] - 400, 1e3 * POSITIVE[:, 0]) / 1e3,
+    "yeojohnson": lambda z: stats.yeojohnson(VALUES, z[0]) @ stats.yeojohnson(-VALUES, 2 + z[1]),
+    "yeojohnson by x": lambda z: stats.yeojohnson(z, 0.5).sum(),
+    "genextreme": lambda z: stats.genextreme.rvs(z[0], random_state=1),
+    "lsim": lambda z: signal.lsim(([1], [1, 1, 1]), z, NODES)[1].sum(),
+}
+
+
+@pytest.mark.parametrize("name", AT_ZERO)
+def test_slopes_where_scipy_takes_a_short_cut(name):
+    for z in (np.zeros(5), NODES + 0.1):
+        assert_slopes(AT_ZERO[name], z)
+
+
+@MODES
+@pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients", "ignore::duckgrad.JitWarning")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z: signal.tf2ss([z, 1], [1, 1, 1])[2].sum(),
+        lambda z: signal.bilinear([z, 1], [1, 1, 1])[0][0],
+        lambda z: signal.chirp(NODES, 1.0, 1, 1 + z, "logarithmic").sum(),
+        lambda z: stats.genextreme.mean(z),
+        lambda z: interpolate.lagrange(NODES[:3], [1, z, 2])(0.3),
+    ],
+)
+def test_a_short_cut_that_loses_a_slope_warns(f, mode, recwarn):
+    slope = mode(dg.grad(lambda z: f(z) + z))
+    slope(np.array(0.1))
+    assert not any("leaves out" in str(each.message) for each in recwarn)
+    with pytest.warns(dg.GradientLostWarning, match="leaves out a derivative"):
+        slope(np.array(0.0))

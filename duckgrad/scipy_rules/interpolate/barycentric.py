@@ -8,6 +8,7 @@ from scipy import interpolate
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.scipy_rules.interpolate.objects import replaces_method
+from duckgrad.scipy_rules.shortcuts import warn_at
 
 
 def _blend(nodes: Array, weights: Array, values: Array, x: Array) -> Array:
@@ -35,3 +36,12 @@ def _rational(curve: Any, nodes: Array, weights: Array, values: Array, z: Array)
 if hasattr(interpolate, "AAA"):  # its base class is that of `FloaterHormannInterpolator` too
     _FIELDS = "_support_points", "weights", "_support_values"
     replaces_method(interpolate.AAA.__base__, "__call__", *_FIELDS)(_rational)
+
+
+def _loses_a_degree(x: Array, w: Array, _: object) -> Array:
+    """Whether a term of Lagrange's sum, or the sum so far, has a leading coefficient of 0."""
+    leading = w / np.prod(x[:, None] - x + np.eye(len(x)), 1)
+    return (leading == 0) | (abs(np.cumsum(leading)) < 1e-15 * np.cumsum(abs(leading)))
+
+
+warn_at(interpolate.lagrange, "x w", _loses_a_degree, "interpolate.lagrange, at these values,")

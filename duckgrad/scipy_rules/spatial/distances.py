@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import spatial, special
+from scipy import spatial
 from scipy.spatial import distance
 
 from duckgrad import twins
@@ -18,6 +18,7 @@ from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import FLOAT64, Spec
 from duckgrad.primitives.matrix_product import chain_matmul
+from duckgrad.scipy_rules import ufuncs as special
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import refuse, replaces
 from duckgrad.transforms.reverse import stop_gradient

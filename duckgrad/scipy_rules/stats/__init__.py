@@ -1,5 +1,5 @@
 """The rules for `scipy.stats`."""
 
-from duckgrad.scipy_rules.stats import choices, formulas, freezing, multivariate, univariate
+from duckgrad.scipy_rules.stats import choices, formulas, freezing, multivariate, powers, univariate
 
-__all__ = ["choices", "formulas", "freezing", "multivariate", "univariate"]
+__all__ = ["choices", "formulas", "freezing", "multivariate", "powers", "univariate"]

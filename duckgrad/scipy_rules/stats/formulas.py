@@ -10,11 +10,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from duckgrad.core.elementwise import Elementwise, times
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
+from duckgrad.scipy_rules import ufuncs as special
 from duckgrad.scipy_rules.stats.private import private
 from duckgrad.scipy_rules.stats.standard import (
     Distribution,
