@@ -1,5 +1,6 @@
 """Finding NaNs and infinities, replacing them and skipping them, on every device."""
 
+import warnings
 from math import inf, nan
 
 import numpy as np
@@ -27,12 +28,12 @@ def test_nans_to_replaces_only_nans(make, nans_to, shape):
     assert y.device == x.grad.device == x.device
 
 
-@pytest.mark.filterwarnings("ignore::duckgrad.FalseZeroWarning")
 @pytest.mark.parametrize(("given", "value", "slope"), [(nan, 3, 0), (5, 5, 1)])
 def test_nans_to_takes_a_0d_tensor(make, given, value, slope):
     x = make(given, requires_grad=True)
     y = x.nans_to(3)
-    y.backward()
+    with warnings.catch_warnings(action="ignore", category=dg.FalseZeroWarning):
+        y.backward()
     assert_same(y, f32(value))
     assert_same(x.grad, f32(slope))
 

@@ -1,5 +1,6 @@
 """Derivatives at kinks, ties, zeros and the ends of the floating-point range."""
 
+import warnings
 from math import exp, inf, log, pi
 
 import numpy as np
@@ -79,12 +80,12 @@ def test_the_square_of_a_root_has_its_true_hessian_at_zero(hessian, f, x, want):
     assert_same(hessian(f)(x), want)
 
 
-@pytest.mark.filterwarnings("ignore::duckgrad.FalseZeroWarning")
 @every_hessian
 @pytest.mark.parametrize("name", ["abs", "complex abs", "hypot", "arctan2", "angle", "relu"])
 def test_a_kink_has_no_curvature(hessian, name):
     f, x, _ = KINKS[name]
-    assert_same(hessian(f)(np.array(x, float)), np.zeros((len(x), len(x))))
+    with warnings.catch_warnings(action="ignore", category=dg.FalseZeroWarning):
+        assert_same(hessian(f)(np.array(x, float)), np.zeros((len(x), len(x))))
 
 
 @every_gradient
