@@ -57,6 +57,7 @@ BESIDE_NDARRAYS = {
     "pearsonr": lambda x: stats.pearsonr(x, Y).statistic,
     "special in a rule": lambda x: stats.yeojohnson(Y, x[0, 0]) + stats.poisson.cdf(2, x),
     "a rule that SciPy calls": lambda x: signal.filtfilt([0.5, 0.2], [1, 0.3], x.ravel()),
+    "one rotation": lambda x: Rotation.from_rotvec(x[0]).mean().as_euler("xyz") * Y,
     "image": lambda x: ndimage.gaussian_filter(x, 0.7),
     "complex image": lambda x: abs(ndimage.gaussian_filter(x + 1j * Y, 0.7)),
 }

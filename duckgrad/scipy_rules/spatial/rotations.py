@@ -180,7 +180,7 @@ def _by_scipy(name: str, is_flat: bool, *arrays: Array, pick: Any = ..., **optio
 @_both("as_euler")
 def _as_euler(quat: Array, seq: str, **options: bool) -> Array:
     """SciPy's own angles, with its warning of gimbal lock, and the slopes of its formula."""
-    found = _by_scipy("as_euler", quat.ndim < 3, quat, seq=seq, **options)
+    found = _by_scipy("as_euler", quat.ndim == 2, quat, seq=seq, **options)
     formula = _in_python("as_euler", quat, seq, **options | {"suppress_warnings": True})
     return found + (formula - stop_gradient(formula))
 
@@ -225,7 +225,7 @@ def _from_matrix(matrix: Array, assume_valid: bool = False) -> Array:
 @_both("mean")
 def _mean(quat: Array, weights: Any = None, axis: Any = None) -> Array:
     given = () if weights is None else (as_tensor(weights, FLOAT64),)
-    found = _by_scipy("mean", quat.ndim < 3, quat, *given, axis=axis)
+    found = _by_scipy("mean", quat.ndim == 2, quat, *given, axis=axis)
     outer = quat[..., None] * quat[..., None, :] * (given[0][..., None, None] if given else 1)
     axes = np.arange(quat.ndim - 1)[slice(None) if axis is None else np.ravel(axis).astype(int)]
     return _leading(np.reshape(np.sum(outer, tuple(set(axes.tolist()))), (*found.shape, 4)), found)
