@@ -99,7 +99,13 @@ def page():
         )
         lines.append(f"| `{name}` | {' | '.join(row)} |")
         last = module
-    lines += ["", "## `scipy`", "", "| Subpackage | Differentiable inside a transform |", "|---|---|"]
+    lines += [
+        "",
+        "## `scipy`",
+        "",
+        "| Subpackage | Differentiable inside a transform |",
+        "|---|---|",
+    ]
     for part, names in scipy_functions().items():
         lines.append(f"| `{part}` | {', '.join(f'`{name}`' for name in names)} |")
     return "\n".join(lines) + "\n"

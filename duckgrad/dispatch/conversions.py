@@ -24,7 +24,8 @@ _REMEDY = (
 _REMEDIES = {
     "numpy.ma": f"A masked array cannot be an operand. {libraries.MASK_REMEDY[:-1]} to keep it",
     "pandas": "pandas cannot hold a gradient. Use `frame.to_numpy()` as the operand to keep it",
-    "scipy": "To keep it, use duckgrad.linalg, differentiable or custom_vjp, or SCIPY_ARRAY_API=1",
+    "scipy": "To keep it, call this in a transform or duckgrad.differentiable. If it has no rule "
+    "there, wrap it with duckgrad.custom_vjp",
 }
 
 

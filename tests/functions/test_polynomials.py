@@ -31,3 +31,16 @@ def test_a_poly1d_can_be_called_on_a_tensor_but_not_combined_with_one():
 def test_a_fit_with_too_few_points_warns():
     with pytest.warns(np.exceptions.RankWarning):
         np.polyfit([0.0, 1.0], dg.tensor([1.0, 2.0], requires_grad=True), 3)
+
+
+@pytest.mark.parametrize("run", [dg.jit, lambda f: f])
+def test_poly1d_has_a_slope_by_a_leading_coefficient_of_zero(run):
+    slope = run(dg.grad(lambda c: np.poly1d(c)(2.0) + np.poly1d(c).deriv()(1.0)))
+    assert slope(np.array([0.0, 1, 1])).tolist() == [6, 3, 1]
+
+
+def test_a_series_that_drops_a_coefficient_of_zero_warns():
+    slope = dg.grad(lambda c: (np.polynomial.Polynomial(c) + 1)(2.0))
+    assert slope(np.ones(3)).tolist() == [1, 2, 4]
+    with pytest.warns(dg.GradientLostWarning, match="highest coefficient"):
+        slope(np.array([1.0, 1, 0]))

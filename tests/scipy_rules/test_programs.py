@@ -135,3 +135,12 @@ def test_a_short_cut_that_loses_a_slope_warns(f, mode, recwarn):
     assert not any("leaves out" in str(each.message) for each in recwarn)
     with pytest.warns(dg.GradientLostWarning, match="leaves out a derivative"):
         slope(np.array(0.0))
+
+
+@pytest.mark.parametrize("run", [dg.jit, lambda f: f])
+def test_an_invalid_scale_behind_nansum_is_no_minimum(run):
+    y = np.array([0.5, np.nan, 1.5])
+    slope = run(dg.grad(lambda p: np.nansum(stats.norm.logpdf(y, *p))))
+    assert not slope(np.array([1.0, 0.5])).any()
+    with pytest.warns(dg.FalseZeroWarning):
+        slope(np.array([1.0, -0.5]))

@@ -91,7 +91,8 @@ def _finished(dist: Distribution, found: Array, invalid: Array) -> Array:
     """Mark the results of invalid operands. As a factor, NaN makes their slopes NaN too."""
     if not np.isnan(dist.badvalue):
         return np.where(invalid, dist.badvalue, found)[()]
-    return (found * np.where(invalid, np.nan, 1.0))[()]
+    with np.errstate(invalid="ignore"):  # one that is computed is not taken for a gap in the data
+        return (found * np.where(invalid, np.sqrt(0 * found - 1), 1.0))[()]
 
 
 def _continuous(method: str, dist: Distribution, /, x: Any, *args: Any, **kwargs: Any) -> Array:

@@ -7,8 +7,9 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import polyutils
 
-from duckgrad.core import tensor, views
+from duckgrad.core import host, tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import records
@@ -16,7 +17,7 @@ from duckgrad.dispatch import numbers, overrides
 from duckgrad.dispatch.flatiter import FlatIterator
 from duckgrad.dispatch.operands import as_tensor, astype
 from duckgrad.dtypes import SUPPORTED
-from duckgrad.errors import UnsupportedError
+from duckgrad.errors import GradientLostWarning, UnsupportedError
 from duckgrad.functions import vectorizing
 from duckgrad.state.places import Attribute
 from duckgrad.twins import branches, exposure, items, losses, ndarrays, promotion, unseen
@@ -263,3 +264,22 @@ def _comparison(function: Any, args: Args, kwargs: Keywords) -> Step | None:
         return None
     near = ndarrays.function_step(np.isclose, args, kwargs)
     return then(near, lambda found: (branches.truth, np.all(found), False))
+
+
+@rule_for(np.trim_zeros)
+def _trim_zeros(function: Any, args: Args, kwargs: Keywords) -> Step | None:
+    """A polynomial keeps a leading coefficient that records, since it has a slope at 0 too."""
+    t = promotion.real(args[0]) if args else None
+    is_recording = type(t) is Tensor and t.requires_grad
+    is_kept = is_recording and losses.calling_frame().f_code.co_qualname == "poly1d.__init__"
+    return done(t) if is_kept else None
+
+
+@rule_for(polyutils.trimseq)
+def _trimseq(function: Any, args: Args, kwargs: Keywords) -> None:
+    if args and type(t := promotion.real(args[0])) is Tensor and t.requires_grad and len(t) > 1:
+        message = (
+            "np.polynomial dropped a highest coefficient that is zero, and its gradient with it. "
+            "Start it a little way from zero, or work on the coefficients themselves."
+        )
+        host.alert(t[-1] == 0, message=message, category=GradientLostWarning)

@@ -94,4 +94,7 @@ SAMPLES = [
         1e-7,
     ),
     sample(optimize.leastsq, lambda f, p: f(misfit, [1, 1], (p,), xtol=1e-14, ftol=1e-14)[0], 1e-7),
+    sample(optimize.fmin_bfgs, lambda f, p: f(bowl, [0, 0], args=(p,), gtol=1e-7, disp=0), 1e-6),
+    sample(optimize.brent, lambda f, p: f(lambda x: bowl([x, x], p), tol=1e-10), 1e-7),
+    sample(optimize.broyden1, lambda f, p: f(lambda x: system(x, p), [1, 1], f_tol=1e-13)),
 ]
