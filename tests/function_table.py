@@ -62,7 +62,7 @@ def examine(sample):
     real = frozenset(dtype for dtype in KERNEL_DTYPES if dtype.kind != "c")  # a GPU's kernels
     on_gpu = [step for step in lower(graph, real).steps if isinstance(step, Opaque)]
     on_host = any(routines.stages_of(call, real, dialects.CUDA) is None for call in on_gpu)
-    return passes, trace.guards > 0, bool(calls), on_host
+    return passes, bool(trace.reads), bool(calls), on_host
 
 
 def functions():
@@ -75,7 +75,7 @@ def functions():
 
 
 def scipy_functions():
-    """The names of SciPy's functions, classes and distributions that have samples, by subpackage."""
+    """The names of SciPy's functions, classes and distributions with samples, by subpackage."""
     names = defaultdict(set)
     for part, sample in scipy_samples.collect():
         names[part].add(sample.name)
