@@ -78,7 +78,8 @@ def scipy_functions():
     """The names of SciPy's functions, classes and distributions with samples, by subpackage."""
     names = defaultdict(set)
     for part, sample in scipy_samples.collect():
-        names[part].add(sample.name)
+        is_method = getattr(sample.function, "__qualname__", "").startswith("Rotation.")
+        names[part].add("Rotation" if is_method else sample.name)
     return {part: sorted(found, key=str.lower) for part, found in names.items()}
 
 
