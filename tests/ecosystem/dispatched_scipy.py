@@ -48,7 +48,7 @@ def test_a_function_with_no_rule_still_gives_values():
 
 @pytest.mark.parametrize("f", [special.cosdg, linalg.expm])
 def test_a_function_that_converts_is_loud(f):
-    with pytest.raises(dg.GradientLostError, match=r"duckgrad\.linalg"):
+    with pytest.raises(dg.GradientLostError, match=r"duckgrad\.differentiable"):
         f(dg.tensor(X[:3] / 3, requires_grad=True))
 
 

@@ -114,8 +114,8 @@ def test_a_cache_made_by_hand_warns():
 
 def test_compiled_code_is_named_with_the_line_and_the_remedy():
     spatial = pytest.importorskip("scipy.spatial")
-    with pytest.raises(dg.GradientLostError, match=f"cKDTree.*{HERE}.*custom_vjp"):
-        dg.grad(lambda x: spatial.cKDTree(x[:, None]).data.sum())(X)
+    with pytest.raises(dg.GradientLostError, match=f"ConvexHull.*{HERE}.*custom_vjp"):
+        dg.grad(lambda x: spatial.ConvexHull(x[:, None] ** [1, 2]).volume)(X)
 
 
 def filled(x):
@@ -291,8 +291,10 @@ def test_under_differentiable_a_copy_of_a_leaf_stays_connected():
 
 def test_compiled_code_that_calls_back_is_named():
     integrate = pytest.importorskip("scipy.integrate")
-    with pytest.raises(dg.GradientLostError, match=f"quadpack.*{HERE}.*custom_vjp"):
-        dg.grad(lambda k: integrate.quad(lambda s: np.exp(-k * s), 0, 1)[0])(1.0)
+    with pytest.raises(dg.GradientLostError, match=f"vode.*{HERE}.*custom_vjp"):
+        dg.grad(
+            lambda k: integrate.ode(lambda t, y: -k * y).set_initial_value(1.0).integrate(1)[0]
+        )(1.0)
 
 
 @pytest.mark.parametrize(

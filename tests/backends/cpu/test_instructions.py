@@ -47,7 +47,8 @@ def assert_compiles_alike(calls, *args):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ufuncs(dtype):
-    calls = {f.__name__: lambda *xs, f=f: f(*xs[: f.nin]) for f in UFUNCS if f.nout == 1}
+    numpys = [f for f in UFUNCS if f.nout == 1 and vars(np._core.umath).get(f.__name__) is f]
+    calls = {f.__name__: lambda *xs, f=f: f(*xs[: f.nin]) for f in numpys}
     assert_compiles_alike(calls, *map(np.ravel, np.meshgrid(edges(dtype), edges(dtype))))
 
 
