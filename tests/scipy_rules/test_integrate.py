@@ -302,3 +302,16 @@ def test_quad_is_as_accurate_by_a_large_parameter(run):
 
     assert_allclose(run(dg.grad(f))(1e12), 80 / 82**2 / 1e12, 1e-5)
     assert_allclose(run(lambda k: dg.jvp(f, (k,), (1.0,))[1])(1e12), 80 / 82**2 / 1e12, 1e-5)
+
+
+@pytest.mark.parametrize("method", ["RK23", "RK45"])
+@pytest.mark.parametrize("span", [(0, 9), (9, 0)])
+@pytest.mark.parametrize("options", [{}, {"t_eval": [4.5]}, {"max_step": 0.3, "first_step": 0.1}])
+def test_a_compiled_explicit_method_takes_scipys_steps(method, span, options):
+    def f(a):
+        def rates(t, y):
+            return [y[1], np.cos(t) - a * y[0] ** 3]
+
+        return integrate.solve_ivp(rates, span, [1.0, 0], method, **options).y[:, -1]
+
+    assert_allclose(dg.jit(f)(2.0), f(2.0), 1e-9)

@@ -82,13 +82,13 @@ class Field:
         @cache
         def compiled() -> Callable[[float, Array], Array]:  # most problems never ask for it
             found = graph_of(graph, "jacobian", matrix, graph.inputs)
-            return _quick(found, closure[: len(graph.inputs) - 2])
+            return quick(found, closure[: len(graph.inputs) - 2])
 
         return lambda t, y: compiled()(t, y[:size])
 
     def solved(self, y0: Array, t0: Array, times: Array, *closure: HostArray) -> Array:
         """Return the state at each of `times`, in rows. They are all on one side of `t0`."""
-        return self.solved_by(_quick(self.graph, closure), y0, t0, times, *closure)
+        return self.solved_by(quick(self.graph, closure), y0, t0, times, *closure)
 
     def solved_by(
         self, rate: Callable[..., Array], y0: Array, t0: Array, times: Array, *closure: HostArray
@@ -166,7 +166,7 @@ class Field:
         )
 
 
-def _quick(graph: Graph, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
+def quick(graph: Graph, closure: Sequence[HostArray]) -> Callable[[float, Array], Array]:
     """Return a function of ``(t, y)`` that runs `graph`. A call may overwrite the last result."""
     program = cast("NativeProgram", devices.compiled(graph))
     time, state = (np.empty(var.shape) for var in graph.inputs[:2])

@@ -22,6 +22,7 @@ from duckgrad.levels.tracing import UntraceableError
 from duckgrad.primitives.piecewise import from_parts
 from duckgrad.scipy_rules import callbacks, implicit
 from duckgrad.scipy_rules.callbacks import Call, applied, faithful, graph_of, on_ndarrays, plain
+from duckgrad.scipy_rules.integrate import explicit
 from duckgrad.scipy_rules.integrate.fields import Field
 from duckgrad.scipy_rules.integrate.flows import flow
 from duckgrad.scipy_rules.integrate.steps import Steps
@@ -290,7 +291,13 @@ def _solve_ivp(
     if is_eager:
         parts = np.transpose(result.y), *(result.y_events or [])
         known = np.concatenate([y.reshape(-1, start.size) for y in parts])
-    rows = equation.at(np.concatenate([times, *moments]), known)
+    every = np.concatenate([times, *moments])
+    if not is_eager and equation.field.method in explicit.METHODS and start.dtype.kind == "f":
+        end = None if callbacks.varies(tf) else plain(tf).item()
+        value = partial(explicit.solved, equation.field, end, options.get("first_step"))
+        rows = equation.solution(every, start, t0, *equation.closure, value=value)
+    else:
+        rows = equation.at(every, known)
     states, at_events = rows[: len(times)], chunks(rows, len(times), *map(len, moments))[1:-1]
     is_whole = is_eager or asked is not None
     result.t, result.y = (times, states.T) if is_whole else (Steps(times, 0), Steps(states.T, 1))
