@@ -13,9 +13,8 @@ from typing import Any
 
 from duckgrad import twins
 from duckgrad.caches import BoundedCache
-from duckgrad.capture.flow import Flow
 from duckgrad.capture.signatures import Arguments, Integers
-from duckgrad.capture.staging import PostponedError, Staged
+from duckgrad.capture.staging import PostponedError, Staged, stage
 from duckgrad.core import trees
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import changed, current
@@ -228,7 +227,7 @@ class Compiled(Wrapper):
     def _traced(self, arguments: Arguments, entry: _Variants) -> Staged:
         """Trace the function into a new variant, or raise the reason to run it eagerly."""
         try:
-            variant = self._staged(arguments, entry)
+            variant = stage(self.__wrapped__, arguments, "jit", entry.live or ())
         except TraceTooLongError:
             raise
         except PostponedError as error:
@@ -248,17 +247,6 @@ class Compiled(Wrapper):
         entry.traces += 1
         entry.postponed = None
         return variant
-
-    def _staged(self, arguments: Arguments, entry: _Variants) -> Staged:
-        """Trace the function, and again if that fails because of a native loop or branch."""
-        flow = Flow()
-        while True:
-            try:
-                return Staged(self.__wrapped__, arguments, "jit", entry.live or (), flow)
-            except Exception as error:
-                if isinstance(error, TraceTooLongError) or not flow.may_do_better:
-                    raise
-                dealt_with(error)
 
     def _remember(self, variant: Staged, arguments: Arguments) -> None:
         """Count a detour to `variant`, and on the 1st, 2nd, 4th... put it among the recent ones.

@@ -25,6 +25,7 @@ from duckgrad.core.tensor import Tensor, of_cell
 from duckgrad.core.values import Box, TransformBox, Value, bind_multiple, detached, payload, records
 from duckgrad.core.views import copied
 from duckgrad.core.watches import Watch, watch
+from duckgrad.errors import TraceTooLongError, dealt_with
 from duckgrad.levels.tracing import Trace, UntraceableError, is_transformed
 from duckgrad.state.feeds import Draw
 from duckgrad.state.journal import Journal
@@ -219,6 +220,20 @@ class Staged:
             else trace.lift(out)
             for out, recording in zip(outputs, self._recording)
         ]
+
+
+def stage(
+    function: Callable[..., Any], arguments: Arguments, name: str, live: Collection[Hashable] = ()
+) -> Staged:
+    """Trace `function`, and again if that fails because of a native loop or branch."""
+    flow = Flow()
+    while True:
+        try:
+            return Staged(function, arguments, name, live, flow)
+        except Exception as error:
+            if isinstance(error, TraceTooLongError) or not flow.may_do_better:
+                raise
+            dealt_with(error)
 
 
 class Replay:

@@ -39,6 +39,11 @@ def _value_of(array: Array) -> Array:
     return array if array is None or isinstance(array, Box) else views.value_of(array)
 
 
+def on_values(function: Callable[..., Array]) -> GraphFunction:
+    """Turn a function from a rule's arrays to one array into a function of lists of values."""
+    return lambda values: values_of([function(*map(tensor.expose, values))])
+
+
 def any_differentiated(arrays: Iterable[Array]) -> bool:
     """Whether what a rule computes from its arrays will itself be differentiated."""
     return any(type(a) is tensor.Tensor and is_differentiated(a._cell.value) for a in arrays)

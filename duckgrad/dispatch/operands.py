@@ -152,6 +152,12 @@ def inexact(data: object) -> Tensor:
     return t if is_inexact(t.dtype) else as_tensor(t, np.float64)
 
 
+def doubles(data: object) -> Tensor:
+    """Convert `data` to a tensor of float64, or of complex128 if it is complex."""
+    t = as_tensor(data)
+    return as_tensor(t, np.promote_types(t.dtype, np.float64))
+
+
 def promotion_type(data: object) -> Any:
     """Return the dtype of an operand, or its Python type if it adapts to the other operands."""
     if type(data) in PYTHON_SCALARS:

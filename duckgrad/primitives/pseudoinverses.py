@@ -15,7 +15,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.primitives.matrix_product import adjoint, chain_matmul, summed_matmul
 from duckgrad.primitives.solvers import valued
-from duckgrad.primitives.stacks import broadcast_spec, stackwise, sum_of_terms
+from duckgrad.primitives.stacks import broadcast_spec, handed, stackwise, sum_of_terms
 
 
 def _outside(t: Array, a: Array, p: Array, u: Array) -> Array:
@@ -42,15 +42,11 @@ def _change(e: Array, a: Array, p: Array, u: Array, v: Array) -> Array:
     return adjoint(outside) + chain_matmul(_unseen(adjoint(pe), a, p, v) - pe, p)
 
 
-def _handed(*args: Any) -> Any:
-    return np.broadcast_to(args[-1], broadcast_spec(*args).shape).copy()
-
-
 #: ``pseudoinverse(a, u, v, p)`` gives `p`. The transpose of its derivative is the same formula at
 #: the adjoints.
 pseudoinverse = stackwise(
     "pinv",
-    _handed,
+    handed,
     broadcast_spec,
     lambda tangents, out, a, u, v, p: _change(tangents[0], a, out, u, v),
     lambda g, wanted, out, a, u, v, p: (_change(g, adjoint(a), adjoint(out), v, u),),
@@ -81,4 +77,4 @@ def _fit_vjp(g: Array, wanted: Selection, x: Array, *args: Array) -> Any:
 
 #: ``least_squares(a, b, p, u, v, x)`` gives `x`, which is ``p @ b``. Its derivative goes straight
 #: to `a` and `b`, since one that went through the pseudoinverse `p` would cancel.
-least_squares = stackwise("lstsq", _handed, broadcast_spec, _fit_jvp, _fit_vjp)
+least_squares = stackwise("lstsq", handed, broadcast_spec, _fit_jvp, _fit_vjp)

@@ -65,3 +65,8 @@ def sum_of_terms(*terms: Array) -> Array:
     """The sum of the terms that are not None, or None."""
     first, *rest = [term for term in terms if term is not None] or [None]
     return sum(rest, first)
+
+
+def handed(*args: Any) -> Any:
+    """The value of a primitive that is handed its result, as its last argument."""
+    return np.broadcast_to(args[-1], broadcast_spec(*args).shape).copy()

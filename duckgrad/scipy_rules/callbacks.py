@@ -13,12 +13,12 @@ import numpy as np
 
 from duckgrad import twins
 from duckgrad.capture.flow import Flow
-from duckgrad.control.derivatives import derived, values_of
+from duckgrad.control.derivatives import derived, on_values, values_of
 from duckgrad.core import devices, trees, views
 from duckgrad.core.graph import Graph, guard
 from duckgrad.core.modes import changed, current, no_grad
 from duckgrad.core.tensor import Tensor, expose, of_cell
-from duckgrad.core.values import Array, HostArray, Value, boxes, concrete
+from duckgrad.core.values import Array, HostArray, boxes, concrete
 from duckgrad.dispatch import operands
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import TraceTooLongError, UnsupportedError, dealt_with, quoted, user_line
@@ -142,10 +142,7 @@ def graph_of(
     owner: Graph, key: Hashable, function: Callable[..., Array], like: Sequence[Shaped]
 ) -> Graph:
     """Return the graph of a function from arrays to one array, which is cached with `owner`."""
-
-    def run(values: Sequence[Value]) -> list[Value]:
-        return values_of([function(*map(expose, values))])
-
+    run = on_values(function)
     with twins.suspended():
         found = derived(owner, key, run, [np.ones(each.shape, each.dtype) for each in like])
     if found is None:

@@ -11,13 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckgrad.control.derivatives import run_batched, run_jvp, run_vjp, values_of, with_gaps
+from duckgrad.control.derivatives import (
+    on_values,
+    run_batched,
+    run_jvp,
+    run_vjp,
+    values_of,
+    with_gaps,
+)
 from duckgrad.core import host, regions
 from duckgrad.core.elementwise import chain, conjugated
 from duckgrad.core.modes import no_grad
 from duckgrad.core.primitive import Selection
 from duckgrad.core.tensor import expose
-from duckgrad.core.values import Array, Value
+from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import ConvergenceWarning, UnsupportedError
@@ -33,10 +40,7 @@ def pushed(
     function: Callable[..., Array], args: Sequence[Array], tangents: Sequence[Array]
 ) -> Array:
     """Return the tangent of ``function(*args)``. A tangent may be None."""
-
-    def run(values: Sequence[Value]) -> list[Value]:
-        return values_of([function(*map(expose, values))])
-
+    run = on_values(function)
     return expose(run_jvp(run, values_of(args), values_of(tangents))[1][0])
 
 
@@ -44,19 +48,13 @@ def pulled(
     function: Callable[..., Array], args: Sequence[Array], wanted: Selection, g: Array
 ) -> list[Array]:
     """Return the cotangents of the `wanted` arguments of ``function(*args)``, or else None."""
-
-    def run(values: Sequence[Value]) -> list[Value]:
-        return values_of([function(*map(expose, values))])
-
+    run = on_values(function)
     return with_gaps(wanted, map(expose, run_vjp(run, values_of(args), wanted, values_of([g]))))
 
 
 def mapped(function: Callable[..., Array], *stacks: Array) -> Array:
     """Return the stacked results of `function` on each member of the `stacks`."""
-
-    def run(values: Sequence[Value]) -> list[Value]:
-        return values_of([function(*map(expose, values))])
-
+    run = on_values(function)
     return expose(run_batched(run, values_of(stacks), [True] * len(stacks), [True])[0])
 
 

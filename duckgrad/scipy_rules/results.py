@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NoReturn
 
 from scipy.optimize import OptimizeResult
@@ -19,10 +18,7 @@ def without_rule(function: str, field: str, value: Array, source: Array) -> Arra
     def refusal(*_: object) -> NoReturn:
         refuse(function, f"its result's `{field}`")
 
-    def vjp(g: Sequence[Array], *_: object) -> list[None]:
-        refusal()
-
-    return Routine(field, lambda _: [value], [value], lambda *_: [refusal], vjp)(source)[0][()]
+    return Routine(field, lambda _: [value], [value], lambda *_: [refusal], refusal)(source)[0][()]
 
 
 class PartialResult(OptimizeResult):  # type: ignore[misc]

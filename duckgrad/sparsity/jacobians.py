@@ -13,16 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from duckgrad import twins
-from duckgrad.capture.flow import Flow
 from duckgrad.capture.jit import Compiled
 from duckgrad.capture.signatures import Arguments
-from duckgrad.capture.staging import Replay, Staged
+from duckgrad.capture.staging import Replay, Staged, stage
 from duckgrad.core import regions, tensor, trees, views
 from duckgrad.core.graph import Call, Graph, Var
 from duckgrad.core.trees import Tree
 from duckgrad.core.values import Array, Result, Value
 from duckgrad.dispatch import leaves, operands
-from duckgrad.errors import TraceTooLongError, UnsupportedError, dealt_with
+from duckgrad.errors import UnsupportedError
 from duckgrad.levels.tangents import Dual, Forward
 from duckgrad.levels.tracing import UntraceableError, running
 from duckgrad.scipy_rules.sparse.matrices import compressed
@@ -79,9 +78,7 @@ class _Flat:
         if (journal := watching()) is not None:
             journal.mark(self.outside)
         result = twins.read(self.partial(*trees.unflatten(self.in_structure, xs)))
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError("With has_aux=True, the function given to jacobian must return a pair.")
-        result, aux = result if self.has_aux else (result, None)
+        result, aux = boundary.split_aux(result, self.has_aux, "jacobian")
         returned, self.out_structure = trees.flatten(result)
         return [regions.copy(operands.as_tensor(leaf)) for leaf in returned], aux
 
@@ -94,7 +91,7 @@ class _Flat:
         with Forward() as level:
             boxes = [Dual(level, value, value) for value in values]
             arguments = Arguments(tuple(map(boundary.in_place_of, self.given, boxes)), {})
-            staged = _staged(self.run, arguments)
+            staged = stage(self.run, arguments, "jacobian")
             try:
                 replay = staged.prepare(arguments, interpreted=True)
             except UntraceableError:
@@ -105,18 +102,6 @@ class _Flat:
         if (trace := running()) is not None:
             trace.reads += staged.reads
         return staged, replay
-
-
-def _staged(function: Callable[..., Any], arguments: Arguments) -> Staged:
-    """Trace `function`, and again if that fails because of a native loop or branch."""
-    flow = Flow()
-    while True:
-        try:
-            return Staged(function, arguments, "jacobian", (), flow)
-        except Exception as error:
-            if isinstance(error, TraceTooLongError) or not flow.may_do_better:
-                raise
-            dealt_with(error)
 
 
 def _blocks(

@@ -88,16 +88,20 @@ class Aux:
         return None if self.structure is None else trees.unflatten(self.structure, found)
 
 
+def split_aux(result: Tree, has_aux: bool, name: str) -> tuple[Tree, Tree]:
+    """Return the result of a function given to the transform `name`, and its extras or None."""
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"With has_aux=True, the function given to {name} must return a pair.")
+    result, aux = result if has_aux else (result, None)
+    return result, aux
+
+
 def results(result: Tree, has_aux: bool, level: Level) -> tuple[list[Value], trees.Structure, Aux]:
     """Take apart what a function returned under `level`.
 
     Returns the values of the leaves, still in their boxes; their structure; and the extra results.
     """
-    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-        raise TypeError(
-            f"With has_aux=True, the function given to {level.name} must return a pair."
-        )
-    result, aux = result if has_aux else (result, None)
+    result, aux = split_aux(result, has_aux, level.name)
     returned, structure = trees.flatten(result)
     return [operands.kept(leaf) for leaf in returned], structure, Aux(aux, level)
 

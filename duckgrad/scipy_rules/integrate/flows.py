@@ -20,6 +20,7 @@ from duckgrad.core.values import Array, HostArray
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import FLOAT64, Shaped, Spec
 from duckgrad.primitives.matrix_product import chain_matmul
+from duckgrad.primitives.stacks import sum_of_terms
 from duckgrad.scipy_rules.callbacks import graph_of, on_ndarrays
 from duckgrad.scipy_rules.implicit import mapped, pulled, pushed, size_of_change
 from duckgrad.scipy_rules.integrate.fields import MOST_FOR_LSODA, Field, direction, succeeded
@@ -57,7 +58,7 @@ def flow(
             dy0 = (0 if dy0 is None else dy0) - chain(dt0, field(t0, y0, *closure))
         if dy0 is not None or any(not_none(directions)):
             terms.append(_tangent(field, args, dy0, directions, out[0]))
-        return [sum(terms[1:], terms[0])]
+        return [sum_of_terms(*terms)]
 
     def vjp(g: Sequence[Array], wanted: Selection, out: Sequence[Array], *args: Array) -> Array:
         check(wanted, args)
@@ -130,7 +131,7 @@ def _cotangents(field: Field, wanted: Selection, *given: Array) -> tuple[Array, 
         if any(not_none(directions)):
             found = pulled(lambda *args: pushed(solution, args, directions), args, wanted, g)
             terms.append(tuple(compress(found, wanted)))
-        return [sum(parts[1:], parts[0]) for parts in zip(*terms)]
+        return [sum_of_terms(*parts) for parts in zip(*terms)]
 
     def vjp(cotangents: Sequence[Array], asked: Selection, _: object, *given: Array) -> Array:
         (*args, g, _), directions = given, with_gaps(wanted, cotangents)

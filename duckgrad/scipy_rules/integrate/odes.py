@@ -15,7 +15,7 @@ from duckgrad.control.derivatives import chunks
 from duckgrad.core import host
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.dtypes import BOOL, FLOAT64, Shaped, Spec
 from duckgrad.errors import ConvergenceWarning, GradientLostWarning, warn
 from duckgrad.levels.tracing import UntraceableError
@@ -147,11 +147,6 @@ class _Interpolant:
         return getattr(self._own, name)
 
 
-def _state(y0: Array) -> Tensor:
-    t = as_tensor(y0)
-    return as_tensor(t, np.promote_types(t.dtype, FLOAT64))
-
-
 def _by_steps(name: str, refusal: UntraceableError, *args: Any, **options: Any) -> Any:
     """Run `solve_ivp` through its twin, for a function that cannot be traced."""
     solve = making.twin_of(inspect.unwrap(integrate.solve_ivp), watching() is not None)
@@ -199,7 +194,7 @@ def _solve_ivp(
     args: Any = None,
     **options: Any,
 ) -> Any:
-    start, (t0, tf) = _state(y0), (as_tensor(t, FLOAT64) for t in t_span)
+    start, (t0, tf) = doubles(y0), (as_tensor(t, FLOAT64) for t in t_span)
     extra = () if args is None else tuple(args)
     listed = [] if events is None else [events] if callable(events) else list(events)
     jac = options.pop("jac", None)
@@ -335,9 +330,10 @@ def _odeint(*given: Any, **keywords: Any) -> Any:
     options = callbacks.settings(options)
     start, times = np.atleast_1d(as_tensor(y0, FLOAT64)), as_tensor(t, FLOAT64)
     call = Call(func, extra, is_swapped=not is_time_first)
-    renamed = {"rtol": "rtol", "atol": "atol", "hmax": "max_step", "ml": "lband", "mu": "uband"}
+    dfun = {} if slopes is None else {"Dfun": call._replace(function=slopes).live}
+    renamed = {name: name for name in ("rtol", "atol", "tcrit")}
+    renamed |= {"hmax": "max_step", "ml": "lband", "mu": "uband"}
     own: dict[str, Any] = {"rtol": 1.49012e-8, "atol": 1.49012e-8}
-    renamed["tcrit"] = "tcrit"
     own |= {new: options[old] for old, new in renamed.items() if options.get(old) is not None}
     own["max_step"] = own.get("max_step") or np.inf
     try:
@@ -347,8 +343,7 @@ def _odeint(*given: Any, **keywords: Any) -> Any:
         if options.get("full_output") or not is_needed:
             callbacks.check_constant("odeint", refusal, start, times)
             given = callbacks.constant("odeint", refusal, call), *plain([start, times])
-            own = {} if slopes is None else {"Dfun": call._replace(function=slopes).live}
-            return integrate.odeint(*given, tfirst=True, **options | own)
+            return integrate.odeint(*given, tfirst=True, **options | dfun)
         kept = {name: own[name] for name in ("rtol", "atol", "max_step")}
         span = times[0], times[-1]
         return _by_steps("odeint", refusal, call.__call__, span, start, t_eval=times, **kept).y.T
@@ -362,10 +357,7 @@ def _odeint(*given: Any, **keywords: Any) -> Any:
         value = partial(solve, full_output=False)
         rows = equation.solution(times, start, times[0], *equation.closure, value=value)
         return (rows, PartialResult()) if options.get("full_output") else rows
-    more = (
-        {} if slopes is None else {"Dfun": Call(slopes, extra, is_swapped=not is_time_first).live}
-    )
-    found = solve(*plain([start, None, times, *equation.closure]), **more)
+    found = solve(*plain([start, None, times, *equation.closure]), **dfun)
     if not any(as_tensor(t).requires_grad for t in (start, times, *equation.closure)):
         return found
     if options.get("full_output"):

@@ -20,6 +20,7 @@ from duckgrad.dispatch.numbers import as_number
 from duckgrad.dispatch.operands import as_tensor, tensors_in
 from duckgrad.dtypes import FLOAT64, Spec
 from duckgrad.levels.tracing import UntraceableError
+from duckgrad.primitives.stacks import sum_of_terms
 from duckgrad.scipy_rules import callbacks
 from duckgrad.scipy_rules.callbacks import Call, applied, graph_of, on_ndarrays
 from duckgrad.scipy_rules.implicit import pulled, pushed, size_of_change
@@ -91,7 +92,7 @@ def _integral(
             directions = [(d / scale).astype(d.dtype) for d in directions]
             derived = graph_of(graph, ("tangent", moving), slope, [*graph.inputs, *directions])
             terms.append(_integral(derived, options, *args, *directions)[0] * scale)
-        return [sum(terms[1:], terms[0]), *rest]
+        return [sum_of_terms(*terms), *rest]
 
     def vjp(g: Sequence[Array], wanted: Selection, _: object, *args: Array) -> list[Array]:
         if g[0] is None:

@@ -9,11 +9,10 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from duckgrad import twins
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.dtypes import FLOAT64
 from duckgrad.scipy_rules.interpolate.bases import basis, collocated, combined, not_a_knot
 from duckgrad.scipy_rules.interpolate.objects import (
-    doubles,
     over,
     placed,
     replaces_method,

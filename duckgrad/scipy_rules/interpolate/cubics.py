@@ -8,8 +8,8 @@ from scipy.interpolate import Akima1DInterpolator, CubicHermiteSpline, PchipInte
 
 from duckgrad import twins
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import promote
-from duckgrad.scipy_rules.interpolate.objects import doubles, over, replaces_method, require, store
+from duckgrad.dispatch.operands import doubles, promote
+from duckgrad.scipy_rules.interpolate.objects import over, replaces_method, require, store
 from duckgrad.scipy_rules.interpolate.polynomials import Extrapolate
 from duckgrad.scipy_rules.table import replaces
 from duckgrad.twins import exposure

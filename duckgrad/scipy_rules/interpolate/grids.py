@@ -11,11 +11,10 @@ from scipy.interpolate import NdBSpline, RegularGridInterpolator
 
 from duckgrad import twins
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.dtypes import FLOAT64
 from duckgrad.scipy_rules.interpolate.bases import Basis, basis, combined, through_grid
 from duckgrad.scipy_rules.interpolate.objects import (
-    doubles,
     interval_of,
     over,
     replaces_method,

@@ -9,7 +9,6 @@ from duckgrad import twins
 from duckgrad.core import host
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
-from duckgrad.dtypes import FLOAT64
 from duckgrad.twins import exposure, unseen
 from duckgrad.twins.calls import rule_for
 from duckgrad.twins.sessions import note_conversion
@@ -53,12 +52,6 @@ def store(thing: object, **attributes: object) -> None:
 def require(condition: Array, message: str) -> None:
     """Raise ValueError unless all of `condition` is true, in compiled calls too."""
     host.alert(~as_tensor(condition), message=message, category=ValueError)
-
-
-def doubles(x: Array) -> Array:
-    """Return `x` as a tensor of float64 or complex128."""
-    x = as_tensor(x)
-    return as_tensor(x, np.promote_types(x.dtype, FLOAT64))
 
 
 def over(x: Array, rank: int) -> Array:

@@ -10,10 +10,9 @@ from scipy.interpolate import PPoly
 from duckgrad import twins
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.dtypes import FLOAT64
 from duckgrad.scipy_rules.interpolate.objects import (
-    doubles,
     interval_of,
     over,
     placed,

@@ -10,12 +10,12 @@ from duckgrad.core import host
 from duckgrad.core.elementwise import chain, no_derivative
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor, inexact
+from duckgrad.dispatch.operands import as_tensor, doubles, inexact
 from duckgrad.functions import matrices
 from duckgrad.primitives import exponential
 from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.primitives.solvers import inverse, valued
-from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, stackwise
+from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, handed, stackwise
 from duckgrad.scipy_rules.linalg.equations import chain_sylvester
 from duckgrad.scipy_rules.linalg.operands import floats, require_finite, results, square
 from duckgrad.scipy_rules.table import refuse, replaces
@@ -32,7 +32,7 @@ def _known(name: str, derivative: Callable[[Array, Array], Array]) -> Primitive:
     """
     return stackwise(
         name,
-        lambda a, x: np.broadcast_to(x, broadcast_spec(a, x).shape).copy(),
+        handed,
         broadcast_spec,
         lambda tangents, x, *_: derivative(x, tangents[0]),
         lambda g, wanted, x, *_: (derivative(adjoint(x), g),),
@@ -66,7 +66,7 @@ _root, _log = _known("sqrtm", _root_change), _known("logm", _log_change)
 
 
 def _double(a: Array) -> Array:
-    return as_tensor(square(a), np.promote_types(a.dtype, np.float64))
+    return doubles(square(a))
 
 
 def _applied(function: Callable[..., Array], known: Primitive, a: Array, **options: Any) -> Array:

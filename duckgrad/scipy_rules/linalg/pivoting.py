@@ -15,7 +15,7 @@ from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dtypes import Spec, real_dtype
 from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.primitives.solvers import chain_divide, chain_solve, valued
-from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, on_diagonal, stackwise
+from duckgrad.primitives.stacks import broadcast_spec, diagonal_of, handed, on_diagonal, stackwise
 from duckgrad.scipy_rules.linalg.operands import (
     by_columns,
     each,
@@ -61,7 +61,7 @@ def _vjp(g: Array, wanted: Selection, packed: Array, *_: Spec) -> Any:
 #: already in order, with its derivative by `a`.
 _known = stackwise(
     "known_lu",
-    lambda a, packed: np.broadcast_to(packed, broadcast_spec(a, packed).shape).copy(),
+    handed,
     broadcast_spec,
     _jvp,
     _vjp,

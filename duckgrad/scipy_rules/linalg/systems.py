@@ -8,7 +8,7 @@ from scipy import linalg
 
 from duckgrad.core import host
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor, inexact
+from duckgrad.dispatch.operands import as_tensor, doubles, inexact
 from duckgrad.functions.decompositions import hermitian_from
 from duckgrad.functions.systems import solved
 from duckgrad.primitives.matrix_product import adjoint
@@ -106,7 +106,7 @@ def inv(
 @replaces(linalg.det)
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     (a,) = map(square, floats(a, check_finite=check_finite))
-    return np.linalg.det(as_tensor(a, np.promote_types(a.dtype, np.float64)))
+    return np.linalg.det(doubles(a))
 
 
 @replaces(linalg.norm)

@@ -12,7 +12,7 @@ from duckgrad.core.elementwise import conjugated
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Selection
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.primitives.stacks import broadcast_spec, stackwise, sum_of_terms
 from duckgrad.scipy_rules.linalg.operands import (
     attempted,
@@ -70,7 +70,7 @@ _solved = stackwise("solve_toeplitz", _solve, broadcast_spec, _jvp, _vjp, raises
 def solve_toeplitz(c_or_cr: Array, b: Array, check_finite: bool = True) -> Array:
     c, r = c_or_cr if isinstance(c_or_cr, tuple) else (c_or_cr, np.conj(as_tensor(c_or_cr)))
     given = floats(c, r, b, check_finite=check_finite)
-    c, r, b = (as_tensor(x, np.promote_types(x.dtype, np.float64)) for x in given)
+    c, r, b = map(doubles, given)
     if not c.ndim or c.shape[-1:] != r.shape[-1:]:
         raise ValueError(f"Incompatible dimensions: a column {c.shape} and a row {r.shape}")
     if not b.size:

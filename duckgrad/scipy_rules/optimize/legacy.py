@@ -11,10 +11,11 @@ from scipy import optimize
 
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
+from duckgrad.dispatch.operands import doubles
 from duckgrad.scipy_rules.callbacks import needs_eager
-from duckgrad.scipy_rules.optimize.minima import _gradient
-from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, floats
-from duckgrad.scipy_rules.optimize.roots import Functions
+from duckgrad.scipy_rules.optimize.minima import gradient_of
+from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of
+from duckgrad.scipy_rules.optimize.roots import Functions, is_zero
 from duckgrad.scipy_rules.results import without_rule
 from duckgrad.scipy_rules.table import solves
 
@@ -34,10 +35,10 @@ def _minimiser(name: str, flag: int) -> None:
         is_full, has_all = options.pop("full_output", False), options.get("retall")
         extra = options.pop("args", ())
         calls = calls_of(extra, **{"hessp" if k == "fhess_p" else k: v for k, v in options.items()})
-        start = floats(options["x0"]).ravel() if "x0" in options else floats(np.float64(1))
-        ends = [floats(options.get(key, far)) for key, far in (("x1", -np.inf), ("x2", np.inf))]
+        start = doubles(options["x0"]).ravel() if "x0" in options else doubles(np.float64(1))
+        ends = [doubles(options.get(key, far)) for key, far in (("x1", -np.inf), ("x2", np.inf))]
         guesses = {
-            key: floats(options[key]) for key in ("x0", "brack") if options.get(key) is not None
+            key: doubles(options[key]) for key in ("x0", "brack") if options.get(key) is not None
         }
 
         def solve(functions: Functions, low: Array, high: Array, *arrays: Array) -> Outcome:
@@ -48,7 +49,7 @@ def _minimiser(name: str, flag: int) -> None:
 
         limits = [np.broadcast_to(end, start.shape) for end in ends]
         problem = Problem(
-            name, calls, solve, start, _gradient, limits, [*guesses.values()], is_bounded=True
+            name, calls, solve, start, gradient_of, limits, [*guesses.values()], is_bounded=True
         )
         found = problem.solved()
         if not (is_full or has_all):
@@ -80,10 +81,8 @@ def _root_finder(solver: Callable[..., Array]) -> None:
             others = {key: function for key, function in functions.items() if key != "F"}
             return Outcome(solver(functions["F"], x0, *more, **options | others), True)
 
-        calls, start = calls_of((), F=F, callback=options.get("callback")), floats(xin)
-        return (
-            Problem(solver.__name__, calls, solve, start, lambda f, x: f(x), (), [start]).solved().x
-        )
+        calls, start = calls_of((), F=F, callback=options.get("callback")), doubles(xin)
+        return Problem(solver.__name__, calls, solve, start, is_zero, (), [start]).solved().x
 
 
 for _name, _flag in _FLAGS.items():

@@ -12,11 +12,11 @@ from scipy import optimize
 from duckgrad.core import regions
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.dispatch.operands import as_tensor, doubles
 from duckgrad.errors import warn
 from duckgrad.scipy_rules.callbacks import Call, is_eager, needs_eager, settings
 from duckgrad.scipy_rules.implicit import jacobian, pulled
-from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, floats, outcome_of
+from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, outcome_of
 from duckgrad.scipy_rules.optimize.roots import Functions, least_squares
 from duckgrad.scipy_rules.results import PartialResult, without_rule
 from duckgrad.scipy_rules.table import refuse, solves
@@ -32,7 +32,7 @@ _LOSSES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _gradient(function: Callable[[Array], Array], x: Array, *bounds: Array) -> Array:
+def gradient_of(function: Callable[[Array], Array], x: Array, *bounds: Array) -> Array:
     def total(x: Array) -> Array:
         return np.sum(function(x), dtype=np.float64)
 
@@ -50,7 +50,7 @@ def _limits(bounds: Any, start: Array, is_by_element: bool = False) -> list[Arra
             [far if pair[k] is None else pair[k] for pair in bounds]
             for k, far in enumerate((-np.inf, np.inf))
         ]
-    return [np.broadcast_to(floats(side), start.shape) for side in bounds]
+    return [np.broadcast_to(doubles(side), start.shape) for side in bounds]
 
 
 @solves(optimize.minimize)
@@ -79,14 +79,16 @@ def _minimize(
 
     def condition(function: Callable[[Array], Array], x: Array, *_: Array) -> Array:
         return (
-            refuse("optimize.minimize", "`constraints`") if constraints else _gradient(function, x)
+            refuse("optimize.minimize", "`constraints`")
+            if constraints
+            else gradient_of(function, x)
         )
 
     kept, tol = settings({"kept": getattr(bounds, "keep_feasible", False), "tol": tol}).values()
     options = options and settings(options)
     if constraints and not is_eager():
         needs_eager("minimize has constraints")
-    start = np.atleast_1d(floats(x0))
+    start = np.atleast_1d(doubles(x0))
     calls = calls_of(args, jac is True, fun=fun, jac=jac, hess=hess, hessp=hessp, callback=callback)
     is_heeded = str(method).lower() not in _UNBOUNDED
     limits = _limits(bounds if is_heeded else None, start, is_by_element=True)
@@ -114,10 +116,10 @@ def _minimize_scalar(
             optimize.minimize_scalar(functions["fun"], bracket, box, (), *more, **options)
         )
 
-    start, guesses = as_tensor(np.float64(1)), [] if bracket is None else [floats(bracket)]
+    start, guesses = as_tensor(np.float64(1)), [] if bracket is None else [doubles(bracket)]
     calls, limits = calls_of(args, fun=fun), _limits(bounds, start)
     problem = Problem(
-        "minimize_scalar", calls, solve, start, _gradient, limits, guesses, is_bounded=True
+        "minimize_scalar", calls, solve, start, gradient_of, limits, guesses, is_bounded=True
     )
     found = problem.solved()
     return problem.result(found, fun=lambda: problem.function(found.x))
@@ -137,8 +139,8 @@ def _least_squares(*given: Any, **keywords: Any) -> Any:
         name: Call(options[name], *extra) for name in ("fun", "jac") if callable(options.get(name))
     }
     calls |= calls_of((), callback=options.get("callback"))
-    start, loss = np.atleast_1d(floats(options.pop("x0"))), options.get("loss", "linear")
-    data = [*_limits(options.pop("bounds", None), start), floats(options.pop("f_scale", 1.0))]
+    start, loss = np.atleast_1d(doubles(options.pop("x0"))), options.get("loss", "linear")
+    data = [*_limits(options.pop("bounds", None), start), doubles(options.pop("f_scale", 1.0))]
     options = settings({name: value for name, value in options.items() if name not in calls})
 
     def solve(functions: Functions, low: Array, high: Array, scale: Array, x0: Array) -> Outcome:
@@ -146,7 +148,7 @@ def _least_squares(*given: Any, **keywords: Any) -> Any:
         return outcome_of(optimize.least_squares(**options | functions | own))
 
     def condition(function: Callable[[Array], Array], x: Array, *data: Array) -> Array:
-        return _gradient(lambda x: _cost("least_squares", function(x), loss, data[2]), x)
+        return gradient_of(lambda x: _cost("least_squares", function(x), loss, data[2]), x)
 
     problem = Problem(
         "least_squares", calls, solve, start, condition, data, [start], is_bounded=True
@@ -187,7 +189,7 @@ def _leastsq(
         return Outcome(x, 1 <= status <= 4, status, info["nfev"], found)
 
     options = settings(options)
-    calls, start = calls_of(args, func=func, Dfun=Dfun), floats(x0).ravel()
+    calls, start = calls_of(args, func=func, Dfun=Dfun), doubles(x0).ravel()
     problem = Problem("leastsq", calls, solve, start, least_squares, (), [start])
     found = problem.solved()
     if not full_output or type(found.x) is not Tensor:

@@ -160,12 +160,6 @@ def calls_of(args: object, is_pair: bool = False, **functions: object) -> dict[s
     }
 
 
-def floats(x: Array) -> Tensor:
-    """Return `x` in double precision, as solvers take it."""
-    t = as_tensor(x)
-    return as_tensor(t, np.promote_types(t.dtype, FLOAT64))
-
-
 def outcome_of(result: Any) -> Outcome:
     """Return the outcome that an `OptimizeResult` describes."""
     return Outcome(result.x, result.success, result.get("status", 0), result.get("nfev", 0), result)

@@ -11,17 +11,18 @@ from scipy import optimize
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch.numbers import as_number
+from duckgrad.dispatch.operands import doubles
 from duckgrad.errors import warn
 from duckgrad.scipy_rules.callbacks import settings
 from duckgrad.scipy_rules.implicit import pulled
-from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, floats, outcome_of
+from duckgrad.scipy_rules.optimize.problems import Outcome, Problem, calls_of, outcome_of
 from duckgrad.scipy_rules.results import PartialResult, without_rule
 from duckgrad.scipy_rules.table import solves
 
 Functions = dict[str, Callable[..., Any]]
 
 
-def _is_zero(function: Callable[[Array], Array], x: Array) -> Array:
+def is_zero(function: Callable[[Array], Array], x: Array) -> Array:
     return function(x)
 
 
@@ -56,7 +57,7 @@ def _bracketing(solver: Callable[..., Any], at: int) -> None:
             return _scalar(solver(functions["f"], *given, full_output=True, **options)[1])
 
         calls = calls_of(args, f=f)
-        found = Problem(solver.__name__, calls, solve, 1.0, _is_zero, (), (a, b), True).solved()
+        found = Problem(solver.__name__, calls, solve, 1.0, is_zero, (), (a, b), True).solved()
         return (_number(found), _root_results(found, _number(found))) if is_full else _number(found)
 
 
@@ -79,7 +80,7 @@ def _newton(
     full_output: bool = False,
     disp: bool = True,
 ) -> Any:
-    start = floats(x0)
+    start = doubles(x0)
 
     def solve(functions: Functions, x0: Array, x1: Array = None) -> Outcome:
         slopes = functions.get("fprime"), (), tol, maxiter, functions.get("fprime2")
@@ -90,7 +91,7 @@ def _newton(
 
     calls = calls_of(tuple(args), func=func, fprime=fprime, fprime2=fprime2)
     guesses = (start,) if x1 is None else (start, x1)
-    found = Problem("newton", calls, solve, start[()], _is_zero, (), guesses, True).solved()
+    found = Problem("newton", calls, solve, start[()], is_zero, (), guesses, True).solved()
     if not full_output:
         return found.x
     if start.size == 1:
@@ -114,7 +115,7 @@ def _root_scalar(
     **options: Any,
 ) -> Any:
     points = {"bracket": bracket, "x0": x0, "x1": x1}
-    points = {name: floats(x) for name, x in points.items() if x is not None}
+    points = {name: doubles(x) for name, x in points.items() if x is not None}
 
     def solve(functions: Functions, *given: Array) -> Outcome:
         at = dict(zip(points, given))
@@ -125,7 +126,7 @@ def _root_scalar(
     calls = calls_of(args, True in (fprime, fprime2), f=f, fprime=fprime, fprime2=fprime2)
     start = 1j if "x0" in points and points["x0"].dtype.kind == "c" else 1.0
     found = Problem(
-        "root_scalar", calls, solve, start, _is_zero, (), [*points.values()], True
+        "root_scalar", calls, solve, start, is_zero, (), [*points.values()], True
     ).solved()
     return _root_results(found, _number(found))
 
@@ -135,7 +136,7 @@ def _fixed_point(func: Any, x0: Array, args: Any = (), *more: Any, **options: An
     def solve(functions: Functions, x0: Array) -> Outcome:  # it raises if it fails
         return Outcome(optimize.fixed_point(functions["func"], x0, (), *more, **options), True)
 
-    calls, start = calls_of(tuple(args), func=func), floats(x0)
+    calls, start = calls_of(tuple(args), func=func), doubles(x0)
     return (
         Problem("fixed_point", calls, solve, start, lambda f, x: f(x) - x, (), [start]).solved().x
     )
@@ -157,9 +158,9 @@ def _root(
         return outcome_of(optimize.root(functions["fun"], x0, (), *rest))
 
     options = options and settings(options)
-    is_flat, start = method.lower() in ("hybr", "lm"), floats(x0)
+    is_flat, start = method.lower() in ("hybr", "lm"), doubles(x0)
     calls = calls_of(args, not callable(jac) and bool(jac), fun=fun, jac=jac, callback=callback)
-    condition = least_squares if method.lower() == "lm" else _is_zero
+    condition = least_squares if method.lower() == "lm" else is_zero
     problem = Problem(
         "root", calls, solve, start.ravel() if is_flat else start, condition, (), [start]
     )
@@ -190,8 +191,8 @@ def _fsolve(
         return Outcome(x, status == 1, status, info["nfev"], found)
 
     options = settings(options)
-    calls, start = calls_of(args, func=func, fprime=fprime), floats(x0).ravel()
-    problem = Problem("fsolve", calls, solve, start, _is_zero, (), [start])
+    calls, start = calls_of(args, func=func, fprime=fprime), doubles(x0).ravel()
+    problem = Problem("fsolve", calls, solve, start, is_zero, (), [start])
     found = problem.solved()
     if not full_output or type(found.x) is not Tensor:
         return found.result if full_output else found.x

@@ -21,6 +21,7 @@ from duckgrad.dispatch.operands import as_tensor, holds_tensor
 from duckgrad.dtypes import FLOAT64, is_inexact
 from duckgrad.errors import UnsupportedError
 from duckgrad.primitives.convolutions import convolve
+from duckgrad.primitives.stacks import sum_of_terms
 from duckgrad.scipy_rules.ndimage.correlations import chain_convolve, chain_correlate, extended
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.table import replaces
@@ -62,10 +63,10 @@ def _jvp(tangents: Sequence[Array], out: Array, b: Array, a: Array, x: Array, zi
         parts.append(_chained(b, a, np.zeros(x.shape, x.dtype) if dx is None else dx, dzi))
     pairs = [(x, db), (out[0], None if da is None else -da)]
     if terms := [chain_convolve(row, _as_row(d, x)) for row, d in pairs if d is not None]:
-        drive = sum(terms[1:], terms[0])
+        drive = sum_of_terms(*terms)
         dy, dzf = _chained(None, a, drive[..., :n])
         parts.append((dy, dzf + drive[..., n:]))
-    return [sum(each[1:], each[0]) for each in zip(*parts)]
+    return [sum_of_terms(*each) for each in zip(*parts)]
 
 
 def _vjp(

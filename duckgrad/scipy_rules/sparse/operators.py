@@ -11,22 +11,23 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from duckgrad import twins
-from duckgrad.control.derivatives import chunks, run_vjp, values_of
+from duckgrad.control.derivatives import chunks
 from duckgrad.core import regions
 from duckgrad.core.graph import Graph
 from duckgrad.core.modes import current
-from duckgrad.core.tensor import Tensor, expose
-from duckgrad.core.values import Array, Value
-from duckgrad.dispatch.operands import as_tensor
+from duckgrad.core.tensor import Tensor
+from duckgrad.core.values import Array
 from duckgrad.dtypes import DType, Shape, Spec
 from duckgrad.levels.tracing import UntraceableError
 from duckgrad.primitives.matrix_product import adjoint, chain_matmul
 from duckgrad.scipy_rules import callbacks
+from duckgrad.scipy_rules.implicit import pulled
 from duckgrad.scipy_rules.routines import linear
 from duckgrad.scipy_rules.sparse.direct import dense
 from duckgrad.scipy_rules.sparse.matrices import DECLINED, called, entries, operand, overrides, part
 from duckgrad.scipy_rules.sparse.systems import Apply, applying
 from duckgrad.scipy_rules.table import refuse
+from duckgrad.transforms.reverse import stop_gradient
 from duckgrad.twins.exposure import any_followed
 from duckgrad.twins.sessions import watching
 from duckgrad.twins.steps import Keywords
@@ -52,14 +53,13 @@ def _of_graph(graph: Graph, shape: Shape, dtype: DType) -> Operator:
     is_compiled, domain = current().trace is not None, Spec(shape[1:], dtype)
 
     def apply(arrays: Sequence[Array], x: Array, is_adjoint: bool) -> Array:
-        def run(values: Sequence[Value]) -> list[Value]:
-            (out,) = callbacks.applied(graph, expose(values[0]), *arrays)
-            return values_of([out.astype(dtype)])
+        def product(x: Array) -> Array:
+            (out,) = callbacks.applied(graph, x, *arrays)
+            return out.astype(dtype)
 
         if not is_adjoint:
-            return expose(run(values_of([x]))[0])
-        origin = values_of([regions.zeros(domain, x)])
-        return expose(run_vjp(run, origin, [True], values_of([x]))[0])
+            return product(x)
+        return pulled(product, [regions.zeros(domain, x)], [True], x)[0]
 
     def plain(*arrays: Array) -> Any:
         forward = callbacks.on_ndarrays(graph, arrays, is_compiled)
@@ -147,9 +147,5 @@ class Arguments:
                 self.constants[name] = operand(value)
                 continue
             self._counts[name] = len(held)
-            arrays += held if name in varying else map(_detached, held)
+            arrays += held if name in varying else map(stop_gradient, held)
         return arrays
-
-
-def _detached(array: Array) -> Array:
-    return as_tensor(array).detach() if type(array) is Tensor else array

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from duckgrad.control.derivatives import run_batched, values_of
+from duckgrad.control.derivatives import on_values, run_batched, values_of
 from duckgrad.core import regions
 from duckgrad.core.elementwise import chain, conjugated, has_nan, times
 from duckgrad.core.modes import current
@@ -100,11 +100,8 @@ class Pattern:
 
         def batch(batched: Selection, values: Array, x: Array) -> list[Array]:
             if batched[0]:
-                found = run_batched(
-                    lambda v: values_of([self._by_terms(expose(v[0]), expose(v[1]), zero_wins)]),
-                    *(values_of([values, x]), batched, [True]),
-                )
-                return [expose(found[0])]
+                run = on_values(lambda values, x: self._by_terms(values, x, zero_wins))
+                return [expose(run_batched(run, values_of([values, x]), batched, [True])[0])]
             columns = np.moveaxis(x, 0, 1)
             flat = columns.reshape(len(columns), len(x) * (width if x.ndim == 3 else 1))
             out = self.product(values, flat, is_chained)

@@ -13,15 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad.control.derivatives import run_jvp, run_vjp, values_of, with_gaps
 from duckgrad.core import host
 from duckgrad.core.elementwise import conjugated
 from duckgrad.core.primitive import Selection
-from duckgrad.core.tensor import expose
-from duckgrad.core.values import Array, Value
+from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec
 from duckgrad.errors import UnsupportedError
 from duckgrad.primitives.stacks import sum_of_terms
+from duckgrad.scipy_rules.implicit import pulled, pushed
 from duckgrad.scipy_rules.routines import Routine
 from duckgrad.scipy_rules.sparse.patterns import Pattern
 
@@ -48,12 +47,7 @@ def change_of(
     """Return dA x for these tangents of the arrays, or None if there are none."""
     if all(tangent is None for tangent in tangents):
         return None
-    run = partial(_on_values, apply, x, is_adjoint)
-    return expose(run_jvp(run, values_of(arrays), values_of(tangents))[1][0])
-
-
-def _on_values(apply: Apply, x: Array, is_adjoint: bool, values: Sequence[Value]) -> list[Value]:
-    return values_of([apply(list(map(expose, values)), x, is_adjoint)])
+    return pushed(lambda *given: apply(given, x, is_adjoint), arrays, tangents)
 
 
 @dataclass(frozen=True)
@@ -125,6 +119,5 @@ class System:
         if not any(wanted[1:]):
             return [y, *[None] * len(arrays)]
         self._check_exact(y)
-        run = partial(_on_values, self.apply, out[0], is_adjoint)
-        found = run_vjp(run, values_of(arrays), wanted[1:], values_of([-y]))
-        return [y, *with_gaps(wanted[1:], map(expose, found))]
+        found = pulled(lambda *given: self.apply(given, out[0], is_adjoint), arrays, wanted[1:], -y)
+        return [y, *found]

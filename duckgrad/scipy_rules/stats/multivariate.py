@@ -11,8 +11,9 @@ from duckgrad.core import host
 from duckgrad.core.values import Array
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.scipy_rules.stats.private import private
-from duckgrad.scipy_rules.stats.standard import constant, own
+from duckgrad.scipy_rules.stats.standard import own
 from duckgrad.scipy_rules.table import refuse, replaces
+from duckgrad.transforms.reverse import stop_gradient
 from duckgrad.twins import exposure, unseen
 from duckgrad.twins.calls import rule_for
 from duckgrad.twins.sessions import note_conversion, note_holder
@@ -44,7 +45,7 @@ def _factorise(
         _reject(~np.isfinite(given), "array must not contain infs or NaNs")
     identity, read = np.eye(len(given)), given if lower else given.T
     matrix = np.tril(read) + np.tril(read, -1).T
-    spectrum = np.linalg.eigvalsh(constant(matrix))
+    spectrum = np.linalg.eigvalsh(stop_gradient(matrix))
     if (cutoff := cond if rcond is None else rcond) is None or cutoff == -1:
         cutoff = float(np.finfo(spectrum.dtype).eps) * (1e3 if spectrum.dtype.char == "f" else 1e6)
     largest = np.max(abs(spectrum))

@@ -12,8 +12,8 @@ from duckgrad.dispatch.operands import as_tensor
 from duckgrad.scipy_rules import ufuncs as special
 from duckgrad.scipy_rules.shortcuts import warn_at
 from duckgrad.scipy_rules.stats.private import private
-from duckgrad.scipy_rules.stats.standard import constant
 from duckgrad.scipy_rules.table import replaces
+from duckgrad.transforms.reverse import stop_gradient
 
 
 @replaces(*private("_morestats._yeojohnson_transform"))
@@ -26,7 +26,7 @@ def _yeojohnson(x: Array, lmbda: Array, xp: object = None) -> Array:
 def _boxcox_llf(data: Array, axis: Any = 0, *, lmb: Array) -> Array:
     """The data are divided by the one with the largest power, so that none overflows."""
     logs = np.log(as_tensor(data))
-    top = constant(np.where(lmb > 0, np.max(logs, axis), np.min(logs, axis)))
+    top = stop_gradient(np.where(lmb > 0, np.max(logs, axis), np.min(logs, axis)))
     rest = logs - np.expand_dims(top, axis)
     spread = np.log(np.var(rest * special.exprel(lmb * rest), axis)) + 2 * lmb * top
     return (lmb - 1) * np.sum(logs, axis) - logs.shape[axis] / 2 * spread

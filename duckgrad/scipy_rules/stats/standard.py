@@ -14,7 +14,6 @@ from scipy import stats
 from duckgrad import twins
 from duckgrad.core.elementwise import Elementwise, Factors
 from duckgrad.core.modes import changed
-from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dtypes import FLOAT64
 from duckgrad.scipy_rules.table import refuse
@@ -46,11 +45,6 @@ def stock(dist: Distribution) -> Distribution | None:
 def own(holder: object, method: str, *args: Any) -> Any:
     """Call a method of one of SciPy's objects, or of a user's subclass, through its twin."""
     return twins.call(twins.call(getattr, holder, method), *args)
-
-
-def constant(x: Array) -> Array:
-    """Return `x` with no derivative."""
-    return x.detach() if type(x) is Tensor else x
 
 
 def slope(function: Function, position: int, *args: Array) -> Array:

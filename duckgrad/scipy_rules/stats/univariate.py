@@ -21,13 +21,13 @@ from duckgrad.dtypes import FLOAT64
 from duckgrad.errors import UnsupportedError
 from duckgrad.scipy_rules.stats.standard import (
     Distribution,
-    constant,
     own,
     quantile,
     standard,
     stock,
     with_slopes,
 )
+from duckgrad.transforms.reverse import stop_gradient
 from duckgrad.twins import exposure, unseen
 from duckgrad.twins.calls import rule_for
 from duckgrad.twins.sessions import note_conversion, watching
@@ -115,7 +115,7 @@ def _searched(method: str, dist: Distribution, *operands: Array) -> Array:
     """Return the quantiles that SciPy's own search finds, with no derivative."""
     if stock(dist) is None and (journal := watching()) is not None:
         journal.refuse(f"it calls {method} of a distribution whose state a replay could not see")
-    return host.call_steady(getattr(dist, method), *map(constant, operands))
+    return host.call_steady(getattr(dist, method), *map(stop_gradient, operands))
 
 
 def _users_quantile(method: str, dist: Distribution, q: Array, shapes: list[Array]) -> Array:
@@ -127,7 +127,7 @@ def _users_quantile(method: str, dist: Distribution, q: Array, shapes: list[Arra
     z = _searched(method, dist, q, *shapes)
     for _ in range(3):
         excess = standard(dist, inverted, z, *shapes) - q
-        z = z - sign * over(excess - constant(excess), standard(dist, "_pdf", z, *shapes))
+        z = z - sign * over(excess - stop_gradient(excess), standard(dist, "_pdf", z, *shapes))
     return z
 
 
@@ -151,8 +151,8 @@ def _continuous_quantile(
 def _discrete(method: str, dist: Distribution, /, k: Any, *args: Any, **kwargs: Any) -> Array:
     loc, _, *shapes = _parameters(dist, args, kwargs)
     counts = _COUNTS.get(dist.name, 0) if stock(dist) else 0
-    shapes[:counts] = map(constant, shapes[:counts])
-    k, valid = constant(_operand(k) - loc), _valid(dist, shapes)
+    shapes[:counts] = map(stop_gradient, shapes[:counts])
+    k, valid = stop_gradient(_operand(k) - loc), _valid(dist, shapes)
     first, last = own(dist, "_get_support", *shapes)
     (below, above), invalid = _OUTSIDE[method], ~valid | np.isnan(k)
     outside: Array
@@ -166,7 +166,7 @@ def _discrete(method: str, dist: Distribution, /, k: Any, *args: Any, **kwargs: 
     harmless = np.where(inside & valid, k, np.where(np.isfinite(first), first, 0))
     found = standard(dist, f"_{method}", harmless, *shapes)
     if not method.startswith("log"):  # unlike `np.clip`, this keeps the slope at 0 and at 1
-        found = found + constant(np.clip(found, 0, 1) - found)
+        found = found + stop_gradient(np.clip(found, 0, 1) - found)
     return _finished(dist, np.where(inside | invalid, found, outside), invalid)
 
 
