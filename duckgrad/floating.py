@@ -69,6 +69,16 @@ def run(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
         _SETTINGS.reset(token)
 
 
+@lru_cache(256)
+def _ignores_underflow(settings: object) -> bool:
+    return np.geterr()["under"] == "ignore"
+
+
+def ignores_underflow() -> bool:
+    """Whether NumPy is set to ignore underflow, as it is by default."""
+    return _ignores_underflow(settings())
+
+
 def report(kind: str, message: str) -> None:
     """Treat an error, of a `kind` that `np.geterr` names, as `np.errstate` says."""
     how = dict(np.geterr())[kind]

@@ -258,7 +258,7 @@ def bound(loop: loops.Scan, args: Sequence[Tensor]) -> list[Value]:
 
 def _is_taped(value: Value) -> bool:
     """Whether a backward pass may go through `value`, inside this trace or outside it."""
-    return any(type(b) is Taped or (type(b) is Tracer and b.recording) for b in boxes(value))
+    return any(isinstance(b, Taped) or (type(b) is Tracer and b.recording) for b in boxes(value))
 
 
 def _keeps_its_shapes(loop: loops.Scan, values: Sequence[Value]) -> bool:

@@ -59,7 +59,7 @@ def in_segments(back: Pullback, size: int) -> Graph | None:
 
         def run(boxed: Sequence[Value]) -> list[Value]:
             found = values_of(_divided(loop, size, list(map(tensor.expose, boxed))))
-            results.extend(out.inner if type(out) is Taped else out for out in found)
+            results.extend(out.inner if isinstance(out, Taped) else out for out in found)
             return found
 
         slopes = run_vjp(run, args, back.active, with_gaps(back.given, seeds), totals)

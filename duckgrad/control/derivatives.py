@@ -111,7 +111,7 @@ def run_vjp(
         seeds = [
             (out.node, tensor.expose(g))
             for out, g in zip(run(given), cotangents)
-            if g is not None and type(out) is tape.Taped and out.level is level
+            if g is not None and isinstance(out, tape.Taped) and out.level is level
         ]
     summed = zip(boxes[len(boxes) - len(totals) :], totals)
     starts = [(box.node, tensor.expose(total)) for box, total in summed]

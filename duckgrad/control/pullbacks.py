@@ -83,7 +83,7 @@ def pullback_of(
 
         def run(boxed: Sequence[Value]) -> list[Value]:
             found = loop.graph.run(boxed)
-            outputs.extend(out.inner if type(out) is Taped else out for out in found)
+            outputs.extend(out.inner if isinstance(out, Taped) else out for out in found)
             return found
 
         found = run_vjp(run, inputs, active, with_gaps(given, cotangents), totals)

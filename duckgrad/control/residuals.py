@@ -49,7 +49,7 @@ class Residuals(NamedTuple):
         def restored(call: Call, found: Result) -> Result:
             if call not in saved:
                 return found
-            return found.with_inner(saved[call]) if type(found) is Taped else saved[call]
+            return found.with_inner(saved[call]) if isinstance(found, Taped) else saved[call]
 
         return graph.run(inputs, restored)
 

@@ -6,19 +6,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duckgrad import locks
+from duckgrad.core.bounds import Bounds
 from duckgrad.core.graph import Graph
 from duckgrad.core.modes import current
 from duckgrad.core.nodes import Node
+from duckgrad.core.pending import Pending, Recipe
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.tensor import Tensor, wrap
 from duckgrad.core.values import Array, HostArray, Params, Result, Value
-from duckgrad.dtypes import FLOAT32, FLOAT64, DType
+from duckgrad.dtypes import FLOAT32, FLOAT64, DType, Shape
 from duckgrad.errors import DeviceError, UnsupportedError
 
 #: The fewest elements for which the CPU's backend may be quicker than a plain NumPy call.
@@ -67,6 +69,22 @@ class Backend(Protocol):
         """Return when all the work that the device was given has finished."""
 
 
+class Host(Backend, Protocol):
+    """The backend of the CPU, which also computes the arrays that eager mode has put off."""
+
+    def admits(self, shape: Shape) -> bool:
+        """Note an eager call on arrays of `shape`, and return whether kernels for it will pay."""
+
+    def compute(self, recipe: Recipe) -> HostArray:
+        """Compute a call, and all the pending arrays that it needs, without storing those."""
+
+    def store(self, pending: Pending) -> HostArray:
+        """Compute a pending array, which keeps its elements from then on, and return them."""
+
+    def bounds(self, array: HostArray, is_kept: bool = True) -> Bounds:
+        """Measure a float array. If it `is_kept` from all writes, that is done only once."""
+
+
 #: The backends that have been used, by the name of their device.
 opened: dict[str, Backend] = {}
 #: The names among those, other than the CPU's. While it is empty, every tensor is on the CPU.
@@ -83,6 +101,11 @@ def get(name: str) -> Backend:
             gpus.update({name} - {"cpu"})
             opened[name] = backend
     return opened[name]
+
+
+def cpu() -> Host:
+    """Return the backend of the CPU."""
+    return cast("Host", get("cpu"))
 
 
 def compiled(graph: Graph) -> Program:

@@ -64,6 +64,11 @@ class Node:
         self.nans: Nans | None = None
         self.pulls: Sequence[Pull] | None = None  # a quicker `vjp`, for each parent
 
+    @property
+    def held(self) -> tuple[Sequence[object], object]:
+        """`saved` and `out`, with any array that is still pending left so."""
+        return self.saved, self.out
+
     def with_parents(self, parents: Sequence[Node | None]) -> Node:
         """Return a new node for the same call."""
         return Node(

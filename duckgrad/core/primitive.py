@@ -56,6 +56,7 @@ class Primitive:
     multiple: bool = False  # it has several results
     effect: bool = False  # it may warn or raise, so a compiler must not drop it
     keeps_shapes: bool = False  # it has no `infer`, but its shapes hardly ever depend on data
+    reduces: bool = False  # over `axes`, and a kernel for it can cause no error but a sum's
     aliases: bool = False  # the result may share the memory of the first argument
     writes: bool = False  # the result is the first argument with a part changed; see `in_place`
     #: Its `vjp` is given `totals=`, a function that hands over the cotangent which an argument,

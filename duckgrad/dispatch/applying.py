@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from duckgrad.core import devices, regions, tensor, views
+from duckgrad.core.devices import LARGE
 from duckgrad.core.elementwise import Elementwise, cast
 from duckgrad.core.modes import current
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.storage import OWNED, SHARED
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, Box, Params, Value, bind, bind_any, detached, records
-from duckgrad.dispatch import operands, placement
+from duckgrad.dispatch import deferring, operands, placement
 from duckgrad.dtypes import INT64, DType
 from duckgrad.geometry import contiguous, layout, memory_order
 
@@ -52,6 +54,10 @@ def apply(primitive: Primitive, args: Sequence[object], params: Params) -> Array
     """Apply a primitive to arguments of which at least one is a tensor, and return tensors."""
     if devices.gpus:
         args = placement.together(args)
+    first = args[0]
+    if primitive.reduces and type(first) is Tensor and first.size >= LARGE:
+        if (fused := deferring.reduction(primitive, first, params)) is not None:
+            return fused
     out = bind_any(primitive, _values(primitive, args), params)
     if isinstance(out, tuple):
         return tuple(tensor.wrap(value) for value in out)
@@ -76,7 +82,10 @@ def elementwise(
     if devices.gpus:
         args, dtypes = placement.together_with_dtypes(args, dtypes)
     order = _order(args)
-    values = _values(primitive, [_converted(arg, dtype) for arg, dtype in zip(args, dtypes)])
+    args = list(map(_converted, args, dtypes))
+    if (deferred := deferring.elementwise(primitive, args, math.prod([a.size for a in args]))) is not None:
+        return views.in_order(deferred, order)
+    values = _values(primitive, args)
     out = _result(primitive, bind(primitive, values, {}))
     if order is not None:
         return views.in_order(out, order)

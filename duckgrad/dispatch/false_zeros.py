@@ -87,6 +87,8 @@ def warn_if_masked(
         if not isinstance(x, Box) and made is False and void is False and x.flat[0] == x.flat[0]:
             continue
         arrays = list(map(_elements, (x, *slopes)))
+        if any(type(g) is np.ndarray and g.flat[:: g.size // 61 + 1].any() for g in arrays[1:]):
+            continue
         if isinstance(x, Box) and arrays[0].size > MOST_SEARCHED:  # a sample will have to do
             if device_of(x) != "cpu":  # and on a GPU even that takes several launches
                 continue

@@ -148,7 +148,7 @@ def backward(t: Tensor, cotangent: object, retain_graph: bool) -> None:
             f"backward() was called inside a {value.level.name} call ({user_line()}). "
             "Nest duckgrad.grad instead."
         )
-    if type(value) is not tape.Taped:
+    if not isinstance(value, tape.Taped):
         raise TapeError(
             f"backward() was called on a tensor of dtype {t.dtype} that records nothing "
             f"({user_line()}). It must be computed, outside no_grad, as a float from a tensor "

@@ -77,7 +77,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     given. Where nothing records, NumPy's own function may run instead; see `composite`.
     """
     if (override := FUNCTIONS.get(function)) is None:
-        if isinstance(function, np.ufunc) and not kwargs and not _is_boxed(args) and _is_eager():
+        if isinstance(function, np.ufunc) and not kwargs and not _is_boxed(args) and is_eager():
             return _directly(function, args, kwargs)
         raise unsupported(name_of(function))
     implementation = override.implementation
@@ -100,7 +100,7 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         result = placement.call_on(implementation, args, kwargs, device)
     elif (named := kwargs.get("device")) not in (None, "cpu") and not operands.holds_tensor(given):
         result = placement.call_on(implementation, args, kwargs, named)
-    elif override.direct and out is None and not _is_boxed(given) and _is_eager():
+    elif override.direct and out is None and not _is_boxed(given) and is_eager():
         return _directly(function, args, kwargs)
     else:
         result = implementation(*args, **kwargs)
@@ -163,7 +163,7 @@ def _is_boxed(args: Sequence[object]) -> bool:
     return False
 
 
-def _is_eager() -> bool:
+def is_eager() -> bool:
     """Whether there is no trace and no `find_nans`, and operands with no device go to the CPU."""
     mode = current()
     return mode.trace is None and mode.observer is None and mode.device == "cpu"

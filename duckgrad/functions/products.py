@@ -8,13 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from duckgrad import floating
 from duckgrad.core.elementwise import conjugated
-from duckgrad.core.values import Array
-from duckgrad.core.views import reshape
+from duckgrad.core.storage import OWNED
+from duckgrad.core.tensor import Tensor, wrap
+from duckgrad.core.values import Array, boxes, payload
+from duckgrad.core.views import read, reshape
+from duckgrad.dispatch import overrides
 from duckgrad.dispatch.operands import as_tensor
 from duckgrad.dispatch.overrides import composite
 from duckgrad.dtypes import Shape, supported
 from duckgrad.errors import warn
+from duckgrad.levels.tape import Taped
+from duckgrad.levels.tracing import is_recording
 from duckgrad.primitives import matrix_product
 
 
@@ -34,10 +40,19 @@ def shaped(result: Array, shape: Shape) -> Array:
     return reshape(result, shape) if shape else result[(0,) * result.ndim]
 
 
+def _is_plain(*tensors: Tensor) -> bool:
+    """Whether nothing records or watches these tensors, so that they must give NumPy's bits."""
+    found = [box for t in tensors for box in boxes(t._cell.value)]
+    is_idle = all(isinstance(box, Taped) and not is_recording(box) for box in found)
+    return is_idle and overrides.is_eager()
+
+
 def _matmul(a: Array, b: Array) -> Array:
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     if left.shape[-1] != right.shape[-2]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} differ in their core dimension")
+    if a.size * right.shape[-1] >= matrix_product.SHARED_PRODUCT and _is_plain(a, b):
+        return wrap(floating.run(np.matmul, *(payload(read(t)) for t in (a, b))), OWNED)
     if left.ndim == right.ndim == 2:
         out = matrix_product.matmul(left, right, zero_wins=False)
     else:

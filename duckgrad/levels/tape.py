@@ -93,7 +93,7 @@ class Tape(Level):
         parents: list[Node | None] = []
         wanted = []
         for arg in args:
-            if type(arg) is Taped and arg.level is self:
+            if isinstance(arg, Taped) and arg.level is self:
                 inner.append(arg.inner)
                 parents.append(arg.node)
                 wanted.append(True)

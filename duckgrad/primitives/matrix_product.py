@@ -14,6 +14,9 @@ from duckgrad.core.primitive import Primitive, Saved, Selection, aligned
 from duckgrad.core.values import Array, Result, Value
 from duckgrad.dtypes import Shape, Spec
 
+#: A product with so many multiplications runs on the threads of kernels.
+SHARED_PRODUCT = 32 * LARGE
+
 
 def _product(a: Any, b: Any) -> Any:
     # A sum starts from +0, so no element is -0.
@@ -28,14 +31,18 @@ def may_have_erred(out: Any, *factors: Any) -> bool:
     heeded = {kind for kind, how in np.geterr().items() if how != "ignore"} - {"divide"}
     if not heeded or "under" in heeded:
         return bool(heeded)
-    if math.isfinite(out.max()) and math.isfinite(out.min()):
+    is_smaller = 2 * out.size <= sum(x.size for x in factors)
+    if is_smaller and math.isfinite(out.max()) and math.isfinite(out.min()):
         return False
-    sizes = (max(float(np.fmax.reduce(x, None)), -float(np.fmin.reduce(x, None))) for x in factors)
-    return not math.prod(sizes) * factors[0].shape[-1] < float(np.finfo(out.dtype).max)
+    ranges = [devices.cpu().bounds(x, is_kept=False) for x in factors]
+    if any(each.below or each.above for each in ranges):
+        return True
+    largest = math.prod(each.size for each in ranges) * factors[0].shape[-1]
+    return not largest < float(np.finfo(out.dtype).max)
 
 
 def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
-    if a.dtype.char in "fd" and a.size * b.shape[-1] >= 32 * LARGE:
+    if a.dtype.char in "fd" and a.size * b.shape[-1] >= SHARED_PRODUCT:
         # BLAS would leave its threads spinning against those of the large operations around.
         found = devices.get("cpu").evaluate(matmul, (a, b), {"zero_wins": zero_wins})
         if found is not None and (zero_wins or not may_have_erred(found, a, b)):

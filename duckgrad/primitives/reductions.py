@@ -74,6 +74,7 @@ total: Primitive = linear(
     batch=lambda batched, x, *, axes, **params: _batch(total, x, axes, params),
     infer=_infer,
 )
+total.reduces = True
 
 
 def _reduction(name: str, value: Rule, slopes: Rule) -> Primitive:
@@ -114,6 +115,7 @@ def _extremum(name: str, ufunc: np.ufunc, end: int) -> Primitive:
         return ufunc.reduce(x, axes, keepdims=keepdims, **start)
 
     primitive = _reduction(name, value, _winners)
+    primitive.reduces = True
     return primitive
 
 

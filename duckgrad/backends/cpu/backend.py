@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from duckgrad import locks
-from duckgrad.backends.cpu import eager, sharing
+from duckgrad.backends.cpu import chains, eager, sharing
 from duckgrad.core.devices import LARGE, Program
 from duckgrad.core.elementwise import Elementwise
 from duckgrad.core.graph import Graph
 from duckgrad.core.nodes import Node
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.values import Array, HostArray, Params, Result, Value
-from duckgrad.dtypes import SUPPORTED
+from duckgrad.dtypes import SUPPORTED, Shape
 
 
 class CpuBackend:
@@ -56,6 +56,14 @@ class CpuBackend:
 
     def backward(self, seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Array] | None:
         return eager.backward(seeds, free) if self._has_seen_large else None
+
+    def admits(self, shape: Shape) -> bool:
+        self._has_seen_large = True
+        return chains.admits(shape)
+
+    compute = staticmethod(chains.compute)
+    store = staticmethod(chains.store)
+    bounds = staticmethod(chains.bounds)
 
     def program(self, graph: Graph) -> Program:
         with locks.loading:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from duckgrad.backends.cpu.descriptions import Described, Inputs
 from duckgrad.caches import BoundedCache
 from duckgrad.core import devices, regions, tensor, views
 from duckgrad.core.devices import Program, compiled
@@ -29,19 +30,7 @@ _MOST_NODES = 600
 _MOST_PROGRAMS = 128
 #: If this many programs in a row were compiled and not used again, the shapes keep changing.
 _PATIENCE = 8
-_ARRAYS = (np.ndarray, np.generic)
 _PLAIN = (bool, int, float, str, tuple, np.dtype, type(None))
-
-
-class _Slot(NamedTuple):
-    """A saved array: which input of the program holds it, and where."""
-
-    number: int
-    view: Geometry | None
-
-
-#: What a node saved, with a `_Slot` in the place of each array, so that it can be hashed.
-_Described: TypeAlias = "_Slot | Spec | tuple[_Described, ...] | None"
 
 
 class _Record(NamedTuple):
@@ -49,51 +38,10 @@ class _Record(NamedTuple):
 
     primitive: Primitive | None
     parents: tuple[int | None, ...]
-    held: _Described  # what it saved, and its result
+    held: Described  # what it saved, and its result
     params: tuple[tuple[str, Hashable], ...]
     shape: Shape
     dtype: DType
-
-
-class _Inputs:
-    """Collects the distinct arrays that a program will take."""
-
-    def __init__(self) -> None:
-        self.arrays: list[HostArray] = []
-        self._slots: dict[int, _Slot] = {}
-        self.on_host = True  # nothing but host arrays has been seen
-
-    def describe(self, saved: object) -> _Described:
-        """Return `saved` with a slot in the place of each array."""
-        if saved is None or type(saved) is Spec:
-            return saved
-        if isinstance(saved, tuple | list):
-            return tuple(map(self.describe, saved))
-        if not isinstance(saved, _ARRAYS):
-            self.on_host = False
-            return None
-        if (slot := self._slots.get(id(saved))) is None:
-            array, view = saved, None
-            if isinstance(saved, np.ndarray) and not saved.flags.c_contiguous:
-                array = spanned(saved, view := layout(saved))
-            slot = self._slots[id(saved)] = _Slot(len(self.arrays), view)
-            self.arrays.append(array)
-        return slot
-
-    @property
-    def key(self) -> Hashable:
-        """The shapes and dtypes of the arrays, as part of the key of a cached program."""
-        return tuple((array.shape, array.dtype.char) for array in self.arrays)
-
-
-def _restored(described: _Described, inputs: Sequence[Value]) -> Array:
-    """Undo `describe`, taking the arrays from `inputs`."""
-    if described is None or isinstance(described, Spec):
-        return described
-    if not isinstance(described, _Slot):
-        return tuple(_restored(each, inputs) for each in described)
-    value, view = inputs[described.number], described.view
-    return value if view is None else bind(regions.view, (value,), {"region": view})
 
 
 class _Compiled(NamedTuple):
@@ -146,13 +94,15 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
     if (nodes := _worth_compiling(seeds)) is None:
         return None
     number: dict[Node, int] = {}
-    inputs, records = _Inputs(), []
+    inputs, records = Inputs(), []
     for k, node in enumerate(nodes):
         if not all(isinstance(value, _PLAIN) for value in node.params.values()):
             return None  # a rule that the user wrote must run every time
         number[node] = k
         parents = tuple(None if parent is None else number[parent] for parent in node.parents or ())
-        held, params = inputs.describe((node.saved, node.out)), tuple(node.params.items())
+        saved, out = node.held
+        held = inputs.operands(node.primitive, saved), inputs.describe(out)
+        params = tuple(node.params.items())
         records.append(_Record(node.primitive, parents, held, params, node.shape, node.dtype))
     starts = tuple((number[node], inputs.describe(seed)) for node, seed in seeds)
     if not inputs.on_host:
@@ -160,7 +110,7 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
     kind = tuple(record[:2] for record in records)
     key = (tuple(records), starts, inputs.key, current().ieee)
     if (
-        entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs.arrays))
+        entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs))
     ) is None:
         return None
     try:
@@ -175,19 +125,19 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
 
 def _compile_backward(
     records: Sequence[_Record],
-    starts: Sequence[tuple[int, _Described]],
-    arrays: Sequence[HostArray],
+    starts: Sequence[tuple[int, Described]],
+    inputs: Inputs,
 ) -> _Compiled | None:
     """Trace the backward pass over a copy of a tape, and compile it."""
     try:
         with Trace("backward") as trace:
-            inputs = [trace.input(array) for array in arrays]
+            restored = inputs.traced(trace).restored
             nodes: list[Node] = []
             for primitive, parents, held, params, shape, dtype in records:
                 linked = [None if k is None else nodes[k] for k in parents]
-                saved, out = _restored(held, inputs)
+                saved, out = restored(held)
                 nodes.append(Node(primitive, linked, saved, out, dict(params), shape, dtype))
-            seeds = [(nodes[k], tensor.expose(_restored(seed, inputs))) for k, seed in starts]
+            seeds = [(nodes[k], tensor.expose(restored(seed))) for k, seed in starts]
             found = tape.backward(seeds, True)
             reached = [k for k, node in enumerate(nodes) if node in found]
             graph = trace.finish([views.value_of(found[nodes[k]]) for k in reached])
@@ -198,12 +148,12 @@ def _compile_backward(
 
 def evaluate(primitive: Primitive, args: Sequence[HostArray], params: Params) -> Value | None:
     """Compute one primitive as native code, or return None if NumPy should."""
-    inputs = _Inputs()
+    inputs = Inputs()
     described = inputs.describe(list(args))
 
     def make() -> _Compiled | None:
         with Trace(primitive.name) as trace:
-            tracers = _restored(described, [trace.input(array) for array in inputs.arrays])
+            tracers = inputs.traced(trace).restored(described)
             program = compiled(trace.finish([bind(primitive, tracers, params)]))
         return _Compiled(program) if program.fresh[0] else None  # or else it only calls NumPy
 

@@ -95,12 +95,14 @@ def product_calls(step: Opaque) -> NativeCalls | None:
     """Return the native call that does a `matmul`, or None if it is better left to BLAS."""
     (a, b), call = step.args, step.call
     stack, zero_wins = call.shape[:-2], call.params["zero_wins"]
-    found = multiplication.gemm_call(a.geometry, b.geometry, stack, call.dtype, zero_wins)
+    is_shared = a.buffer is b.buffer
+    found = multiplication.gemm_calls(a.geometry, b.geometry, stack, call.dtype, zero_wins, is_shared)
     if found is None:
         return None
-    function, numbers = found
-    words: list[Word] = [*map(_start, (a, b, step.results[0])), *numbers]
-    return NativeCalls([(function.address, function.tasks, words)], function, function.tasks > 1)
+    out = _start(step.results[0])
+    pointers = [_start(a), _start(b), out], [out]
+    calls = [(f.address, f.tasks, [*own, *words]) for (f, words), own in zip(found, pointers)]
+    return NativeCalls(calls, found, any(call.function.tasks > 1 for call in found))
 
 
 def walking_loops(step: Opaque) -> list[Loop] | None:

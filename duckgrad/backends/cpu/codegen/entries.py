@@ -32,8 +32,13 @@ class EntryFunction(Function):
         if self._stack + (nbytes := size * dtype.itemsize) <= _STACK_BYTES:
             self._stack += nbytes
             return self.emit(f"alloca {type_of(in_memory(dtype))}, i64 {size}, align 64").name
+        return self.allocated(dtype, size)
+
+    def allocated(self, dtype: DType, size: Integer) -> str:
+        """The same as `scratch`, on the heap."""
+        nbytes = self.integer("add", self.integer("mul", size, dtype.itemsize), 64)
         self.declarations["malloc"] = "declare noalias ptr @malloc(i64)\ndeclare void @free(ptr)"
-        self._blocks.append(block := self.emit(f"call noalias ptr @malloc(i64 {nbytes + 64})").name)
+        self._blocks.append(block := self.emit(f"call noalias ptr @malloc(i64 {nbytes})").name)
         address = self.emit(f"ptrtoint ptr {block} to i64").name
         gap = self.emit(f"and i64 {self.emit(f'sub i64 0, {address}').name}, 63").name
         return self.shifted(block, _BYTE, gap)

@@ -98,7 +98,7 @@ class Function:
         self,
         low: Integer,
         high: Integer,
-        step: int,
+        step: Integer,
         initial: Sequence[Operand],
         body: Callable[[Integer, Sequence[Operand]], Sequence[Operand]],
     ) -> Sequence[Operand]:
@@ -107,7 +107,7 @@ class Function:
         The values start as `initial`, and the last ones are returned. `body` is called at most
         once, to emit its instructions.
         """
-        if isinstance(low, int) and isinstance(high, int) and high - low <= step:
+        if isinstance(low, int) and isinstance(high, int) and high - low <= int(step):
             return body(low, initial) if low < high else initial
         before, head, after, i = self.block, self.fresh(), self.fresh(), f"%{self.fresh()}"
         enters = self.emit(f"icmp slt i64 {low}, {high}")
