@@ -23,6 +23,11 @@ _probe.run(np.seterr, all="ignore")
 #: Returns an object that stands for NumPy's settings, and is a new one in each `np.errstate`.
 settings = _SETTINGS.get
 
+_strict = contextvars.Context()
+_strict.run(np.seterr, all="raise")
+#: Makes a context in which each of NumPy's floating-point errors raises. It is quicker than `run`.
+strict = _strict.copy
+
 #: How many operations under `run` have made a NaN out of numbers, in any thread.
 invalid_count = 0
 

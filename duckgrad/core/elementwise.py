@@ -89,8 +89,6 @@ class Elementwise(Primitive):
         self.prefers_kernel = prefers_kernel
         #: For each partial, the positions of the operands that it reads; -1 is the result.
         self.reads = [positions(partial) for partial in partials]
-        #: The dtypes in which `shortcuts` may record it: operands and result can all have them.
-        self.shortcut_dtypes: frozenset[DType] = frozenset()
         self._resolve = resolve
         self._resolved: dict[tuple[type | int, ...], tuple[DType, ...]] = {}
         self._masks: dict[Selection, tuple[bool, ...]] = {}
@@ -191,11 +189,9 @@ def common(dtypes: tuple[OperandType, ...]) -> tuple[DType, ...]:
 
 def has_nan(x: Array) -> bool:
     """Whether a float ndarray may hold a NaN, in one pass with no temporary."""
-    if not x.shape:
+    if not x.ndim:
         return bool(x != x)
-    if x.size <= 12 and x.ndim == 1:
-        return cmath.isnan(sum(x.tolist()))
-    if x.size > 4096:  # a long dot product would wake BLAS's threads
+    if x.size > 8192:  # a long dot product would wake BLAS's threads
         return cmath.isnan(x.max() if x.dtype.kind == "f" else x.sum())
     flat = x if x.ndim == 1 else x.ravel()
     return cmath.isnan(flat.dot(flat))
@@ -275,10 +271,13 @@ def conjugated(a: Array) -> Array:
 
 def fitted(g: Array, spec: Shaped) -> Array:
     """Give a cotangent the shape and dtype of `spec`, summing over the axes that were broadcast."""
-    if (shape := g.shape) != spec.shape:
+    if type(g) is np.ndarray and not spec.shape:
+        g = np.add.reduce(g, None)
+    elif (shape := g.shape) != spec.shape:
         extra = len(shape) - len(spec.shape)
         stretched = [extra + k for k, n in enumerate(spec.shape) if n != shape[extra + k]]
-        g = np.sum(g, (*range(extra), *stretched), keepdims=bool(stretched))
+        total = np.add.reduce if type(g) is np.ndarray else np.sum
+        g = total(g, (*range(extra), *stretched), keepdims=bool(stretched))
         if g.shape != spec.shape:
             g = np.reshape(g, spec.shape)
     return g if g.dtype == spec.dtype else cast(g, dtype=spec.dtype)

@@ -18,7 +18,7 @@ from duckgrad.dtypes import Shape
 from duckgrad.geometry import Geometry, contiguous
 
 #: A kept view is copied if its storage is at least this many times its size.
-_SMALL_VIEW = 8
+SMALL_VIEW = 8
 
 
 def cell_of(t: Tensor) -> Cell:
@@ -62,7 +62,7 @@ def keep(t: Tensor) -> Value:
     if cell.state != SHARED:
         view = t._view
         size = math.prod(cell.value.shape)
-        if view is not None and view.size * (1 if cell.state == FOREIGN else _SMALL_VIEW) <= size:
+        if view is not None and view.size * (1 if cell.state == FOREIGN else SMALL_VIEW) <= size:
             return bind(regions.pick, (cell.value,), {"region": view})
         if cell.state == FOREIGN:
             return _read(t, Cell(bind(regions.copy, (cell.value,), {}), SHARED))

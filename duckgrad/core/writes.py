@@ -137,6 +137,11 @@ def origin(cell: Cell) -> Cell:
     return cell
 
 
+def has_links() -> bool:
+    """Whether there is any linked copy at all."""
+    return bool(_LINKS)
+
+
 def has_copies(cell: Cell) -> bool:
     """Whether `cell` has linked copies."""
     return bool(_COPIES.get(cell))

@@ -22,6 +22,9 @@ def _method(function: Callable[..., Any] | str) -> Callable[..., Any]:
     """Make the method that calls a NumPy function, or a registered name, on its tensor."""
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        shortcut = shortcuts.FUNCTIONS.get(function)
+        if shortcut is not None and (quick := shortcut(self, *args, **kwargs)) is not None:
+            return quick
         return overrides.call(function, (self, *args), kwargs)
 
     method.__name__ = name = function if isinstance(function, str) else function.__name__
@@ -143,6 +146,7 @@ class Methods:
     sort = _in_place(np.sort)
     squeeze = _method(np.squeeze)
     std = _method(np.std)
+    sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
     take = _method(np.take)
     trace = _method(np.trace)
@@ -165,10 +169,6 @@ class Methods:
         return np.conjugate(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
-
-    def sum(self, *args: Any, **kwargs: Any) -> Any:
-        quick = None if args or kwargs else shortcuts.OF_ONE_TENSOR[np.sum](self)
-        return overrides.call(np.sum, (self, *args), kwargs) if quick is None else quick
 
     def copy(self: Tensor, order: str = "C") -> Any:
         made = overrides.call(np.copy, (self, order), {})

@@ -30,7 +30,7 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
     """Make the method of a unary operator, such as `__neg__`."""
 
     def unary(self: Tensor) -> Any:
-        quick = shortcuts.unary(ufunc, self)
+        quick = shortcuts.unary(ufunc, self, True)
         return _apply(ufunc, self) if quick is None else quick
 
     return unary
@@ -40,7 +40,7 @@ def _binary(ufunc: np.ufunc) -> Binary:
     """Make the method of a binary operator whose left operand is the tensor, such as `__lt__`."""
 
     def forward(self: Tensor, other: object) -> Any:
-        if (quick := shortcuts.binary(ufunc, self, other)) is not None:
+        if (quick := shortcuts.binary(ufunc, self, other, True)) is not None:
             return quick
         if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (self, other), {}, [type(other)])
@@ -66,7 +66,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
     forward = _binary(ufunc)
 
     def reflected(self: Tensor, other: object) -> Any:
-        if (quick := shortcuts.binary(ufunc, other, self)) is not None:
+        if (quick := shortcuts.binary(ufunc, other, self, True)) is not None:
             return quick
         if libraries.is_wrapper(type(other)):
             return libraries.defer(ufunc, (other, self), {}, [type(other)])
@@ -75,6 +75,8 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
     def in_place(self: Tensor, other: object) -> Any:
         if self._kind >= tensor.SCALAR or libraries.is_sparse(type(other)):
             return forward(self, other)
+        if shortcuts.in_place(ufunc, self, other) is not None:
+            return self
         if libraries.is_wrapper(type(other)):
             return ufunc(self, other, out=(self,))
         return ufuncs.with_keywords(ufunc, (self, other), out=(self,))

@@ -174,7 +174,8 @@ class Members(Operators, Methods):
         return indexing.getitem(self, key) if quick is None else quick
 
     def __setitem__(self: Tensor, key: object, value: object) -> None:
-        indexing.setitem(self, key, value)
+        if not shortcuts.set_item(self, key, value):
+            indexing.setitem(self, key, value)
 
     def __array_ufunc__(
         self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any
@@ -196,10 +197,9 @@ class Members(Operators, Methods):
     def __array_function__(
         self: Tensor, function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
     ) -> Any:
-        if function in shortcuts.OF_ONE_TENSOR and len(args) == 1 and not kwargs:
-            quick = shortcuts.OF_ONE_TENSOR[function](args[0])
-            if quick is not None:
-                return quick
+        shortcut = shortcuts.FUNCTIONS.get(function)
+        if shortcut is not None and (quick := shortcut(*args, **kwargs)) is not None:
+            return quick
         for kind in types:
             if kind is not Tensor and not issubclass(kind, np.ndarray):
                 return libraries.defer(function, args, kwargs, types)

@@ -25,9 +25,6 @@ _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 
 def declare(ufunc: np.ufunc, primitive: Elementwise) -> None:
     """Make `primitive` what `ufunc` does on tensors."""
-    if primitive.partials and primitive.squared is None:  # a root must remember its operands
-        closed = (code for code in "fd" if f"{code * ufunc.nin}->{code}" in ufunc.types)
-        primitive.shortcut_dtypes = frozenset(map(np.dtype, closed))
     UFUNCS[ufunc] = primitive
 
 

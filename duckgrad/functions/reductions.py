@@ -96,9 +96,6 @@ def sum_(
     return found if initial is None else start_of(initial, dtype) + found
 
 
-shortcuts.OF_ONE_TENSOR[np.sum] = functools.partial(shortcuts.sum_all, reductions.total)
-
-
 @accumulating(np.prod)
 def prod(
     a: Array,

@@ -75,7 +75,9 @@ def note_search(watch: Watch, node: Node, value: Value) -> None:
         watch.is_suspicious = True
     elif not isinstance(bottom, Box):
         first, made = bottom.flat[0], node.nans.made if node.nans else False
-        is_void = bool(first != first and np.isnan(bottom).all())
+        step = bottom.size // 61 + 1
+        is_void = bool(first != first and np.isnan(bottom.flat[::step]).all())
+        is_void = is_void and bool(np.isnan(bottom).all())
         if is_void and made is False and any(map(_made_quietly, oldest_first([node]))):
             made = np.True_
         if is_void or made is not False:

@@ -12,7 +12,7 @@ from duckgrad import floating
 from duckgrad.core import devices, regions
 from duckgrad.core.elementwise import fitted
 from duckgrad.core.modes import current
-from duckgrad.core.nodes import Node
+from duckgrad.core.nodes import Node, Pull
 from duckgrad.core.primitive import Patch, Primitive, Saved
 from duckgrad.core.tensor import wrap
 from duckgrad.core.values import (
@@ -34,6 +34,9 @@ from duckgrad.levels import kinks, made_nans
 #: The types of the values that the `pulls` of a node take.
 RAW = frozenset({np.ndarray, np.float64, np.float32})
 NO_PARAMS: Params = {}
+#: The `pulls` of a node that reads a region with no repeats, and of one that overwrites it.
+READS: Sequence[Pull] = [None]
+WRITES: Sequence[Pull] = [None]
 #: The cotangent of a queued node, while a rule that `accumulates` has it.
 _TAKEN = object()
 
@@ -186,6 +189,36 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         owned.discard(parent)
         return None if total is _TAKEN else total
 
+    def pass_region(node: Node, parents: Sequence[Node | None], g: Array) -> bool:
+        """Pass back the cotangent of a node that `READS` or `WRITES`; return whether it could."""
+        parent, region = parents[0], node.params["region"]
+        assert parent is not None
+        total = totals.get(parent)
+        if node.pulls is WRITES:
+            if total is not None or node not in owned or not g.flags.c_contiguous:
+                return False
+            total, target = g, regions.strided(g, region)
+            if parents[1] is not None:
+                add(parents[1], target.copy() if region.shape else target[()])
+            target[...] = 0
+        else:
+            if total is None:
+                total = np.zeros(parent.shape, parent.dtype)
+            elif type(total) is not np.ndarray:
+                return False
+            elif parent not in owned or not total.flags.c_contiguous:
+                total = np.array(total, order="C")
+            if region.shape:
+                target = regions.strided(total, region)
+                target += g
+            else:
+                (total if total.ndim == 1 else total.reshape(-1))[region.offset] += g
+        if parent not in totals:
+            heappush(heap, (parent.serial, parent))
+        totals[parent] = total
+        owned.add(parent)
+        return True
+
     with np.errstate(all="ignore"):  # masked lanes hold anything
         for node, seed in seeds:
             add(node, seed)
@@ -200,8 +233,11 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
             if not parents:
                 continue
             g = totals.pop(node)
-            if node.pulls is not None and type(g) in RAW and quick:
-                for parent, pull in zip(parents, node.pulls):
+            pulls = node.pulls if quick and type(g) in RAW else None
+            if pulls is READS or pulls is WRITES:
+                pulls = () if pass_region(node, parents, g) else None
+            if pulls is not None:
+                for parent, pull in zip(parents, pulls):
                     if parent is None:
                         continue
                     part = g if pull is None else pull(g, node.saved, node.out)
@@ -235,7 +271,6 @@ def backward(seeds: Iterable[tuple[Node, Array]], free: bool) -> dict[Node, Arra
                 is_ours = primitive.writes and (node in owned or parts[0] is not g)
                 if is_ours and parents[0] is not None:
                     owned.add(parents[0])
-            owned.discard(node)
             if free:
                 node.free()
     return totals

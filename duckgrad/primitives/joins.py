@@ -30,6 +30,14 @@ concatenate: Primitive = linear(
     infer=_infer,
 )
 
+#: ``stack(*parts, axis=)``. It is only ever on an eager tape, which a shortcut made.
+stack: Primitive = linear(
+    "stack",
+    lambda *parts, axis: np.stack(parts, axis),
+    transpose=lambda g, *parts, axis: [g[(slice(None),) * axis + (k,)] for k in range(len(parts))],
+    batch=lambda batched, *parts, axis: stack(*with_batch(batched, parts), axis=axis + 1),
+)
+
 
 def _compose(real: Any, imag: Any) -> Any:
     out = real.astype(np.promote_types(real.dtype, np.complex64))[...]

@@ -159,3 +159,28 @@ class _Matmul(Primitive):
 
 #: ``matmul(a, b, zero_wins=)`` of stacks of matrices with one dtype.
 matmul: Primitive = _Matmul("matmul", _matmul, _infer, _jvp, _vjp, _batch)
+
+
+def _dot_jvp(tangents: Sequence[Array], out: Array, a: Array, b: Array) -> Array:
+    left, right = _as_matrices(a, b)
+    given = [t if t is None else np.reshape(t, x.shape) for t, x in zip(tangents, (left, right))]
+    return np.reshape(_jvp(given, None, left, right), a.shape[:-1] + b.shape[1:])
+
+
+def _dot_vjp(g: Array, wanted: Selection, out: None, a: Array, b: Array) -> Any:
+    left, right = _as_matrices(a, b)
+    found = _vjp(np.reshape(g, (left.shape[0], right.shape[1])), wanted, None, left, right)
+    return [part if part is None else np.reshape(part, x.shape) for part, x in zip(found, (a, b))]
+
+
+def _as_matrices(a: Array, b: Array) -> list[Array]:
+    """The operands of `dot`, or their specs, with a vector as a row or as a column."""
+    shapes = (1, *a.shape)[-2:], (*b.shape, 1)[:2]
+    return [
+        Spec(shape, x.dtype) if type(x) is Spec else np.reshape(x, shape)
+        for x, shape in zip((a, b), shapes)
+    ]
+
+
+#: ``dot(a, b)`` of vectors or matrices. It is only ever on an eager tape, which a shortcut made.
+dot: Primitive = _Matmul("dot", np.matmul, None, _dot_jvp, _dot_vjp)

@@ -126,7 +126,7 @@ def _sech_squared_by_exp(x: Array) -> Array:
 def _sech_squared_value(x: Array) -> Array:
     if _complex(x):  # its cosh overflows to an infinity with a NaN
         return np.where(abs(x.real) > np.log(np.finfo(x.dtype).max), 0, (1 / np.cosh(x)) ** 2)
-    return (1 / np.cosh(x)) ** 2 if x.size < 256 else _sech_squared_by_exp(x)
+    return (1 / np.cosh(x)) ** 2 if x.size < 1024 else _sech_squared_by_exp(x)
 
 
 #: The slope of tanh, since 1 - tanh² keeps no digit of it in the tails.

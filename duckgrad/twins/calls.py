@@ -81,14 +81,15 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
     if kind is np.ufunc:
         is_plain = len(args) == callee.nin and not kwargs
     else:
-        is_plain = kind is DISPATCHER and not kwargs and id(callee) not in RULES
-        is_plain = is_plain and len(args) < 3 and callee in FUNCTIONS
+        is_plain = kind is DISPATCHER and id(callee) not in RULES
+        if is_plain and not ALERT and (shortcut := shortcuts.FUNCTIONS.get(callee)) is not None:
+            if (quick := shortcut(*args, **kwargs)) is not None:
+                return FIRST, (quick,)
+        is_plain = is_plain and not kwargs and len(args) < 3 and callee in FUNCTIONS
     if is_plain and not ALERT and args and type(args[0]) in SIMPLE and type(args[-1]) in SIMPLE:
         if kind is np.ufunc:  # NumPy's own way to the same short cut takes longer
             is_ours = type(args[0]) is Tensor or (len(args) == 2 and type(args[1]) is Tensor)
             quick = shortcuts.call(callee, args) if is_ours else None
-        elif type(args[0]) is Tensor and len(args) == 1 and callee in shortcuts.OF_ONE_TENSOR:
-            quick = shortcuts.OF_ONE_TENSOR[callee](args[0])
         elif type(args[0]) is not Tensor and type(args[-1]) is Tensor:
             return step_for(callee, args, kwargs)
         else:

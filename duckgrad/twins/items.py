@@ -119,7 +119,7 @@ def _missing(mapping: Any, key: object) -> Step | None:
 def set_item(value: Any, thing: Any, key: Any) -> Step:
     """The hook for ``thing[key] = value``, and with MISSING for ``del thing[key]``."""
     native: Step = (operator.setitem, thing, key, value)
-    if type(thing) is Tensor and type(value) is Tensor and not ALERT:
+    if type(thing) is Tensor and type(value) in (Tensor, float) and not ALERT:
         return native
     if value is MISSING:
         native = operator.delitem, thing, key

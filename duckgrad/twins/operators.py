@@ -148,13 +148,15 @@ def in_place(name: str, a: Any, b: Any) -> Step:
 def _binary_hook(name: str) -> Hook:
     native = getattr(operator, f"__{name}__")
     kinds, ufunc = _NUMERIC if name == "mod" else SIMPLE, ndarrays.OPERATORS[name]
+    shortcut = shortcuts.binary
 
     def hook(a: object, b: object) -> Step:
-        if type(a) in kinds and type(b) in kinds and not ALERT:
+        if not ALERT:
             is_tensor = type(a) is Tensor or type(b) is Tensor
-            if is_tensor and (quick := shortcuts.binary(ufunc, a, b)) is not None:
+            if is_tensor and (quick := shortcut(ufunc, a, b, True)) is not None:
                 return FIRST, (quick,)
-            return native, a, b
+            if type(a) in kinds and type(b) in kinds:
+                return native, a, b
         return labels.following(binary(name, a, b), (a, b))
 
     return hook
@@ -191,7 +193,7 @@ def unary(name: str, a: object) -> Step:
     """Return the step for a unary operator, or for `abs`."""
     native = getattr(operator, name)
     if type(a) in SIMPLE and not ALERT:
-        quick = shortcuts.unary(ndarrays.OPERATORS[name], a) if type(a) is Tensor else None
+        quick = shortcuts.unary(ndarrays.OPERATORS[name], a, True) if type(a) is Tensor else None
         return (native, a) if quick is None else (FIRST, (quick,))
     if (method := _python(a, f"__{name}__")) is not None:
         return step_for(method, (a,), {})

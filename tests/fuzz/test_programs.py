@@ -6,7 +6,7 @@ import pytest
 import duckgrad as dg
 from duckgrad.backends.cpu.codegen import elementary
 from duckgrad.caches import BoundedCache
-from duckgrad.dispatch import shortcuts
+from duckgrad.dispatch.shortcuts import arithmetic
 from duckgrad.dispatch.ufuncs import UFUNCS
 from tests.fuzz.campaign import EAGER, Campaign
 from tests.fuzz.comparisons import Outcome, check
@@ -71,7 +71,7 @@ SABOTAGE = {
 @pytest.mark.parametrize("name", SABOTAGE)
 def test_a_planted_fault_is_found(name, monkeypatch):
     assert check(MASKED, [name]) == {name: Outcome.AGREED}
-    monkeypatch.setattr(shortcuts, "_pulls", shortcuts._pulls.__wrapped__)  # forget the true rules
+    monkeypatch.setattr(arithmetic, "_plans", {})  # forget the true rules
     SABOTAGE[name](monkeypatch)
     assert isinstance(check(MASKED, [name])[name], AssertionError)
 
