@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, TypeVar, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from duckgrad.core.pending import Pending, Recipe
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.tensor import Tensor, wrap
 from duckgrad.core.values import Array, HostArray, Params, Result, Value
-from duckgrad.dtypes import FLOAT32, FLOAT64, DType, Shape
+from duckgrad.dtypes import FLOAT32, FLOAT64, DType, Shape, Spec
 from duckgrad.errors import DeviceError, UnsupportedError
 
 #: The fewest elements for which the CPU's backend may be quicker than a plain NumPy call.
@@ -80,6 +80,11 @@ class Host(Backend, Protocol):
 
     def store(self, pending: Pending) -> HostArray:
         """Compute a pending array, which keeps its elements from then on, and return them."""
+
+    def by_lines(
+        self, function: Callable[[Array, Array], object], x: Array, axis: int, spec: Spec
+    ) -> HostArray:
+        """Share ``function(x, out)``, which treats each line along `axis` alone, among threads."""
 
     def bounds(self, array: HostArray, is_kept: bool = True) -> Bounds:
         """Measure a float array. If it `is_kept` from all writes, that is done only once."""

@@ -276,7 +276,7 @@ def fitted(g: Array, spec: Shaped) -> Array:
     elif (shape := g.shape) != spec.shape:
         extra = len(shape) - len(spec.shape)
         stretched = [extra + k for k, n in enumerate(spec.shape) if n != shape[extra + k]]
-        total = np.add.reduce if type(g) is np.ndarray else np.sum
+        total: Rule = np.add.reduce if type(g) is np.ndarray else np.sum
         g = total(g, (*range(extra), *stretched), keepdims=bool(stretched))
         if g.shape != spec.shape:
             g = np.reshape(g, spec.shape)

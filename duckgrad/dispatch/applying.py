@@ -55,9 +55,9 @@ def apply(primitive: Primitive, args: Sequence[object], params: Params) -> Array
     if devices.gpus:
         args = placement.together(args)
     first = args[0]
-    if primitive.reduces and type(first) is Tensor and first.size >= LARGE:
-        if (fused := deferring.reduction(primitive, first, params)) is not None:
-            return fused
+    is_large = primitive.reduces and type(first) is Tensor and first.size >= LARGE
+    if is_large and (fused := deferring.reduction(primitive, first, params)) is not None:
+        return fused
     out = bind_any(primitive, _values(primitive, args), params)
     if isinstance(out, tuple):
         return tuple(tensor.wrap(value) for value in out)
@@ -83,7 +83,9 @@ def elementwise(
         args, dtypes = placement.together_with_dtypes(args, dtypes)
     order = _order(args)
     args = list(map(_converted, args, dtypes))
-    if (deferred := deferring.elementwise(primitive, args, math.prod([a.size for a in args]))) is not None:
+    if (
+        deferred := deferring.elementwise(primitive, args, math.prod([a.size for a in args]))
+    ) is not None:
         return views.in_order(deferred, order)
     values = _values(primitive, args)
     out = _result(primitive, bind(primitive, values, {}))

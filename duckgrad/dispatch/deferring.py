@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,7 +43,9 @@ def _tape(args: Sequence[Array]) -> Tape | None:
         if type(arg) is Tensor and isinstance(box := arg._cell.value, Box):
             if not isinstance(box, Taped) or box.node.nans is not None:
                 return None
-            if level not in (None, box.level) or (type(box) is Taped and isinstance(box.inner, Box)):
+            if level not in (None, box.level) or (
+                type(box) is Taped and isinstance(box.inner, Box)
+            ):
                 return None
             level = box.level
     if level is None or not level.alive or level.is_inner or current() is not DEFAULT:
@@ -54,17 +56,16 @@ def _tape(args: Sequence[Array]) -> Tape | None:
 def _operand(value: Any) -> Operand:
     """Return what is in a box, or `value` itself. A pending array is stored if it is due."""
     if type(value) is not Deferred:
-        found: Operand = value.inner if type(value) is Taped else value
-        return found
+        return cast("Operand", value.inner if type(value) is Taped else value)
     pending = value.pending
     if type(pending.source) is Recipe and pending.passes < _MOST_PASSES:
         arrays = sum(number < 0 for number in pending.reach)
         if arrays <= _MOST_ARRAYS and len(pending.reach) - arrays <= _MOST_CALLS:
             return pending
-    return value.inner  # type: ignore[return-value]
+    return cast("Operand", value.inner)
 
 
-def _bounds(arg: Array, operand: Operand) -> Bounds:
+def _bounds(arg: Array, operand: Array) -> Bounds:
     """Return bounds on an operand. Views share those of their storage, if they are much of it."""
     if type(operand) is Pending:
         return operand.bounds
@@ -117,7 +118,7 @@ def elementwise(primitive: Elementwise, args: Sequence[Array], size: int) -> Ten
     return out
 
 
-def reduction(primitive: Primitive, t: Tensor, params: Params) -> Tensor | None:
+def reduction(primitive: Primitive, t: Array, params: Params) -> Tensor | None:
     """Compute a sum or an extremum of a large tensor as a kernel, or return None."""
     dtype = t.dtype
     if dtype.char not in "fd" or params.get("dtype", dtype) != dtype or not params["axes"]:
@@ -126,15 +127,21 @@ def reduction(primitive: Primitive, t: Tensor, params: Params) -> Tensor | None:
         return None
     value = views.keep(t) if primitive.keeps else views.read(t)
     operand = _operand(value)
-    out = devices.cpu().compute(Recipe(primitive, (operand,), params))
-    if "dtype" in params:  # a sum, which may overflow or meet both infinities
-        count = t.size // out.size
-        is_safe = type(operand) is Pending and bounds.can_sum(operand.bounds, count, dtype)
-        if not is_safe and not np.isfinite(out).all():
-            if not bounds.can_sum(devices.cpu().bounds(stored(operand), False), count, dtype):
-                return None
+    out: Array = devices.cpu().compute(Recipe(primitive, (operand,), params))
+    if "dtype" in params and _sum_may_have_erred(operand, out):
+        return None
     out = out if out.shape else out[()]
     return tensor.wrap(Taped(level, out, _node(primitive, (value,), (operand,), out, params)))
+
+
+def _sum_may_have_erred(terms: Operand, total: Array) -> bool:
+    """Whether a sum may have overflowed, or met both infinities."""
+    count = math.prod(terms.shape) // total.size
+    if type(terms) is Pending and bounds.can_sum(terms.bounds, count, total.dtype):
+        return False
+    if np.isfinite(total).all():
+        return False
+    return not bounds.can_sum(devices.cpu().bounds(stored(terms), False), count, total.dtype)
 
 
 def _node(

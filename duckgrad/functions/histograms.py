@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad.core import host
+from duckgrad.core import host, regions
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
 from duckgrad.dispatch import indexing
@@ -72,11 +72,26 @@ def _edges(a: Tensor, bins: Any, span: Any, joint: bool = False) -> Array:
     return sorting.borrowed(edges, low * (1 - steps) + high * steps)
 
 
-def _totals(columns: Sequence[Tensor], edges: Sequence[Tensor], weights: Tensor) -> Array:
+def _even_places(edges: Tensor, column: Tensor) -> Array:
+    """``searchsorted(edges, column, "right")`` for even edges: a quotient, corrected by one."""
+    edges, x, count = edges.detach(), as_tensor(column.detach(), edges.dtype), len(edges) - 1
+    low, high = edges[0], edges[-1]
+    share = (np.where((x >= low) & (x <= high), x, low) - low) / (high - low)
+    guess = np.minimum(as_tensor(share * count, np.intp), count - 1)
+    below, above = (regions.gather(edges, guess + k) for k in (0, 1))
+    return np.where(x <= high, guess + 1 + (x >= above) - (x < below), count + 1)
+
+
+def _totals(
+    columns: Sequence[Tensor], edges: Sequence[Tensor], weights: Tensor, is_even: bool = False
+) -> Array:
     """The weight in each cell of a grid. Each axis gets a spare bin at both ends for outliers."""
     cells: Array = 0
     for column, bounds in zip(columns, edges):
-        place = sorting.searchsorted(bounds, column, side="right")
+        if is_even:
+            place = _even_places(bounds, column)
+        else:
+            place = sorting.searchsorted(bounds, column, side="right")
         if len(bounds):
             place = np.where(column == bounds[-1], len(bounds) - 1, place)  # the last bin is closed
         cells = cells * (len(bounds) + 1) + place
@@ -111,7 +126,8 @@ def histogram(
     dtype = weights.dtype
     if is_inexact(dtype) and weights.device == "cpu":  # a long running sum drifts in float32
         weights = as_tensor(weights, np.promote_types(dtype, FLOAT64))
-    totals = as_tensor(_totals([a], [edges], weights), dtype)
+    is_even = (isinstance(bins, str) or not np.ndim(bins)) and edges.dtype.char in "fd"
+    totals = as_tensor(_totals([a], [edges], weights, is_even and a.dtype.kind != "c"), dtype)
     if density:
         return totals / as_tensor(edges[1:] - edges[:-1], FLOAT64) / np.sum(totals), edges
     return totals, edges

@@ -1,6 +1,5 @@
 """Sums, products, extrema and their positions, and running sums and products."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,6 @@ from duckgrad.core.elementwise import select
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array
-from duckgrad.dispatch import shortcuts
 from duckgrad.dispatch.operands import as_tensor, result_type
 from duckgrad.dispatch.overrides import F, composite, store
 from duckgrad.dispatch.ufuncs import mask_of

@@ -105,7 +105,9 @@ def _records(x: object) -> bool:
     return type(x) is Tensor and type(x._cell.value) is Taped
 
 
-def _product(multiply: Callable[..., Array], a: Any = None, b: Any = None, *others: object, **more: object) -> Tensor | None:
+def _product(
+    multiply: Callable[..., Array], a: Any = None, b: Any = None, *others: object, **more: object
+) -> Tensor | None:
     """Multiply vectors and matrices."""
     if others or more or (dtype := _float_dtype((a, b))) is None:
         return None
@@ -166,7 +168,14 @@ def _joined(
         return None
     axis %= out.ndim
     lengths = None if primitive is joins.stack else tuple([x.shape[axis] for x in parts])
-    return result(primitive, operands, out, _join_pulls(axis, lengths or len(parts)), out.size <= SMALL, {"axis": axis})
+    return result(
+        primitive,
+        operands,
+        out,
+        _join_pulls(axis, lengths or len(parts)),
+        out.size <= SMALL,
+        {"axis": axis},
+    )
 
 
 @lru_cache(256)

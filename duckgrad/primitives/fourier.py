@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core import regions
-from duckgrad.core.devices import beside
+from duckgrad.core.devices import LARGE, beside, cpu
 from duckgrad.core.primitive import Primitive, linear
 from duckgrad.core.values import Array
 from duckgrad.dtypes import Spec, real_dtype
@@ -16,7 +16,11 @@ _INVERSE = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
 
 
 def _value(x: Any, *, kind: str, n: int, axis: int, norm: str) -> Any:
-    return getattr(np.fft, kind)(x, n, axis, norm)
+    transform = getattr(np.fft, kind)
+    if x.size < LARGE // 2 or x.ndim < 2 or x.dtype.char not in "fdFD":
+        return transform(x, n, axis, norm)
+    spec = _infer(x, kind=kind, n=n, axis=axis, norm=norm)
+    return cpu().by_lines(lambda part, out: transform(part, n, axis, norm, out), x, axis, spec)
 
 
 def _infer(x: Array, *, kind: str, n: int, axis: int, norm: str) -> Spec:

@@ -163,10 +163,22 @@ def _position(name: str, function: Rule) -> Primitive:
 argmax = _position("argmax", np.argmax)
 argmin = _position("argmin", np.argmin)
 
+
+def _cumsum(x: Any, *, axis: int) -> Any:
+    if x.size >= 4 * LARGE and x.dtype.char in "fd":  # the native code gives NumPy's bits
+        found: Any = devices.cpu().evaluate(cumsum, (x,), {"axis": axis})
+        ends = None if found is None else np.take(found, -1, axis)
+        if ends is not None and (
+            np.isfinite(ends).all() or not may_have_erred(found, x.swapaxes(axis, -1))
+        ):
+            return found
+    return np.add.accumulate(x, axis, x.dtype)
+
+
 #: ``cumsum(x, axis=)``, in the dtype of `x`.
 cumsum: Primitive = linear(
     "cumsum",
-    lambda x, *, axis: np.add.accumulate(x, axis, x.dtype),
+    _cumsum,
     transpose=lambda g, x, *, axis: np.flip(cumsum(np.flip(g, axis), axis=axis), axis),
     batch=lambda batched, x, *, axis: cumsum(x, axis=axis + 1),
     infer=same_spec,

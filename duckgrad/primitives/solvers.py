@@ -23,6 +23,7 @@ from duckgrad.primitives.stacks import (
 #: The triangle that a matrix's transpose fills. None is a full matrix.
 MIRRORED = {None: None, "lower": "upper", "upper": "lower"}
 _BLOCK = 32  # LAPACK's general solver is quick enough on a triangle of this size
+_WIDE = 512  # unless it has so many right-hand sides
 
 
 def _invert(a: Any, *, strict: bool) -> Any:
@@ -51,15 +52,26 @@ inverse = stackwise(
 
 def _substitute(a: Any, b: Any, block: int, zero_wins: bool) -> Any:
     """Back substitution by halves. Pivoting moves no row of an upper triangle."""
-    if (n := a.shape[-1]) == 1:
-        return times.value(1 / a, b) if zero_wins else b / a
-    if n <= block:
-        return np.linalg.solve(a, b)
-    head, tail = slice(n // 2), slice(n // 2, n)
-    late = _substitute(a[..., tail, tail], b[..., tail, :], block, zero_wins)
-    known = (repaired if zero_wins else np.matmul)(a[..., head, tail], late)
-    early = _substitute(a[..., head, head], b[..., head, :] - known, block, zero_wins)
-    return np.concatenate([early, late], -2)
+    shape, dtype = broadcast_spec(a, b)
+    x = np.array(np.broadcast_to(b, shape), dtype, order="C")
+
+    def solve(low: int, high: int) -> None:
+        own, middle = slice(low, high), (low + high) // 2
+        if high - low == 1:
+            pivot, row = a[..., own, own], x[..., own, :]
+            row[...] = times.value(1 / pivot, row) if zero_wins else row / pivot
+        elif high - low <= block:
+            x[..., own, :] = np.linalg.solve(a[..., own, own], x[..., own, :])
+        else:
+            solve(middle, high)
+            corner = np.ascontiguousarray(a[..., low:middle, middle:high])
+            known = (repaired if zero_wins else np.matmul)(corner, x[..., middle:high, :])
+            x[..., low:middle, :] -= known
+            solve(low, middle)
+
+    if x.size:
+        solve(0, a.shape[-1])
+    return x
 
 
 def _solve(a: Any, b: Any, *, triangle: str | None, strict: bool, zero_wins: bool) -> Any:
@@ -79,7 +91,8 @@ def _solve(a: Any, b: Any, *, triangle: str | None, strict: bool, zero_wins: boo
         raise LinAlgError("Singular matrix: the triangle has a zero on its diagonal")
     with np.errstate(all="ignore"):
         try:
-            x = _substitute(a, b, _BLOCK, False) if triangle else np.linalg.solve(a, b)
+            block = _BLOCK if b.shape[-1] < _WIDE else 1
+            x = _substitute(a, b, block, False) if triangle else np.linalg.solve(a, b)
             if not has_nan(x) or (strict and not triangle):
                 return x
         except LinAlgError:

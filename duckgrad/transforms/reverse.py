@@ -42,7 +42,8 @@ class Recording:
         self.sources = [box.node for box in boxes]
         self.values = [boundary.unboxed(out, level) for out in outputs]
         self.sinks = [
-            out.node if isinstance(out, tape.Taped) and out.level is level else None for out in outputs
+            out.node if isinstance(out, tape.Taped) and out.level is level else None
+            for out in outputs
         ]
         self._suspects = false_zeros.suspects(self._watch, self.sinks)
 

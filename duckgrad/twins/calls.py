@@ -82,9 +82,9 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Step:
         is_plain = len(args) == callee.nin and not kwargs
     else:
         is_plain = kind is DISPATCHER and id(callee) not in RULES
-        if is_plain and not ALERT and (shortcut := shortcuts.FUNCTIONS.get(callee)) is not None:
-            if (quick := shortcut(*args, **kwargs)) is not None:
-                return FIRST, (quick,)
+        shortcut = shortcuts.FUNCTIONS.get(callee) if is_plain and not ALERT else None
+        if shortcut is not None and (quick := shortcut(*args, **kwargs)) is not None:
+            return FIRST, (quick,)
         is_plain = is_plain and not kwargs and len(args) < 3 and callee in FUNCTIONS
     if is_plain and not ALERT and args and type(args[0]) in SIMPLE and type(args[-1]) in SIMPLE:
         if kind is np.ufunc:  # NumPy's own way to the same short cut takes longer

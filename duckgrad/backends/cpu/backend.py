@@ -63,6 +63,7 @@ class CpuBackend:
 
     compute = staticmethod(chains.compute)
     store = staticmethod(chains.store)
+    by_lines = staticmethod(sharing.by_lines)
     bounds = staticmethod(chains.bounds)
 
     def program(self, graph: Graph) -> Program:

@@ -59,6 +59,11 @@ def _work(kernel: Kernel) -> int:
     return sum(loop.size * (ir.cost(walk(loop.roots)) + 1) for loop in kernel.loops)
 
 
+def _has_routine(step: Opaque) -> bool:
+    """Whether a routine does a step, and sooner than a kernel in line would."""
+    return step.args[0].geometry.size > _INLINE and linking.routine_calls(step) is not None
+
+
 class Body(ScheduledProgram):
     """One round of a loop with so many `carries`.
 
@@ -94,12 +99,11 @@ class Body(ScheduledProgram):
             self.parts.append(inner := nested(step))
             self.remarks[step.call] = inner.body.remark
             self.work += min(inner.work, 1 << 40)
-        elif (loops := linking.walking_loops(step)) is not None:
+        elif (loops := linking.walking_loops(step)) is not None and not _has_routine(step):
             for loop in loops:
                 self._add(Kernel([loop]))
         else:
-            is_product = lowering_of(step.call.primitive).is_product
-            self.parts.append((is_product and linking.product_calls(step)) or step)
+            self.parts.append(linking.routine_calls(step) or step)
             self.work += _HOST_WORK + 100 * sum(arg.geometry.size for arg in step.args)
 
     def own_work(self, most: int) -> int:

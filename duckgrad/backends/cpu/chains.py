@@ -87,9 +87,9 @@ def compute(recipe: Recipe) -> HostArray:
 
 def store(pending: Pending) -> HostArray:
     """Compute a pending array, which keeps its elements from then on, and return them."""
-    array: HostArray
-    array, *extremes = _run(pending, stores=True, measures=True)
-    _remember(array, _as_bounds(extremes))
+    found = _run(pending, stores=True, measures=True)
+    array: HostArray = found[0]
+    _remember(array, _as_bounds(found[1:]))
     pending.source = array
     return array
 

@@ -7,21 +7,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from duckgrad.backends.cpu.descriptions import Described, Inputs
 from duckgrad.caches import BoundedCache
-from duckgrad.core import devices, regions, tensor, views
+from duckgrad.core import devices, tensor, views
 from duckgrad.core.devices import Program, compiled
 from duckgrad.core.graph import GuardError
 from duckgrad.core.modes import current
 from duckgrad.core.nodes import Node
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.values import Array, HostArray, Params, Value, bind
-from duckgrad.dtypes import DType, Shape, Spec
-from duckgrad.geometry import Geometry, layout, spanned
+from duckgrad.dtypes import DType, Shape
 from duckgrad.levels import tape
 from duckgrad.levels.tracing import Trace, UntraceableError
 
@@ -109,9 +108,7 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
         return None
     kind = tuple(record[:2] for record in records)
     key = (tuple(records), starts, inputs.key, current().ieee)
-    if (
-        entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs))
-    ) is None:
+    if (entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs))) is None:
         return None
     try:
         found = entry.program(inputs.arrays)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from duckgrad.backends.cpu import multiplication, routines
+from duckgrad.backends.cpu import accumulation, multiplication, routines
 from duckgrad.backends.cpu.codegen import complexes
 from duckgrad.compiler.elements import Location
 from duckgrad.compiler.lowerings.table import lowering_of
@@ -91,18 +91,45 @@ def _start(location: Location) -> Pointer:
     return Pointer(location.buffer, location.geometry.offset * location.buffer.dtype.itemsize)
 
 
-def product_calls(step: Opaque) -> NativeCalls | None:
+def routine_calls(step: Opaque) -> NativeCalls | None:
+    """Return the calls of a routine that does an opaque step, if there is one that suits it."""
+    lowering = lowering_of(step.call.primitive)
+    if lowering.is_product:
+        return _product_calls(step)
+    if lowering.runs_by is None:
+        return None
+    (x,), axis = step.args, step.call.params["axis"]
+    if (
+        found := accumulation.running_call(x.geometry, axis, x.buffer.dtype, lowering.runs_by)
+    ) is None:
+        return None
+    function, words = found
+    arguments: list[Word] = [_start(x), _start(step.results[0]), *words]
+    return NativeCalls(
+        [(function.address, function.tasks, arguments)], function, function.tasks > 1
+    )
+
+
+def _product_calls(step: Opaque) -> NativeCalls | None:
     """Return the native call that does a `matmul`, or None if it is better left to BLAS."""
     (a, b), call = step.args, step.call
     stack, zero_wins = call.shape[:-2], call.params["zero_wins"]
     is_shared = a.buffer is b.buffer
-    found = multiplication.gemm_calls(a.geometry, b.geometry, stack, call.dtype, zero_wins, is_shared)
+    found = multiplication.gemm_calls(
+        a.geometry, b.geometry, stack, call.dtype, zero_wins, is_shared
+    )
     if found is None:
         return None
     out = _start(step.results[0])
-    pointers = [_start(a), _start(b), out], [out]
+    pointers: tuple[list[Word], ...] = [_start(a), _start(b), out], [out]
     calls = [(f.address, f.tasks, [*own, *words]) for (f, words), own in zip(found, pointers)]
     return NativeCalls(calls, found, any(call.function.tasks > 1 for call in found))
+
+
+def walking_calls(step: Opaque) -> NativeCalls | None:
+    """Return the kernel for a primitive that walks along an axis in one pass, if it is one."""
+    loops = walking_loops(step) or []
+    return kernel_calls(Kernel(loops)) if len(loops) == 1 else None
 
 
 def walking_loops(step: Opaque) -> list[Loop] | None:

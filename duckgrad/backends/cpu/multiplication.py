@@ -11,7 +11,7 @@ from typing import NamedTuple
 from duckgrad.backends.cpu import machine, threads
 from duckgrad.backends.cpu.codegen import gemm
 from duckgrad.backends.cpu.codegen.gemm import Tile
-from duckgrad.backends.cpu.routines import NativeFunction
+from duckgrad.backends.cpu.routines import NativeFunction, by_hand
 from duckgrad.dtypes import DType
 from duckgrad.geometry import Geometry
 
@@ -33,12 +33,6 @@ class Call(NamedTuple):
 
     function: NativeFunction
     words: list[int]
-
-
-@cache
-def _code(source: str) -> tuple[machine.Code, int]:
-    code = machine.Code(source)
-    return code, code.address("kernel")
 
 
 _product, _mirror = cache(gemm.emit), cache(gemm.emit_mirror)
@@ -64,7 +58,7 @@ def _cut(length: int, parts: int, unit: int) -> int:
 
 
 def _block(m: int, n: int, widest: int, tile: Tile, tasks: int, workers: int) -> tuple[int, int]:
-    """Choose the rows and columns of a block, so that `workers` end soonest with at most `tasks`."""
+    """Choose a block's rows and columns, so that `workers` end soonest with at most `tasks`."""
 
     def time(block: tuple[int, int]) -> float:
         rows, columns = block
@@ -123,9 +117,9 @@ def gemm_calls(
         *a.strides[-2:], *b.strides[-2:], left.shape[1], *left.strides, *right.strides,
     ]  # fmt: skip
     tasks = -(-count // members) * row_blocks * column_blocks
-    calls = [Call(NativeFunction(*_code(_product(dtype, tile)), tasks), words)]
+    calls = [Call(NativeFunction(*by_hand(_product(dtype, tile)), tasks), words)]
     if is_symmetric:
         shares = max(1, min(workers, n * n >> 15))
-        function = NativeFunction(*_code(_mirror(dtype, tile.lanes)), count * shares)
+        function = NativeFunction(*by_hand(_mirror(dtype, tile.lanes)), count * shares)
         calls.append(Call(function, [n, shares]))
     return calls

@@ -120,10 +120,8 @@ class NativeProgram(ScheduledProgram):
         """Compile a step to native calls, or return it as it is if NumPy must run it."""
         if isinstance(step, Kernel):
             return linking.kernel_calls(step, self.is_ragged)
-        if lowering_of(step.call.primitive).is_product:
-            return linking.product_calls(step) or step
         if not step.call.subgraphs:
-            return step
+            return linking.routine_calls(step) or linking.walking_calls(step) or step
         loop = bodies.nested(step)
         self.remarks[step.call] = loop.body.remark
         if _SLOW_ROUNDS <= loop.repetition.rounds < ENDLESS and loop.body.host_calls:

@@ -1,6 +1,7 @@
 """Compiling kernels to native functions, once for each template."""
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from duckgrad import locks
@@ -63,6 +64,13 @@ def prepare(kernel: Kernel, is_ragged: bool = False) -> BoundKernel:
     numbers += [] if length is None else [length]
     offsets = [*template.offsets.values(), *[0] * len(partials)]
     return BoundKernel(routine.functions, [*buffers, *partials], offsets, numbers)
+
+
+@cache
+def by_hand(source: str) -> tuple[machine.Code, int]:
+    """Compile a module that is no kernel's, and return its code and its function's address."""
+    code = machine.Code(source)
+    return code, code.address("kernel")
 
 
 def _compile(template: Template) -> Routine:

@@ -53,6 +53,7 @@ class Lowering:
     is_view = False  # it moves no element, and so suits any dtype
     is_sum = False  # a factor that all its terms share may be applied to the total
     is_product = False  # a matrix product, which a backend may have a routine for
+    runs_by: str | None = None  # the operation of a running sum or product, for which it may too
     reads_region = False  # the result is the elements of its parameter `region`
     changes_device = False
     checks = False  # it has a `failure`

@@ -61,7 +61,7 @@ class Cumulative(Lowering):
     """A running sum or product."""
 
     def __init__(self, combine: str) -> None:
-        self.combine = combine
+        self.combine = self.runs_by = combine
 
     def loops(self, step: Opaque) -> list[Loop]:
         axis = step.call.params["axis"]

@@ -3,13 +3,22 @@
 import numpy as np
 
 from duckgrad.compiler import history
-from duckgrad.compiler.lowerings import checks, folds, maps, moves, running, subgraphs
+from duckgrad.compiler.lowerings import (
+    checks,
+    folds,
+    maps,
+    moves,
+    rows,
+    running,
+    searches,
+    subgraphs,
+)
 from duckgrad.compiler.lowerings.base import Lowering
 from duckgrad.control import loops
 from duckgrad.core import elementwise, graph, host, regions, transfers, windows
 from duckgrad.core.primitive import Primitive
 from duckgrad.dispatch.ufuncs import UFUNCS
-from duckgrad.primitives import joins, matrix_product, reductions, ufuncs
+from duckgrad.primitives import joins, matrix_product, reductions, sorting, ufuncs
 
 LOWERINGS: dict[Primitive, Lowering] = {
     # Elementwise primitives that need more than `maps.Map`
@@ -30,11 +39,14 @@ LOWERINGS: dict[Primitive, Lowering] = {
     regions.copy: moves.Identity(),
     regions.view: moves.View(),
     regions.pick: moves.Pick(),
-    regions.gather: moves.Gather(),
+    regions.gather: rows.Gather(),
+    rows.gather_rows: rows.GatherRows(),
     regions.update: moves.Update(),
-    regions.scatter: moves.Scatter(),
+    regions.scatter: rows.Scatter(),
+    rows.scatter_rows: rows.ScatterRows(),
     windows.read: moves.ReadWindow(),
     windows.write: moves.WriteWindow(),
+    sorting.searchsorted: searches.SearchSorted(),
     joins.concatenate: moves.Concatenate(),
     transfers.transfer: moves.Transfer(),
     # Combining elements

@@ -22,7 +22,7 @@ from duckgrad.core.graph import Call, Constant, Graph, Var, part, parts_of
 from duckgrad.core.primitive import Primitive
 from duckgrad.core.values import Array
 from duckgrad.dtypes import BOOL, Spec
-from duckgrad.primitives import determinants, factorizations, solvers, sorting
+from duckgrad.primitives import determinants, factorizations, solvers
 
 #: The most rows of a matrix, and the most elements of any argument.
 _LARGEST, _MOST = 8, 256
@@ -93,20 +93,6 @@ def _cholesky(a: Array) -> Sequence[Array]:
     return np.stack(columns, -1), np.all(is_safe)
 
 
-def _searchsorted(a: Array, v: Array, *, side: str) -> Sequence[Array]:
-    """Bisect as NumPy does, which puts NaN after every number."""
-    low, high = np.zeros(v.shape, np.int64), np.full(v.shape, len(a))
-    for _ in range(len(a).bit_length()):
-        middle = (low + high) >> 1
-        x, y = (regions.gather(a, np.minimum(middle, len(a) - 1)), v)[
-            :: 1 if side == "left" else -1
-        ]
-        is_less = (x < y) | ((y != y) & (x == x))
-        goes_up = (is_less if side == "left" else ~is_less) & (low < high)
-        low, high = np.where(goes_up, middle + 1, low), np.where(goes_up, high, middle)
-    return (low,)
-
-
 def _survives(addresses: Array, *, axes: int) -> Sequence[Array]:
     rows = addresses.reshape(*addresses.shape[: addresses.ndim - axes], -1)
     later = np.triu(np.ones((rows.shape[-1],) * 2, bool), 1)
@@ -129,12 +115,11 @@ RARE = {primitive: copy.copy(primitive) for primitive in _MATRICES}
 def _formula(call: Call) -> Callable[..., Sequence[Array]] | None:
     if not all(arg.size and arg.dtype.char != "e" for arg in call.args):
         return None
-    first, last = call.args[:1], call.args[-1:]
     if call.primitive in _MATRICES and max(arg.size for arg in call.args) <= _MOST:
         is_plain = call.primitive is not determinants.cofactors or len(call.args) == 1
-        return _MATRICES[call.primitive] if is_plain and first[0].shape[-1] <= _LARGEST else None
-    if call.primitive is sorting.searchsorted and first[0].ndim == 1 and last[0].size <= _MOST:
-        return _searchsorted if first[0].dtype.kind != "c" else None
+        return (
+            _MATRICES[call.primitive] if is_plain and call.args[0].shape[-1] <= _LARGEST else None
+        )
     return _survives if call.primitive is regions.survives and call.size <= 32 else None
 
 

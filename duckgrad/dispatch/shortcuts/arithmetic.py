@@ -155,7 +155,11 @@ def binary(ufunc: np.ufunc, a: Any, b: Any, is_operator: bool = False) -> Tensor
         found = unrecorded(out)
         if level is not None and level.watch is not None:
             level.watch.has_compared = True
-    if a._kind == WEAK and is_operator and (b._kind == WEAK if kind is Tensor else kind in _NUMBERS):
+    if (
+        a._kind == WEAK
+        and is_operator
+        and (b._kind == WEAK if kind is Tensor else kind in _NUMBERS)
+    ):
         found._kind = WEAK
     return found
 

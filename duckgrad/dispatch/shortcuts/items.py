@@ -34,7 +34,9 @@ def _region(t: Tensor, key: Any) -> Geometry | None:
     if kind is slice and shape:
         start, stop, step = key.indices(shape[0])
         if step == 1 and start < stop:
-            return _tuple(Geometry, ((stop - start, *shape[1:]), strides, offset + start * strides[0]))
+            return _tuple(
+                Geometry, ((stop - start, *shape[1:]), strides, offset + start * strides[0])
+            )
     if kind is tuple:
         return geometry.select(key) if _BASIC.issuperset(map(type, key)) else None
     return geometry.select((key,)) if kind in _BASIC else None
@@ -52,7 +54,9 @@ def item(t: Tensor, key: object) -> Tensor | None:
     if type(x) is not ndarray:
         return None
     element = x[region.offset] if x.ndim == 1 else x.flat[region.offset]
-    return holding(element if x is box else read(regions.pick, box, region, element), SHARED, SCALAR)
+    return holding(
+        element if x is box else read(regions.pick, box, region, element), SHARED, SCALAR
+    )
 
 
 def _is_writeable(t: Tensor) -> bool:
@@ -93,7 +97,14 @@ def _write(cell: Cell, region: Geometry, new: object) -> bool:
     if x is not old:
         saved = Spec(x.shape, x.dtype), Spec(region.shape, x.dtype)
         params = {"region": region, "add": False, "inplace": True}
-        node = Node(regions.update, (old.node, box and box.node), saved, None, params, *saved[0])
+        node = Node(
+            regions.update,
+            (old.node, None if box is None else box.node),
+            saved,
+            None,
+            params,
+            *saved[0],
+        )
         node.pulls = WRITES
         cell.replace(Taped(old.level, x, node))
     return True

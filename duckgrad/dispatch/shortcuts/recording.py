@@ -77,7 +77,12 @@ def converted(x: Any, dtype: DType, keeps: bool, any_order: bool = False) -> Ope
     kind = type(x)
     if kind is Tensor:
         return unboxed(x, keeps, any_order) if x._cell.value.dtype is dtype else UNFIT
-    if kind is float or kind is int or kind is dtype.type or (kind is np.int64 and dtype.char == "d"):
+    if (
+        kind is float
+        or kind is int
+        or kind is dtype.type
+        or (kind is np.int64 and dtype.char == "d")
+    ):
         return dtype.type(x), None
     if kind is not ndarray or x.dtype is not dtype or x.size >= LARGE:
         return UNFIT
@@ -162,7 +167,8 @@ def result(
     params: Params = NO_PARAMS,
 ) -> Tensor | None:
     """Return `out`, recorded if one of the `operands` records. None means that two tapes do."""
-    level, parents, args = None, [], []
+    level, args = None, []
+    parents: list[Node | None] = []
     for x, box in operands:
         args.append(x)
         if box is None:

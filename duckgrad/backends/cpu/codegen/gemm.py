@@ -60,7 +60,9 @@ def emit_mirror(dtype: DType, lanes: int) -> str:
     c = code.at(code.pointer(0), (member, code.integer("mul", n, n)))
 
     def band(turn: Integer) -> None:
-        i = code.integer("mul", code.integer("add", code.integer("mul", turn, shares), share), lanes)
+        i = code.integer(
+            "mul", code.integer("add", code.integer("mul", turn, shares), share), lanes
+        )
         rows = code.left(n, i, lanes)
 
         def square(j: Integer) -> None:
@@ -80,7 +82,9 @@ def emit_mirror(dtype: DType, lanes: int) -> str:
         code.each(code.choice(code.less(i, n), i, 0), lanes, square)
         code.each(rows, 1, row)
 
-    code.each(code.integer("add", code.divided(n, code.integer("mul", shares, lanes))[0], 1), 1, band)
+    code.each(
+        code.integer("add", code.divided(n, code.integer("mul", shares, lanes))[0], 1), 1, band
+    )
     return code.module(lanes * dtype.itemsize)
 
 
@@ -110,7 +114,9 @@ class _Gemm(MatrixFunction):
         self.results = self.scratch(dtype, tile.rows * tile.columns)
         # A transposing copy writes whole squares, which may reach past the end of a stretch.
         # An odd number of them keeps the panels from competing for the same places in a cache.
-        self.room = self.integer("add", self.emit(f"and i64 {self.integer('add', g['depth'], 15)}, -32").name, 16)
+        self.room = self.integer(
+            "add", self.emit(f"and i64 {self.integer('add', g['depth'], 15)}, -32").name, 16
+        )
         lines = self.integer("add", g["block_columns"], _COPIED_ROWS)
         self.panels = self.allocated(dtype, self.integer("mul", lines, self.room))
         self.copied = self.at(self.panels, (g["block_columns"], self.room))
@@ -145,7 +151,9 @@ class _Gemm(MatrixFunction):
                 self.depth, self.earlier = self.left(g["k"], k, g["depth"]), k
                 self.b = self.at(b, (k, g["b_inner"]))
                 self.pack(self.b)
-                self.each(self.height, _COPIED_ROWS, partial(self.band, self.at(a, (k, g["a_inner"])), c))
+                self.each(
+                    self.height, _COPIED_ROWS, partial(self.band, self.at(a, (k, g["a_inner"])), c)
+                )
 
             self.each(g["k"], g["depth"], stretch)
 
@@ -166,16 +174,26 @@ class _Gemm(MatrixFunction):
                 source = self.at(b, (top, along), (r, along), (j, 1))
                 for ahead in range(0, columns, _CACHE_LINE // self.dtype.itemsize):
                     self.prefetch(self.at(source, (2 * columns + ahead, 1)))
-                self.store(self.load(source, columns), self.at(target, (r, columns), (j, self.room)))
+                self.store(
+                    self.load(source, columns), self.at(target, (r, columns), (j, self.room))
+                )
 
             def vector(j: Integer, r: Integer) -> None:
                 mask = self.first(self.integer("sub", rest, j))
-                found = self.load(self.at(b, (top, along), (r, along), (whole, 1), (j, 1)), mask=mask)
+                found = self.load(
+                    self.at(b, (top, along), (r, along), (whole, 1), (j, 1)), mask=mask
+                )
                 self.store(found, self.at(target, (r, columns), (whole, self.room), (j, 1)))
 
-            count, target = self.left(self.depth, top, _STREAMS), self.at(self.panels, (top, columns))
+            count, target = (
+                self.left(self.depth, top, _STREAMS),
+                self.at(self.panels, (top, columns)),
+            )
             whole = self.emit(f"and i64 {self.width}, {-columns}").name
-            copied, rest = self.choice(self.less(0, g["in_place"]), 0, whole), self.integer("sub", self.width, whole)
+            copied, rest = (
+                self.choice(self.less(0, g["in_place"]), 0, whole),
+                self.integer("sub", self.width, whole),
+            )
             self.each(copied, columns, lambda j: self.each(count, 1, partial(panel, j)))
             self.each(rest, lanes, lambda j: self.each(count, 1, partial(vector, j)))
 
@@ -227,7 +245,12 @@ class _Gemm(MatrixFunction):
 
         def tiles(i: Integer) -> None:
             number, row = self.left(height, i, tile.rows), self.integer("add", top, i)
-            rows = _Rows(self.at(start, (i, self.choice(is_copied, self.room, g["a_row"]))), g["a_row"], step, number)
+            rows = _Rows(
+                self.at(start, (i, self.choice(is_copied, self.room, g["a_row"]))),
+                g["a_row"],
+                step,
+                number,
+            )
             below = self.integer("sub", self.integer("add", self.row, row), self.column)
             skipped = self.emit(f"and i64 {self.integer('smax', below, 0)}, {-tile.columns}").name
 
@@ -257,7 +280,17 @@ class _Gemm(MatrixFunction):
         """Emit one tile, and store it at `c` or add it there. Only so many `columns` exist."""
         g = self.given
         pointers = a.start, panel.start, c, self.results, ahead
-        integers = panel.step, a.apart, a.step, a.number, columns, self.depth, g["n"], self.earlier, g["zero_wins"]
+        integers = (
+            panel.step,
+            a.apart,
+            a.step,
+            a.number,
+            columns,
+            self.depth,
+            g["n"],
+            self.earlier,
+            g["zero_wins"],
+        )
         arguments = ", ".join([*(f"ptr {p}" for p in pointers), *(f"i64 {k}" for k in integers)])
 
         def call(vectors: int) -> str:
@@ -285,9 +318,13 @@ class _Gemm(MatrixFunction):
 
         def vector(j: Integer) -> None:
             def term(k: Integer, totals: Sequence[Operand]) -> list[Operand]:
-                x = self.splat(self.load(self.at(a.start, (r, a.apart), (k, a.step)), 1), self.lanes)
+                x = self.splat(
+                    self.load(self.at(a.start, (r, a.apart), (k, a.step)), 1), self.lanes
+                )
                 y = self.load(self.at(panel.start, (k, panel.step), (j, 1)))
-                is_zero = self.operation("bitwise_or", *(self.operation("equal", v, zero) for v in (x, y)))
+                is_zero = self.operation(
+                    "bitwise_or", *(self.operation("equal", v, zero) for v in (x, y))
+                )
                 return [self.select(is_zero, totals[0], self.operation("fma", x, y, totals[0]))]
 
             def again() -> None:
@@ -296,10 +333,14 @@ class _Gemm(MatrixFunction):
             source = self.at(self.results, (r, self.tile.columns), (j, 1))
             target = self.at(c, (r, self.given["n"]), (j, 1))
             gaps = self.any(self.operation("isnan", self.load(source)))
-            self.either(self.less(0, self.choice(gaps, self.given["zero_wins"], 0)), again, lambda: None)
+            self.either(
+                self.less(0, self.choice(gaps, self.given["zero_wins"], 0)), again, lambda: None
+            )
             count = self.integer("sub", columns, j)
             added = self.choice(self.less(0, self.earlier), count, 0)
-            total = self.operation("add", self.load(target, mask=self.first(added)), self.load(source))
+            total = self.operation(
+                "add", self.load(target, mask=self.first(added)), self.load(source)
+            )
             self.store(total, target, self.first(count))
 
         self.each(columns, self.lanes, vector)
@@ -339,7 +380,9 @@ class _Tile(MatrixFunction):
         def put(corner: str, apart: Integer, adds: bool = False) -> None:
             for k, total in enumerate(totals):
                 target = self.at(corner, (k // self.vectors, apart), (k % self.vectors, self.lanes))
-                self.store(self.operation("add", self.load(target), total) if adds else total, target)
+                self.store(
+                    self.operation("add", self.load(target), total) if adds else total, target
+                )
 
         self.either(
             is_left,
@@ -353,12 +396,16 @@ class _Tile(MatrixFunction):
     def sums(self) -> Sequence[Operand]:
         """Emit the products of the rows of `a` with the panel, and return them row by row."""
         last = self.integer("sub", "%rows", 1)
-        lines = [self.at("%a", (self.integer("smin", r, last), "%apart")) for r in range(self.tile.rows)]
+        lines = [
+            self.at("%a", (self.integer("smin", r, last), "%apart")) for r in range(self.tile.rows)
+        ]
 
         def terms(k: Integer, carried: Sequence[Operand]) -> Sequence[Operand]:
             offset, earlier, totals = carried[0].name, iter(carried[1:]), []
             self.prefetch(self.at("%ahead", (offset, 1)))
-            bs = [self.load(self.at("%panel", (k, 1), (v, self.lanes))) for v in range(self.vectors)]
+            bs = [
+                self.load(self.at("%panel", (k, 1), (v, self.lanes))) for v in range(self.vectors)
+            ]
             for line in lines:
                 a = self.splat(self.load(self.at(line, (offset, 1)), 1), self.lanes)
                 totals += [self.operation("fma", a, b, next(earlier)) for b in bs]

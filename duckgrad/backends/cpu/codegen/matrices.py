@@ -22,7 +22,9 @@ class MatrixFunction(EntryFunction):
         """Add what `other` has emitted to this module, as a function that returns `result`."""
         head = f"define internal {signature} noinline nounwind #0 {{"
         self.declarations |= other.declarations
-        self.declarations[signature] = "\n".join([head, "entry:", *other.lines, f"ret {result}", "}"])
+        self.declarations[signature] = "\n".join(
+            [head, "entry:", *other.lines, f"ret {result}", "}"]
+        )
 
     def at(self, pointer: str, *terms: tuple[Integer, Integer]) -> str:
         """Emit `pointer` moved by ``index * stride`` elements for each pair in `terms`."""
@@ -32,9 +34,13 @@ class MatrixFunction(EntryFunction):
 
     def first(self, count: Integer) -> Operand:
         """Emit the mask of the first `count` lanes, which may be all or none."""
-        numbers = Operand(f"<{', '.join(f'i32 {k}' for k in range(self.lanes))}>", _INT32, self.lanes)
+        numbers = Operand(
+            f"<{', '.join(f'i32 {k}' for k in range(self.lanes))}>", _INT32, self.lanes
+        )
         bound = self.cast(Operand(str(self.integer("smin", count, self.lanes)), INT64), _INT32)
-        return self.emit(f"icmp slt {numbers}, {self.splat(bound, self.lanes).name}", BOOL, self.lanes)
+        return self.emit(
+            f"icmp slt {numbers}, {self.splat(bound, self.lanes).name}", BOOL, self.lanes
+        )
 
     def _masked(self, op: str, result: str, parameters: str) -> str:
         name = f"llvm.masked.{op}.v{self.lanes}f{8 * self.dtype.itemsize}.p0"
@@ -107,7 +113,7 @@ class MatrixFunction(EntryFunction):
         return ends
 
     def either_test(self, test: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
-        """Emit `either` of two sides that each give an `i1`, and return the name of the one given."""
+        """Emit `either` of two sides that each give an `i1`, and return the one that is given."""
         ends = self.either(test, then, otherwise)
         return self.emit("phi i1 " + ", ".join(f"[{value}, %{end}]" for value, end in ends)).name
 

@@ -62,7 +62,10 @@ class Template:
         self.numbers: dict[Expr, int] = {}
         self._slots: dict[Buffer, int] = {}
         reduced = {
-            s.buffer for loop in kernel.loops for s in loop.stores if s.combine and not s.index
+            s.buffer
+            for loop in kernel.loops
+            for s in loop.stores
+            if s.combine and (not s.index or (s.scatters and loop.size >= 8 * s.buffer.size))
         }
         self._entire = kernel.private | reduced  # those whose size matters
         key: list[Hashable] = [kernel.tiled, open_length]

@@ -78,6 +78,27 @@ def _split_axis(loop: Loop) -> int:
     return max(range(len(loop.shape)), key=tasks)
 
 
+def _shared_scatter(loop: Loop, work: int) -> tuple[int, int] | None:
+    """Return the axis along which tasks can share a scatter, and how many tasks; or else None.
+
+    Along the rows of a scatter of whole rows, no two tasks meet. Along the first axis, each adds
+    to a buffer of its own, which pays if there are far more values than places.
+    """
+    (store, *others), last = loop.stores, len(loop.shape) - 1
+    if others or store.index is None or work < 2 * _TASK:
+        return None
+    tasks = min(_MOST_TASKS // 4, work // _TASK, loop.shape[0] // GRAIN)
+    if store.combine == "add" and (tasks := min(tasks, loop.size // (8 * store.buffer.size))) > 1:
+        return 0, tasks
+    factor, length = store.index.args[-1:], loop.shape[last]
+    is_row = (
+        store.index.op == "multiply" and factor[0].op == "constant" and factor[0].data >= length
+    )
+    if is_row and store.address.strides == (0,) * last + (1,) and length >= 2 * GRAIN:
+        return last, min(work // _TASK, max(2, length // (4 * GRAIN)))
+    return None
+
+
 def open_length(kernel: Kernel) -> int | None:
     """Return the length of a kernel of one loop, if `of_any_length` can serve in its place."""
     (loop,) = kernel.loops
@@ -115,7 +136,11 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     scatters = any(store.scatters for nest in nests for store in nest.stores)
     is_serial = scatters or any(map(rewrites.is_serial, nests))
     phase, axis = Tiling(), None
-    if kernel.tiled or (len(nests) == 1 and work >= 2 * _TASK and not is_serial):
+    if scatters and len(nests) == 1 and (shared := _shared_scatter(nests[0], work)) is not None:
+        axis, tasks = shared
+        phase.extent = nests[0].shape[axis]
+        phase.tile = phase.share = -(-phase.extent // (tasks * GRAIN)) * GRAIN
+    elif kernel.tiled or (len(nests) == 1 and work >= 2 * _TASK and not is_serial):
         axis = 0 if kernel.tiled else _split_axis(nests[0])
         phase.extent, size = nests[0].shape[axis], max(nest.size for nest in nests)
         tasks = min(_MOST_TASKS, work // _TASK, size // (64 * _partial_size(nests, axis) or 1))
@@ -137,7 +162,11 @@ def tiled(kernel: Kernel) -> list[Tiling]:
     last = Tiling()
     for buffer, (partial, combine) in partials.items():
         for loop in _combining(buffer, partial, combine, phase.tasks):
-            _add(last, loop, None, {})
+            if scatters:  # which adds to what is there
+                last.nests.append(Nest(loop))
+                last.accumulated.add(buffer)
+            else:
+                _add(last, loop, None, {})
     return [phase, last]
 
 
@@ -152,7 +181,8 @@ def _add(
     stores, axes = [], range(len(loop.shape))
     for store in loop.stores:
         reduced = [axis for axis in axes if _reduces(store, axis)]
-        if store.combine is not None and split in reduced:
+        collides = store.scatters and split is not None and not store.address.strides[split]
+        if store.combine is not None and (split in reduced or collides):
             if store.buffer not in partials:
                 sums_singles = store.combine == "add" and store.buffer.dtype == FLOAT32
                 widens = sums_singles and axes[-1] in reduced
