@@ -22,6 +22,7 @@ class Bounds(NamedTuple):
     high: float
     below: bool = False  # some may be -inf
     above: bool = False  # some may be +inf
+    is_finite: bool = False  # all have been seen to be finite, and so none is NaN
 
     @property
     def size(self) -> float:
@@ -35,7 +36,7 @@ def of_number(x: float) -> Bounds:
 
 
 def _hull(*parts: Bounds) -> Bounds:
-    lows, highs, belows, aboves = zip(*parts)
+    lows, highs, belows, aboves, _ = zip(*parts)
     return Bounds(min(lows), max(highs), any(belows), any(aboves))
 
 
@@ -132,7 +133,7 @@ _ROUNDING = 1e-5  # more than the relative error of any of these operations
 def after(name: str, operands: Sequence[Bounds], dtype: DType) -> Bounds | None:
     """Return bounds on the result of a primitive in `RULES`, or None if it may cause an error."""
     if name not in _SELECTING:
-        for low, high, below, above in operands:
+        for low, high, below, above, _ in operands:
             if low > high or ((below or above) and name not in _WITH_INFINITIES):
                 return None
     try:
@@ -141,7 +142,7 @@ def after(name: str, operands: Sequence[Bounds], dtype: DType) -> Bounds | None:
         return None
     if found is None or name in _SELECTING:
         return found
-    (tiny, huge), (low, high, below, above) = _LIMITS[dtype.char], found
+    (tiny, huge), (low, high, below, above, _) = _LIMITS[dtype.char], found
     if not -huge < low <= high < huge:
         return None
     low = 0.0 if 0 < low < tiny else low - _ROUNDING * abs(low) - tiny * (low < 0)

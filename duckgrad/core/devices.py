@@ -86,6 +86,9 @@ class Host(Backend, Protocol):
     ) -> HostArray:
         """Share ``function(x, out)``, which treats each line along `axis` alone, among threads."""
 
+    def copy(self, array: HostArray) -> HostArray:
+        """Copy a large array that is in C order, into pooled memory."""
+
     def bounds(self, array: HostArray, is_kept: bool = True) -> Bounds:
         """Measure a float array. If it `is_kept` from all writes, that is done only once."""
 

@@ -106,10 +106,17 @@ view = _reader("view", strided, aliases=True)
 #: ``pick(x, region=)``: a copy of a region.
 pick = _reader("pick", _pick, aliases=False)
 
+
+def _copy(x: Array) -> Array:
+    if type(x) is np.ndarray and x.size >= 4 * devices.LARGE and x.flags.c_contiguous:
+        return devices.cpu().copy(x)
+    return np.array(x, order="C")
+
+
 #: ``copy(x)``, in C order.
 copy: Primitive = linear(
     "copy",
-    lambda x: np.array(x, order="C"),
+    _copy,
     transpose=lambda g, x: g,
     batch=lambda batched, x: copy(x),
     infer=same_spec,
@@ -120,7 +127,8 @@ def _target(x: HostArray, inplace: bool) -> NDArray[Any]:
     """Return the array that a write changes: `x` itself if that is allowed, or else a copy."""
     if inplace and type(x) is np.ndarray and x.flags.c_contiguous:
         return x
-    return np.array(x, order="C")
+    copied: NDArray[Any] = _copy(x)
+    return copied
 
 
 def _update(x: Array, new: Array, *, region: Geometry, add: bool, inplace: bool) -> NDArray[Any]:

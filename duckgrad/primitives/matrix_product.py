@@ -23,16 +23,16 @@ def _product(a: Any, b: Any) -> Any:
     return a * b + 0.0 if a.shape[-1] == 1 and a.dtype.kind == "f" else a @ b
 
 
-def may_have_erred(out: Any, *factors: Any) -> bool:
+def may_have_erred(out: Any, *factors: Any, is_kept: bool = False) -> bool:
     """Whether NumPy might report a floating-point error in the sums of products that gave `out`.
 
     A kernel reports none, so NumPy must then do the work again. A NaN that is given is no error.
+    If `out` `is_kept` from writes, its bounds are remembered.
     """
     heeded = {kind for kind, how in np.geterr().items() if how != "ignore"} - {"divide"}
     if not heeded or "under" in heeded:
         return bool(heeded)
-    is_smaller = 2 * out.size <= sum(x.size for x in factors)
-    if is_smaller and math.isfinite(out.max()) and math.isfinite(out.min()):
+    if devices.cpu().bounds(out, is_kept).is_finite:
         return False
     ranges = [devices.cpu().bounds(x, is_kept=False) for x in factors]
     if any(each.below or each.above for each in ranges):
@@ -45,7 +45,7 @@ def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
     if a.dtype.char in "fd" and a.size * b.shape[-1] >= SHARED_PRODUCT:
         # BLAS would leave its threads spinning against those of the large operations around.
         found = devices.get("cpu").evaluate(matmul, (a, b), {"zero_wins": zero_wins})
-        if found is not None and (zero_wins or not may_have_erred(found, a, b)):
+        if found is not None and (zero_wins or not may_have_erred(found, a, b, is_kept=True)):
             return found
     if not zero_wins:
         return _product(a, b)

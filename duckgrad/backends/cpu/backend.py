@@ -64,6 +64,7 @@ class CpuBackend:
     compute = staticmethod(chains.compute)
     store = staticmethod(chains.store)
     by_lines = staticmethod(sharing.by_lines)
+    copy = staticmethod(sharing.copy)
     bounds = staticmethod(chains.bounds)
 
     def program(self, graph: Graph) -> Program:

@@ -44,15 +44,18 @@ def admits(shape: Shape) -> bool:
 
 
 def _extremes(x: Array) -> list[Array]:
-    """Return the least and the greatest of the finite elements, and then of all the numbers."""
-    masks = abs(x) < math.inf, ~np.isnan(x)
+    """Return the least and the greatest finite element, and if any is -inf, +inf or not finite."""
+    is_finite = abs(x) < math.inf
     ends = (np.min, math.inf), (np.max, -math.inf)
-    return [end(np.where(mask, x, worst)) for mask in masks for end, worst in ends]
+    found = [end(np.where(is_finite, x, worst)) for end, worst in ends]
+    one = x.dtype.type(1)  # since booleans would be narrower than the other vectors
+    tests = x == -math.inf, x == math.inf, ~is_finite
+    return found + [np.max(np.where(test, one, 0)) for test in tests]
 
 
 def _as_bounds(extremes: Sequence[Any]) -> Bounds:
-    low, high, least, greatest = map(float, extremes)
-    return Bounds(low, high, least == -math.inf, greatest == math.inf)
+    low, high, below, above, is_odd = map(float, extremes)
+    return Bounds(low, high, bool(below), bool(above), not is_odd)
 
 
 def _run(subject: Recipe | Operand, stores: bool, measures: bool) -> Sequence[Any]:
@@ -101,7 +104,7 @@ def bounds(array: HostArray, is_kept: bool = True) -> Bounds:
     if array.size >= LARGE:
         found = _as_bounds(_run(array, stores=False, measures=True))
     else:
-        found = Bounds(float(array.min()), float(array.max()))
+        found = Bounds(float(array.min()), float(array.max()), is_finite=True)
         if not math.isfinite(found.high - found.low):
             found = _as_bounds(_extremes(array))
     if is_kept:

@@ -42,6 +42,10 @@ class _Step(NamedTuple):
 Described: TypeAlias = "_Slot | _Known | _Step | Spec | tuple[Described, ...] | None"
 
 
+def _address(array: Array) -> object:
+    return array.__array_interface__["data"][0]
+
+
 class Inputs:
     """Collects the distinct arrays that a program will take, and the calls for pending ones."""
 
@@ -50,7 +54,7 @@ class Inputs:
         self.pending: list[Pending] = []
         self.on_host = True  # nothing but host arrays has been seen
         self._steps: list[tuple[Primitive, Described]] = []
-        self._places: dict[Hashable, int] = {}
+        self._alike: dict[Hashable, list[tuple[int, Geometry | None]]] = {}  # by size and dtype
         self._seen: dict[int, _Slot | _Step] = {}
 
     def describe(self, saved: object) -> Described:
@@ -77,15 +81,17 @@ class Inputs:
 
     def _slot(self, array: HostArray) -> _Slot:
         """Find or add the input for an array. A matrix and its transpose share one."""
-        number, view, memory = len(self.arrays), None, array
+        memory, view = array, None
         if isinstance(array, np.ndarray) and not array.flags.c_contiguous:
-            memory = spanned(array, view := layout(array))
-        if array.ndim > 1:
-            place = memory.__array_interface__["data"][0], memory.size, memory.dtype
-            if (earlier := self._places.setdefault(place, number)) != number:
-                return _Slot(earlier, view or contiguous(array.shape))
+            view = layout(array)
+            memory = array.T if array.flags.f_contiguous else spanned(array, view)
+        alike = self._alike.setdefault((memory.size, memory.dtype.char), []) if array.ndim > 1 else []
+        for number, other in alike:
+            if (view or other) and _address(self.arrays[number]) == _address(memory):
+                return _Slot(number, view or contiguous(array.shape))
+        alike.append((len(self.arrays), view))
         self.arrays.append(memory)
-        return _Slot(number, view)
+        return _Slot(len(self.arrays) - 1, view)
 
     def operands(self, primitive: Primitive | None, operands: Sequence[object]) -> Described:
         """Describe the operands of a call. A small whole exponent is known, and so is a product."""

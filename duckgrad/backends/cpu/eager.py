@@ -106,7 +106,7 @@ def backward(seeds: Sequence[tuple[Node, Array]], free: bool) -> dict[Node, Arra
     starts = tuple((number[node], inputs.describe(seed)) for node, seed in seeds)
     if not inputs.on_host:
         return None
-    kind = tuple(record[:2] for record in records)
+    kind = hash(tuple([record[:2] for record in records]))
     key = (tuple(records), starts, inputs.key, current().ieee)
     if (entry := _cached(kind, key, lambda: _compile_backward(records, starts, inputs))) is None:
         return None

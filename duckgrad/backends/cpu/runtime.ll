@@ -36,7 +36,7 @@ done:
   ret void
 }
 
-; A worker never returns. It waits for a short while for the next job, and then sleeps.
+; A worker never returns. It waits a millisecond or two for the next job, and then sleeps.
 define void @work(ptr %pool, i64 %me) nounwind {
 entry:
   %open = getelementptr %Pool, ptr %pool, i32 0, i32 1
@@ -54,7 +54,7 @@ look:
   br i1 %new, label %join, label %wait
 wait:
   %more = add i64 %looks, 1
-  %tired = icmp sgt i64 %looks, 500
+  %tired = icmp sgt i64 %looks, 5000
   br i1 %tired, label %sleep, label %pause
 pause:
   call i32 @sched_yield()

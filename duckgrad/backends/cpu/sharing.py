@@ -6,6 +6,7 @@ The elements are exactly those of the plain call.
 import io
 import math
 import re
+import sys
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -20,6 +21,7 @@ from duckgrad.kernels.expressions import LIBRARY
 #: The fewest elements that repay waking a thread; a quarter of that for a library function.
 _SHARE = 1 << 17
 _ROW = 256
+_RUNTIME = "duckgrad.backends.cpu.runtime"  # which loads LLVM
 #: The same for a function of whole lines, and the multiple of them that a thread takes.
 _LINES_SHARE, _LINES = 1 << 15, 16
 
@@ -50,6 +52,18 @@ def apply(ufunc: np.ufunc, args: Sequence[Array], shape: Shape, dtype: DType) ->
     return out
 
 
+def copy(array: HostArray) -> HostArray:
+    """Copy a large array that is in C order, on several threads if they are running already."""
+    out = memory.empty(array.shape, array.dtype)
+    count = min(threads.count(), array.nbytes >> 20) if _RUNTIME in sys.modules else 1
+    if count < 2:
+        out[...] = array
+    else:
+        targets, sources = (np.array_split(np.ravel(each), count) for each in (out, array))
+        locks.imported(_RUNTIME).share(lambda k: np.copyto(targets[k], sources[k]), count)
+    return out
+
+
 def by_lines(
     function: Callable[[Array, Array], object], x: Array, axis: int, spec: Spec
 ) -> HostArray:
@@ -69,7 +83,7 @@ def by_lines(
 
 def _share(run: Callable[[int], None], count: int) -> None:
     """Call ``run(k)`` for each `k` below `count`, and report NumPy's errors as one call would."""
-    runtime = locks.imported("duckgrad.backends.cpu.runtime")  # it loads LLVM
+    runtime = locks.imported(_RUNTIME)
     heeded: dict[str, Literal["ignore", "log"]]
     heeded = {kind: "ignore" if how == "ignore" else "log" for kind, how in np.geterr().items()}
     with np.errstate(call=(log := io.StringIO()), **heeded):
