@@ -68,6 +68,7 @@ class TransformBox(Box):
 
     __slots__ = ("inner",)
     inner: Value
+    is_deferred = False  # `inner` is an ndarray that may be computed only when it is read
 
     def peek(self) -> Value:
         return self.inner
@@ -193,8 +194,9 @@ def payload(value: Value) -> Value:
 
 def device_of(value: Value) -> str:
     """Return the name of the device that holds the elements of `value`."""
-    bottom = payload(value)
-    return bottom.device if isinstance(bottom, PayloadBox) else "cpu"
+    while isinstance(value, TransformBox) and not value.is_deferred:
+        value = value.inner
+    return value.device if isinstance(value, PayloadBox) else "cpu"
 
 
 def detached(value: Value) -> Value:

@@ -25,6 +25,7 @@ class Deferred(Taped):
     """A box around a pending array."""
 
     __slots__ = ("pending",)
+    is_deferred = True
 
     def __init__(self, level: Tape, pending: Pending, node: Node) -> None:
         self.level, self.pending, self.node = level, pending, node

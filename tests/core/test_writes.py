@@ -194,10 +194,10 @@ def test_an_ndarray_takes_a_tensor_only_if_no_gradient_is_lost(write):
 @pytest.mark.parametrize("row", [(), (16,)])
 def test_a_step_of_a_recurrence_does_not_copy_the_array(row, monkeypatch):
     size, steps = 2**18, 60
-    growths, held, write = [], [0], regions.update.value
+    growths, held, write = [], [0], regions.strided
 
     def tallied(*args, **params):
-        """Both passes write at each step, so the peaks between writes add up what is allocated."""
+        """Each step takes a region, so the peaks between those add up what is allocated."""
         growths.append(tracemalloc.get_traced_memory()[1] - held[0])
         tracemalloc.reset_peak()
         held[0] = tracemalloc.get_traced_memory()[0]
@@ -210,13 +210,13 @@ def test_a_step_of_a_recurrence_does_not_copy_the_array(row, monkeypatch):
             u[i] = np.sin(u[i - 1]) * u[i - 1]
         return np.sum(u)
 
-    monkeypatch.setattr(regions.update, "value", tallied)
+    monkeypatch.setattr(regions, "strided", tallied)
     tracemalloc.start()
     try:
         dg.grad(recurrence)(np.ones(row))
     finally:
         tracemalloc.stop()
-    assert len(growths) > 2 * steps
+    assert len(growths) >= steps
     assert sum(growths) < 6 * size * 8  # a few arrays in all, not one for each step
 
 

@@ -1,4 +1,4 @@
-"""The short path for common elementwise calls gives what the general dispatch gives."""
+"""The short path for common calls gives what the general dispatch gives."""
 
 import itertools
 import operator
@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad.core.modes import changed
 from duckgrad.dispatch import shortcuts
+from duckgrad.levels.tape import Tape
+from tests.dispatch.chains import assert_as_general
 from tests.oracles import assert_same
 
 X = np.array([0.5, np.nan, -2.0, 0.0])
@@ -43,13 +46,38 @@ def outcome(call, left, right):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
-def test_values_dtypes_and_gradients_are_those_of_the_general_path(call, monkeypatch):
+def test_values_dtypes_and_gradients_are_those_of_the_general_path(call):
     pairs = list(itertools.product(OPERANDS, repeat=2))
     quick = [outcome(call, *pair) for pair in pairs]
     assert shortcuts.binary(np.add, dg.tensor(X) + 1, 1.0) is not None
-    monkeypatch.setattr(shortcuts, "unary", lambda *_: None)
-    monkeypatch.setattr(shortcuts, "binary", lambda *_: None)
-    want = [outcome(call, *pair) for pair in pairs]
+    with changed():
+        assert shortcuts.binary(np.add, dg.tensor(X) + 1, 1.0) is None
+        want = [outcome(call, *pair) for pair in pairs]
     for got, expected in zip(quick, want):
         for one, other in zip(got, expected, strict=True):
             assert_same(one, other)
+
+
+@pytest.mark.parametrize("first", range(0, 600, 100))
+def test_random_chains_give_the_values_gradients_and_warnings_of_the_general_path(first):
+    for seed in range(first, first + 100):
+        assert_as_general(seed, (1e-9, 1e-3))
+
+
+def test_a_loop_over_scalars_needs_no_general_dispatch(monkeypatch):
+    def recurrence(p, x):
+        u, total = p[0] * x, 0.0
+        for i in range(1, len(x)):
+            u[i] = p[1] * u[i - 1] + np.sin(x[i])
+            if u[i] > 1:
+                u[i] -= np.sqrt(u[i]) ** 3
+            total += u[i] * u[i]
+        return total
+
+    p, x = np.array([0.5, 0.9]), np.linspace(0, 3, 30)
+    with changed():
+        want = dg.grad(recurrence)(p, x)
+    calls, process = [], Tape.process
+    monkeypatch.setattr(Tape, "process", lambda *args: calls.append(args) or process(*args))
+    assert_same(dg.grad(recurrence)(p, x), want)
+    assert len(calls) == 1  # the first write, which copies

@@ -85,7 +85,9 @@ class Inputs:
         if isinstance(array, np.ndarray) and not array.flags.c_contiguous:
             view = layout(array)
             memory = array.T if array.flags.f_contiguous else spanned(array, view)
-        alike = self._alike.setdefault((memory.size, memory.dtype.char), []) if array.ndim > 1 else []
+        alike = (
+            self._alike.setdefault((memory.size, memory.dtype.char), []) if array.ndim > 1 else []
+        )
         for number, other in alike:
             if (view or other) and _address(self.arrays[number]) == _address(memory):
                 return _Slot(number, view or contiguous(array.shape))

@@ -80,9 +80,9 @@ def test_shapes_that_keep_changing_stop_being_compiled(compiled_passes):
 
 @pytest.mark.parametrize(
     "call",
-    [np.sin, lambda x: x * x[0], lambda x: x[:, :1] > x[0], lambda x: np.where(x > 0, x, GAPPY)],
+    [np.cbrt, lambda x: x * x[0], lambda x: x[:, :1] > x[0], lambda x: np.where(x > 0, x, GAPPY)],
 )
-def test_forward_values_are_numpys_to_the_bit(call):
+def test_arithmetic_and_functions_with_no_kernel_are_numpys_to_the_bit(call):
     np.testing.assert_array_equal(call(dg.tensor(X, requires_grad=True)).numpy(), call(X))
 
 

@@ -169,6 +169,10 @@ def test_results_are_the_same_bits_for_any_number_of_threads():
             function, shape = PATHS[name]
             results = dg.jit(function)(noise(shape[0] * 9, *shape[1:], dtype="f4"))
             digest.update(np.hstack([np.ravel(r) for r in results]).tobytes())
+        x, ids = noise(700, 300, dtype="f4"), np.arange(210_000) % 37
+        moves = lambda x: (x @ x.T[:, 1:], np.bincount(ids, x.ravel()), np.fft.fft(x).real)
+        eager = dg.value_and_grad(lambda x: np.sum(np.exp(x) * np.mean(x**3, 0)))(x)
+        digest.update(np.hstack([np.ravel(r) for r in (*dg.jit(moves)(x), *eager)]).tobytes())
         print(digest.hexdigest(), threading.active_count())
     """
     (one, alone), (two, _) = (output(code, OMP_NUM_THREADS=n).split() for n in (1, 2))

@@ -9,6 +9,7 @@ import numpy as np
 from duckgrad.backends.cpu.codegen.instructions import Function, Integer, Operand, type_of
 from duckgrad.dtypes import BOOL, INT64, DType
 
+CACHE_LINE = 64  # bytes
 _BYTE = np.dtype(np.uint8)
 #: The most that a function's arrays take of the stack, of which a thread may have only 128 KiB.
 _STACK_BYTES = 1 << 15
@@ -73,6 +74,12 @@ class EntryFunction(Function):
             return pointer
         element = type_of(in_memory(dtype))
         return self.emit(f"getelementptr {element}, ptr {pointer}, i64 {elements}").name
+
+    def prefetch(self, pointer: str, level: int = 2, to_write: bool = False) -> None:
+        """Emit a request for the line at `pointer`, which may be anywhere, to a level of cache."""
+        self.declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        hints = f"i32 {int(to_write)}, i32 {4 - level}, i32 1"
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, {hints})")
 
     def pointer(self, k: int) -> str:
         """Emit the pointer to the start of the function's buffer number `k`."""

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from duckgrad.backends.cpu.codegen.entries import CACHE_LINE
 from duckgrad.backends.cpu.codegen.instructions import Integer, Operand, literal
 from duckgrad.backends.cpu.codegen.matrices import MatrixFunction
 from duckgrad.dtypes import BOOL, INT64, DType
@@ -27,7 +28,6 @@ ARGUMENTS = (
 _COPIED_ROWS = 48
 #: Memory is read soonest along about so many rows at once.
 _STREAMS = 8
-_CACHE_LINE = 64
 
 
 class Tile(NamedTuple):
@@ -172,7 +172,7 @@ class _Gemm(MatrixFunction):
         def dense_rows(top: Integer) -> None:
             def panel(j: Integer, r: Integer) -> None:
                 source = self.at(b, (top, along), (r, along), (j, 1))
-                for ahead in range(0, columns, _CACHE_LINE // self.dtype.itemsize):
+                for ahead in range(0, columns, CACHE_LINE // self.dtype.itemsize):
                     self.prefetch(self.at(source, (2 * columns + ahead, 1)))
                 self.store(
                     self.load(source, columns), self.at(target, (r, columns), (j, self.room))
@@ -238,7 +238,7 @@ class _Gemm(MatrixFunction):
                 self.store(found, self.at(self.copied, (i, self.room), (k, tile.rows), (r, 1)))
 
             source = self.at(a, (k, g["a_inner"]))
-            for i in range(0, _COPIED_ROWS, _CACHE_LINE // self.dtype.itemsize):
+            for i in range(0, _COPIED_ROWS, CACHE_LINE // self.dtype.itemsize):
                 self.prefetch(self.at(source, (_COPIED_ROWS + i, 1)))
             self.each(whole, tile.rows, lambda i: some(tile.rows, i, 0))
             self.each(rest, 1, partial(some, 1, whole))
@@ -368,7 +368,7 @@ class _Tile(MatrixFunction):
         """
         rows, width = self.tile.rows, self.vectors * self.lanes
         for r in range(rows):
-            for j in range(0, width, _CACHE_LINE // self.dtype.itemsize):
+            for j in range(0, width, CACHE_LINE // self.dtype.itemsize):
                 self.prefetch(self.at("%c", (r, "%n"), (j, 1)))
         totals = self.sums()
         pairs = zip(totals[::2], totals[1::2])

@@ -5,9 +5,10 @@ The text is already vectorised and hoisted, so it needs LLVM's code generator bu
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 from duckgrad.backends.cpu.codegen import elementary
-from duckgrad.backends.cpu.codegen.entries import EntryFunction, in_memory
+from duckgrad.backends.cpu.codegen.entries import CACHE_LINE, EntryFunction, in_memory
 from duckgrad.backends.cpu.codegen.instructions import Integer, Operand, literal, type_of
 from duckgrad.backends.cpu.codegen.tiling import Nest, Tiling
 from duckgrad.dtypes import BOOL, FLOAT64, INT64, DType
@@ -18,6 +19,8 @@ from duckgrad.traversal import walk
 
 #: A float sum is moved to a wider total after this many vectors, which bounds its rounding.
 _BLOCK = 32
+#: A run through so many bytes is prefetched so far ahead. The hardware stops at each page.
+_STREAM, _AHEAD = 1 << 20, 2048
 #: The results so far of reductions, by the position of their stores.
 _Totals = dict[int, Operand]
 
@@ -222,6 +225,18 @@ class _Row:
         self.first_store = loop.stores[0]
         return list(varying)
 
+    def streams(self, loop: Loop, varying: Sequence[Expr]) -> dict[tuple[Buffer, Address], bool]:
+        """Return the accesses that run through more than a cache holds, and whether each writes."""
+        found = {e.data: False for e in varying if e.op == "load" and not e.args}
+        found |= {s[:2]: True for s in loop.stores if s.index is None}
+        return {
+            (buffer, address): is_written
+            for (buffer, address), is_written in found.items()
+            if address.strides[-1] == 1
+            and buffer not in self.code.phase.local
+            and math.prod(compress(loop.shape, address.strides)) * buffer.dtype.itemsize >= _STREAM
+        }
+
     def stretch(
         self, loop: Loop, varying: Sequence[Expr], low: Integer, high: Integer, lanes: int
     ) -> _Totals:
@@ -238,8 +253,14 @@ class _Row:
             if s.combine and s.index is None and not s.address.strides[-1]
         }
 
+        streams = self.streams(loop, varying) if lanes > 1 else {}
+
         def step(i: Integer, partial: Sequence[Operand]) -> list[Operand]:
             values = dict(wide)
+            for (buffer, address), is_written in streams.items():
+                first = code.shifted(self.pointer(buffer, address), buffer.dtype, i)
+                for ahead in range(_AHEAD, _AHEAD + lanes * buffer.dtype.itemsize, CACHE_LINE):
+                    code.prefetch(code.shifted(first, BOOL, ahead), 1, is_written)
             for expr in varying:
                 values[expr] = self.evaluate(expr, [values[arg] for arg in expr.args], i, lanes)
             for k, store in enumerate(loop.stores):

@@ -63,11 +63,6 @@ class MatrixFunction(EntryFunction):
             call = self._masked("store", "void", f"{value.type}, ptr, i32, {mask.type}")
             self.lines.append(f"{call}({value}, ptr {pointer}, i32 {self.dtype.itemsize}, {mask})")
 
-    def prefetch(self, pointer: str) -> None:
-        """Emit a prefetch of a cache line. The hardware does not foresee a jump to another row."""
-        self.declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
-
     def transposed(
         self, source: str, apart: Integer, count: Integer, mask: Operand, ahead: int = 0
     ) -> list[Operand]:
