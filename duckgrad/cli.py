@@ -51,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="fit the Mauna Loa CO2 record, gaps and all")
     demo.add_argument("--plot", metavar="FILE", help="draw the fit to a .png, .svg or .pdf file")
-    demo.add_argument("--device", metavar="NAME", default="cpu", help="cpu (default), metal, cuda")
+    demo.add_argument(
+        "--device", metavar="NAME", default="cpu", help="cpu (default), metal, cuda or opencl"
+    )
     demo.set_defaults(run=_demo)
 
     doctor = commands.add_parser("doctor", help="list devices and versions, and test each device")

@@ -1,5 +1,6 @@
 """`duckgrad doctor`: what this installation has, and whether each device keeps NaNs safe."""
 
+import importlib.util
 import platform
 import warnings
 from importlib import metadata
@@ -8,8 +9,7 @@ import numpy as np
 
 import duckgrad as dg
 from duckgrad.backends import registry
-from duckgrad.backends.cpu import machine, threads
-from duckgrad.backends.gpu.selftest import SelfTestError
+from duckgrad.backends.cpu import threads
 from duckgrad.core import devices
 from duckgrad.errors import DeviceError
 
@@ -20,7 +20,9 @@ _PACKAGES = (
     "array-api-compat",
     "scipy",
     "metalcompute",
+    "pyobjc-framework-Metal",
     "cuda-core",
+    "pyopencl",
 )
 
 
@@ -29,6 +31,14 @@ def _version(package: str) -> str:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return "not installed"
+
+
+def _features() -> str:
+    if importlib.util.find_spec("llvmlite") is None:
+        return "not known"
+    from duckgrad.backends.cpu import machine
+
+    return " ".join(name[1:] for name in machine.host()[2].split(",") if name.startswith("+"))
 
 
 def _masks_a_gap(device: str) -> bool:
@@ -45,7 +55,7 @@ def _examined(device: str) -> tuple[str, bool]:
     try:
         name = devices.get(device).description
     except DeviceError as error:
-        is_absent = not isinstance(error.__cause__, SelfTestError)
+        is_absent = not isinstance(error, registry.BrokenDeviceError)
         return f"{'not available' if is_absent else 'FAILED'}: {error.__cause__}", is_absent
     try:
         passed = _masks_a_gap(device)
@@ -55,17 +65,16 @@ def _examined(device: str) -> tuple[str, bool]:
 
 
 def main() -> int:
-    """Print the report. The exit status is 1 if a device that is present fails its test."""
-    features = [name[1:] for name in machine.host()[2].split(",") if name.startswith("+")]
+    """Print the report. The exit status is 1 if a device that is present fails in any way."""
     examined = {f"device {name}": _examined(name) for name in registry.names()}
     rows = {
         "duckgrad": dg.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",
         **{package: _version(package) for package in _PACKAGES},
-        "CPU features": " ".join(features),
+        "CPU features": _features(),
         "threads": threads.count(),
         **{name: line for name, (line, _) in examined.items()},
     }
     for name, value in rows.items():
-        print(f"{name:<18} {value}")
+        print(f"{name:<22} {value}")
     return int(not all(is_sound for _, is_sound in examined.values()))

@@ -2,12 +2,14 @@
 
 import itertools
 import os
+import re
 import reprlib
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from types import FrameType
 
 import numpy as np
@@ -104,10 +106,24 @@ def missing_extra(job: str, package: str, extra: str) -> str:
 
 
 @cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """Return the names at the top of `folder` that an installer, such as pip, has put there."""
+    records = (path.read_text("utf-8") for path in Path(folder).glob("*.dist-info/RECORD"))
+    return frozenset(name for text in records for name in re.findall(r"(?m)^[^/,\n]+", text))
+
+
+@cache
 def is_installed(filename: str) -> bool:
     """Whether a file is part of Python or of an installed package, and so not the user's own."""
     in_packages = "site-packages" in filename or "dist-packages" in filename
-    return in_packages or filename.startswith(_STANDARD_LIBRARY)
+    if in_packages or filename.startswith((*_STANDARD_LIBRARY, LIBRARY_FOLDERS[1])):
+        return True
+    folders = (os.path.join(os.path.abspath(each), "") for each in sys.path if type(each) is str)
+    return any(
+        filename.removeprefix(folder).partition(os.sep)[0] in _installed_in(folder)
+        for folder in folders
+        if filename.startswith(folder)
+    )
 
 
 def _callers() -> Iterator[tuple[FrameType, int]]:

@@ -1,14 +1,15 @@
 """The lock that keeps a fork from copying work that another thread has half done."""
 
 import importlib
-import os
 import threading
 from functools import cache
 from types import ModuleType
 
+from duckgrad import system
+
 #: Held while a module is loaded late, a device is opened, or LLVM runs; and across each fork.
 loading = threading.RLock()
-os.register_at_fork(
+system.at_fork(
     before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
 )
 

@@ -6,6 +6,10 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs what Windows lacks")
+
 
 def start(code, **environment):
     source = f"import numpy as np, duckgrad as dg\n{textwrap.dedent(code)}"

@@ -13,6 +13,7 @@ import duckgrad as dg
 from duckgrad.dtypes import SUPPORTED
 from duckgrad.errors import FileFormatError
 from duckgrad.files import load, save
+from tests.processes import needs_posix
 
 
 class Point(NamedTuple):
@@ -133,6 +134,7 @@ def test_no_flipped_bit_changes_what_is_loaded(tmp_path):
     assert refused > 7 * len(data)
 
 
+@needs_posix
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
@@ -141,6 +143,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     assert pipe.is_fifo() and load(copy) == [1.5]
 
 
+@needs_posix
 def test_the_longest_name_is_taken(tmp_path):
     save(path := tmp_path / ("n" * os.pathconf(tmp_path, "PC_NAME_MAX")), 1)
     assert load(path) == 1 and list(tmp_path.iterdir()) == [path]

@@ -1,7 +1,17 @@
 import subprocess
 import sys
 
-HEAVY = ("llvmlite", "metalcompute", "cuda", "scipy", "optree", "array_api_compat", "safetensors")
+HEAVY = (
+    "llvmlite",
+    "metalcompute",
+    "Metal",
+    "cuda",
+    "pyopencl",
+    "scipy",
+    "optree",
+    "array_api_compat",
+    "safetensors",
+)
 
 
 def test_importing_and_small_gradients_load_no_compiler_or_driver():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import os
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -14,10 +16,34 @@ from duckgrad.errors import DeviceError
 ENTRY_POINTS = "duckgrad.backends"
 
 
+#: The environment variable that chooses Metal's driver: "metalcompute" or "pyobjc".
+METAL_DRIVER = "DUCKGRAD_METAL_DRIVER"
+
+
+class BrokenDeviceError(DeviceError):
+    """A device is there, but it rejects duckgrad's kernels or gets them wrong."""
+
+
 def _metal() -> Driver:
+    from duckgrad.backends.metal.direct import PyObjCDriver
     from duckgrad.backends.metal.driver import MetalDriver
 
+    drivers: dict[str, Callable[[], Driver]] = {"metalcompute": MetalDriver, "pyobjc": PyObjCDriver}
+    if chosen := os.environ.get(METAL_DRIVER):
+        if chosen not in drivers:
+            raise DeviceError(f"{METAL_DRIVER} is {chosen!r}. Set it to {' or '.join(drivers)}.")
+        return drivers[chosen]()
+    try:
+        importlib.import_module("metalcompute")
+    except ImportError:
+        return PyObjCDriver()
     return MetalDriver()
+
+
+def _opencl() -> Driver:
+    from duckgrad.backends.opencl.driver import OpenClDriver
+
+    return OpenClDriver()
 
 
 def _cuda() -> Driver:
@@ -26,7 +52,7 @@ def _cuda() -> Driver:
     return CudaDriver()
 
 
-_factories: dict[str, Callable[[], Driver]] = {"metal": _metal, "cuda": _cuda}
+_factories: dict[str, Callable[[], Driver]] = {"metal": _metal, "cuda": _cuda, "opencl": _opencl}
 
 
 def register_backend(name: str, factory: Callable[[], Driver]) -> None:
@@ -65,6 +91,10 @@ def names() -> list[str]:
 
 def open_backend(name: str) -> devices.Backend:
     """Make the backend of a device. Only `devices.get` calls this, and only once for each name."""
+    if name == "cpu" and importlib.util.find_spec("llvmlite") is None:
+        from duckgrad.backends.cpu.plain import PlainBackend
+
+        return PlainBackend()
     if name == "cpu":
         from duckgrad.backends.cpu.backend import CpuBackend
 
@@ -74,11 +104,14 @@ def open_backend(name: str) -> devices.Backend:
         raise DeviceError(f"There is no device {name!r}. The devices are {known}.")
     try:
         driver = factory()
-        from duckgrad.backends.gpu.backend import GpuBackend
-
-        return GpuBackend(name, driver)
     except Exception as error:
         raise DeviceError(f"The device {name!r} cannot be used: {error}") from error
+    from duckgrad.backends.gpu.backend import GpuBackend
+
+    try:
+        return GpuBackend(name, driver)
+    except Exception as error:
+        raise BrokenDeviceError(f"The device {name!r} cannot be used: {error}") from error
 
 
 def _opens(name: str) -> bool:

@@ -10,7 +10,7 @@ from duckgrad.core.modes import current
 from duckgrad.errors import TraceTooLongError, dealt_with
 from duckgrad.levels.tracing import UntraceableError, is_transformed
 from duckgrad.state.snapshots import Snapshot
-from duckgrad.transforms.wrappers import Transformed
+from duckgrad.transforms.wrappers import P, R, Transformed
 from duckgrad.twins.sessions import running
 
 
@@ -46,7 +46,7 @@ def _is_followed(fun: Callable[..., Any], arguments: Arguments) -> bool:
     return any(is_transformed(t._cell.value) for t in Snapshot([fun, *arguments.statics]).tensors)
 
 
-def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(fun: Callable[P, R]) -> Callable[P, R]:
     """Wrap `fun` so that the tape keeps only its inputs; the backward pass recomputes the rest.
 
     Wrap blocks of about √n steps of a loop of n, and the tape holds about 2√n states.

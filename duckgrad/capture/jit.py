@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import threading
@@ -9,10 +10,12 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, Self, overload
 
-from duckgrad import twins
+from duckgrad import progress, tracebacks, twins
 from duckgrad.caches import BoundedCache
+from duckgrad.capture import arrivals
+from duckgrad.capture.likeness import Likeness
 from duckgrad.capture.signatures import Arguments, Integers
 from duckgrad.capture.staging import PostponedError, Staged, stage
 from duckgrad.core import trees
@@ -22,7 +25,7 @@ from duckgrad.core.tensor import Tensor
 from duckgrad.errors import JitWarning, TraceTooLongError, dealt_with, line_of, quoted, warn
 from duckgrad.levels.tracing import UntraceableError
 from duckgrad.transforms.differentiable import follow
-from duckgrad.transforms.wrappers import Wrapper
+from duckgrad.transforms.wrappers import P, R, Wrapper
 from duckgrad.twins.sessions import ALERT, running
 
 #: The most signatures that one function remembers.
@@ -84,18 +87,22 @@ class _Eager(Exception):
     """
 
 
-class Compiled(Wrapper):
+Q = ParamSpec("Q")  # the parameters of a method, after `self`
+
+
+class Compiled(Wrapper, Generic[P, R]):
     """The function that `jit` returns."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[P, R]) -> None:
         super().__init__(function)
+        self._has_arrived = False  # it came out of a pickle
         self._entries: BoundedCache[Hashable, _Variants] = BoundedCache(MAX_SIGNATURES)
         self._integers: BoundedCache[Hashable, Integers] = BoundedCache(MAX_SIGNATURES)
         self._recent: tuple[tuple[Callable[..., Any], Staged], ...] = ()
         self._locks: dict[int, threading.RLock] = {}  # by process: a fork may copy one that is held
         self._warned = False
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Try the recent variants, then the general path, and last the plain function."""
         mode = current()
         failed: tuple[Staged, ...] = ()
@@ -112,7 +119,20 @@ class Compiled(Wrapper):
             except Exception:  # the general path meets it again, and knows what to do
                 break
             variant.hits += 1
-            return variant.build(outputs)
+            result: R = variant.build(outputs)
+            return result
+        try:
+            result = self._generally(args, kwargs, failed)
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
+        return result
+
+    def _generally(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], failed: tuple[Staged, ...]
+    ) -> Any:
+        """Find or trace a variant that has not `failed`, or else call the plain function."""
+        mode = current()
         reason: tuple[Any, ...] = ()
         if mode.trace is None and mode.observer is None:
             try:
@@ -156,15 +176,16 @@ class Compiled(Wrapper):
         `_Eager` or `UntraceableError` if the plain function must run.
         """
         while True:
-            try:
-                variant, is_new = self._variant(arguments, failed)
-            except (_Eager, UntraceableError):
-                if not arguments.free or arguments.history is None:
-                    raise
-                arguments.history.pin()  # the function needs its integers to be Python's
-                arguments = self._arguments(*arguments.given)
-                continue
-            replay = variant.prepare(arguments)
+            with progress.Report(getattr(self, "__name__", "a function")):
+                try:
+                    variant, is_new = self._variant(arguments, failed)
+                except (_Eager, UntraceableError):
+                    if not arguments.free or arguments.history is None:
+                        raise
+                    arguments.history.pin()  # the function needs its integers to be Python's
+                    arguments = self._arguments(*arguments.given)
+                    continue
+                replay = variant.prepare(arguments)
             try:
                 outputs = replay.compute()
             except GuardError:
@@ -177,7 +198,8 @@ class Compiled(Wrapper):
             except Exception as error:
                 raise _Eager(f"its compiled form raised {quoted(error)}") from None
             variant.hits += 1
-            self._remember(variant, arguments)
+            if not self._has_arrived or variant in self._entry(arguments).variants:
+                self._remember(variant, arguments)
             return replay.commit(outputs)
 
     def _variant(self, arguments: Arguments, failed: tuple[Staged, ...]) -> tuple[Staged, bool]:
@@ -194,6 +216,8 @@ class Compiled(Wrapper):
             for variant in entry.variants:
                 if variant not in failed and variant.holds():
                     return variant, False
+            if self._has_arrived and (borrowed := self._borrowed(arguments, failed)) is not None:
+                return borrowed, False
             if entry.variants and entry.variants[0].hits >= _PAID_OFF:
                 entry.traces, entry.variants[0].hits = entry.traces - 1, 0
             try:
@@ -206,7 +230,18 @@ class Compiled(Wrapper):
                 entry.eager = True
                 raise
             entry.variants = (variant, *entry.variants[: MAX_TRACES - 1])
+            if self._has_arrived:
+                arrivals.note_trace(self)
             return variant, True
+
+    def _borrowed(self, arguments: Arguments, failed: tuple[Staged, ...]) -> Staged | None:
+        """Return a variant of an equal function that arrived earlier, if it changes no state."""
+        for other in arrivals.relatives(Compiled, self.__wrapped__, Likeness.EQUAL):
+            entry = other._entries.get(arguments.signature)
+            for variant in entry.variants if entry else ():
+                if variant.only_computes and variant not in failed and variant.holds():
+                    return variant
+        return None
 
     def _entry(self, arguments: Arguments) -> _Variants:
         """Return what is known of the signature of `arguments`, adding an entry if it is new."""
@@ -260,7 +295,7 @@ class Compiled(Wrapper):
         if (matches := arguments.matcher(variant.captured, variant.guards.emit)) is not None:
             self._recent = ((matches, variant), *self._recent[: _RECENT - 1])
 
-    def explain(self, /, *args: Any, **kwargs: Any) -> None:
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Print the kernels that a call with these arguments runs, or why it is not compiled."""
         entry = _Variants([])
         with changed(trace=None, observer=None), twins.suspended():
@@ -273,14 +308,39 @@ class Compiled(Wrapper):
                 for line, verdict in variant.verdicts.items():
                     print(f"The loop at {line}: {verdict}")
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: Compiled[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> Compiled[Q, R]: ...
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Compiled, (self.__wrapped__,)
+        return arrived, (self.__wrapped__,)
+
+    def __copy__(self) -> Compiled[P, R]:
+        return self if self.is_importable else Compiled(self.__wrapped__)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Compiled[P, R]:
+        return self if self.is_importable else Compiled(copy.deepcopy(self.__wrapped__, memo))
 
 
-def _forget(function: Callable[[], Compiled | None], signature: Hashable, _: object) -> None:
+def arrived(function: Callable[P, R]) -> Compiled[P, R]:
+    """Return the compiled form of a function that has come out of a pickle. Pickles name this."""
+    for earlier in arrivals.relatives(Compiled, function, Likeness.SAME):
+        return earlier
+    compiled = Compiled(function)
+    compiled._has_arrived = True
+    return compiled
+
+
+def _forget(
+    function: Callable[[], Compiled[..., Any] | None], signature: Hashable, _: object
+) -> None:
     """Drop the traces for a signature, one of whose static arguments has been freed."""
     if (compiled := function()) is not None and (entry := compiled._entries.discard(signature)):
         compiled._drop(entry)
@@ -302,7 +362,7 @@ class _Method(functools.partial[Any]):
         self.func.explain(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
 
 
-def jit(fun: Callable[..., Any]) -> Compiled:
+def jit(fun: Callable[P, R]) -> Compiled[P, R]:
     """Compile `fun`. The result returns what the plain call returns, to within rounding.
 
     It is traced once for each signature: the shapes, dtypes and layouts of the arrays, and the

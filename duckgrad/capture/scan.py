@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from duckgrad import twins
+from duckgrad import tracebacks, twins
 from duckgrad.control import loops
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.graph import Graph, GuardError
@@ -28,6 +28,7 @@ from duckgrad.twins import exposure, forecasts, sessions
 StepFunction: TypeAlias = Callable[[Tree, Tree], Tree]
 
 
+@tracebacks.shortening
 def scan(
     step: StepFunction,
     carry: Tree,

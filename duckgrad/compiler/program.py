@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
+from duckgrad import progress
 from duckgrad.compiler import explanation, verification
 from duckgrad.compiler.lowerings.base import Outcome
 from duckgrad.compiler.lowerings.table import lowering_of
@@ -48,6 +49,8 @@ class ScheduledProgram:
         is_body: bool = False,
     ) -> None:
         self.graph = graph
+        if not is_body:
+            progress.now(lambda: f"fusing {len(self.graph.steps):,} operations")
         self.remarks: dict[Call, str] = {}  # how the backend runs each call that has a subgraph
         if VERIFY:
             verification.verify_graph(graph)

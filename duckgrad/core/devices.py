@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from duckgrad import locks
+from duckgrad import locks, progress
 from duckgrad.core.bounds import Bounds
 from duckgrad.core.graph import Graph
 from duckgrad.core.modes import current
@@ -120,7 +120,8 @@ def compiled(graph: Graph) -> Program:
     """Compile `graph` for the device that its variables are on. The graph keeps the program."""
     if graph.program is None:
         variables = (*graph.inputs, *graph.steps, *graph.outputs)
-        graph.program = get(common_device(var.device for var in variables)).program(graph)
+        with progress.Report("a function"):
+            graph.program = get(common_device(var.device for var in variables)).program(graph)
     return graph.program
 
 

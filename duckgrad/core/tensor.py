@@ -67,6 +67,7 @@ class Tensor(Members):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return (self._view or self._cell.value).shape
 
     @shape.setter
@@ -75,19 +76,22 @@ class Tensor(Members):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._cell.value.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def device(self) -> str:
-        """``"cpu"``, ``"metal"``, ``"cuda"`` or the name of a registered backend."""
+        """``"cpu"``, ``"metal"``, ``"cuda"``, ``"opencl"`` or the name of a registered backend."""
         return device_of(self._cell.value)
 
 

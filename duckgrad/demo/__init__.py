@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import duckgrad as dg
+from duckgrad.core import devices
 from duckgrad.core.values import Array
 
 CREDIT = "Keeling and Whorf (2004), Carbon Dioxide Information Analysis Center"
@@ -55,7 +56,7 @@ def run(device: str = "cpu", plot: str | None = None) -> None:
     # Centred and scaled, so that float32 is enough.
     t = (years - years.mean()) / (np.ptp(years) / 2)
     columns = (t, 2 * np.pi * (years % 1), co2 - level)
-    dtype = np.float32 if device == "metal" else np.float64
+    dtype = devices.default_float(device).type
     data = [dg.tensor(column.astype(dtype), device=device) for column in columns]
 
     def for_scipy(function: Callable[..., Any]) -> Callable[..., Any]:

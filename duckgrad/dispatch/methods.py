@@ -1,12 +1,11 @@
 """The methods and attributes that a tensor has because an ndarray does."""
 
-# mypy: disable-error-code="misc"
+# mypy: disable-error-code="misc, no-any-return"
 # mypy expects `self` to be the class that a method is written in; see `protocols`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,33 +13,8 @@ from duckgrad.core import tensor, views
 from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box
-from duckgrad.dispatch import conversions, flatiter, numbers, operands, overrides, shortcuts
+from duckgrad.dispatch import conversions, flatiter, numbers, operands, overrides
 from duckgrad.errors import UnsupportedError
-
-
-def _method(function: Callable[..., Any] | str) -> Callable[..., Any]:
-    """Make the method that calls a NumPy function, or a registered name, on its tensor."""
-
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        shortcut = shortcuts.FUNCTIONS.get(function)
-        if shortcut is not None and (quick := shortcut(self, *args, **kwargs)) is not None:
-            return quick
-        return overrides.call(function, (self, *args), kwargs)
-
-    method.__name__ = name = function if isinstance(function, str) else function.__name__
-    method.__doc__ = f"As `{'numpy.ndarray' if hasattr(np.ndarray, name) else 'duckgrad'}.{name}`."
-    return method
-
-
-def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
-    """Make the method that overwrites a tensor with its elements, rearranged by `function`."""
-
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> None:
-        self[...] = function(self, *args, **kwargs)
-
-    method.__name__ = function.__name__
-    method.__doc__ = f"As `numpy.ndarray.{function.__name__}`, in place."
-    return method
 
 
 def _unpacked(args: tuple[object, ...]) -> object:
@@ -120,73 +94,47 @@ class Methods:
 
     __slots__ = ()
 
-    all = _method(np.all)
-    any = _method(np.any)
-    argmax = _method(np.argmax)
-    argmin = _method(np.argmin)
-    argpartition = _method(np.argpartition)
-    argsort = _method(np.argsort)
-    astype = _method("astype")
-    choose = _method(np.choose)
-    cumprod = _method(np.cumprod)
-    cumsum = _method(np.cumsum)
-    diagonal = _method(np.diagonal)
-    dot = _method(np.dot)
-    max = _method("max")
-    mean = _method(np.mean)
-    min = _method("min")
-    nans_to = _method("nans_to")
-    nonzero = _method(np.nonzero)
-    partition = _in_place(np.partition)
-    prod = _method(np.prod)
-    ravel = _method(np.ravel)
-    repeat = _method(np.repeat)
-    round = _method(np.round)
-    searchsorted = _method(np.searchsorted)
-    sort = _in_place(np.sort)
-    squeeze = _method(np.squeeze)
-    std = _method(np.std)
-    sum = _method(np.sum)
-    swapaxes = _method(np.swapaxes)
-    take = _method(np.take)
-    trace = _method(np.trace)
-    var = _method(np.var)
-    view = _method("view")
+    @property
+    def flags(self: Tensor) -> Flags:
+        """The layout of the tensor, and whether it may be written."""
+        return Flags(self)
 
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real), _method("real="))
-    imag = property(_method(np.imag), _method("imag="))
-    flags = property(Flags)
-
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Tensor:
+        """Return the elements, moved into the range from `min` to `max`."""
         return overrides.call(np.clip, (self, min, max, out), kwargs)
 
-    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+        """Return the slices along `axis` for which `condition` is true."""
         return overrides.call(np.compress, (condition, self, axis, out), {})
 
-    def conjugate(self: Tensor) -> Any:
-        return np.conjugate(self) if self.dtype.kind == "c" else self
+    def conjugate(self: Tensor) -> Tensor:
+        """Return the complex conjugates; of a real tensor, that tensor."""
+        return cast("Tensor", np.conjugate(self)) if self.dtype.kind == "c" else self
 
     conj = conjugate
 
-    def copy(self: Tensor, order: str = "C") -> Any:
+    def copy(self: Tensor, order: str = "C") -> Tensor:
+        """Return a copy, through which a gradient passes."""
         made = overrides.call(np.copy, (self, order), {})
         return made if self._kind < tensor.SCALAR else made[()]
 
     def fill(self: Tensor, value: Any) -> None:
+        """Set every element to `value`."""
         if (value := operands.assigned(value, self)).ndim:
             raise ValueError("setting an array element with a sequence: fill takes one number")
         self[...] = value
 
-    def flatten(self: Tensor, order: str = "C") -> Any:
+    def flatten(self: Tensor, order: str = "C") -> Tensor:
+        """Return a copy of the elements along one axis."""
         raveled = self.ravel(order)
         return raveled.copy() if raveled._cell is self._cell else raveled
 
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Write `values` at `indices` of the flat array."""
         overrides.call(np.put, (self, indices, values, mode), {})
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        """Return the elements in another shape: as a view if there can be one."""
         return overrides.call(np.reshape, (self, _unpacked(shape), order), {"copy": copy})
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
@@ -198,13 +146,16 @@ class Methods:
         if write is not None:
             self.flags.writeable = write
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Any) -> Tensor:
+        """Return a view with the axes in this order, or else reversed."""
         return overrides.call(np.transpose, (self, _unpacked(axes) if axes else None), {})
 
     def tobytes(self: Tensor, order: Any = "C") -> bytes:
+        """Return the bytes of the elements. It raises if that would drop a gradient."""
         return conversions.implicit(self.ravel(order), "tobytes()").tobytes()
 
     def tofile(self: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Write the elements to a file. It raises if that would drop a gradient."""
         conversions.implicit(self, "tofile()").tofile(*args, **kwargs)
 
     def tolist(self: Tensor) -> Any:
@@ -222,12 +173,13 @@ class Methods:
         return numbers.as_number(self[()])
 
     @property
-    def base(self: Tensor) -> Any:
+    def base(self: Tensor) -> Tensor | None:
         """A tensor of the whole storage, or None if this one spans it in C order."""
         return None if self._view is None else views.storage_of(self)
 
     @property
     def flat(self: Tensor) -> flatiter.FlatIterator:
+        """An iterator over the elements in C order, which may be indexed and assigned to."""
         return flatiter.FlatIterator(self)
 
     @flat.setter
@@ -236,14 +188,17 @@ class Methods:
 
     @property
     def itemsize(self: Tensor) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self: Tensor) -> int:
+        """The bytes in all the elements."""
         return self.size * self.itemsize
 
     @property
     def strides(self: Tensor) -> tuple[int, ...]:
+        """The bytes from one element to the next, along each axis."""
         return tuple(stride * self.itemsize for stride in views.geometry_of(self).strides)
 
     def __contains__(self, item: object) -> bool:
@@ -267,4 +222,5 @@ class Methods:
         return int(self)
 
     def is_integer(self: Tensor) -> bool:
+        """Return whether a scalar is a whole number."""
         return bool(np.isfinite(self) & (np.trunc(self) == self))

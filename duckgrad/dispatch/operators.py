@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from duckgrad import tracebacks
 from duckgrad.core import tensor
 from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch import libraries, numbers, shortcuts, ufuncs
@@ -30,8 +31,12 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Tensor]:
     """Make the method of a unary operator, such as `__neg__`."""
 
     def unary(self: Tensor) -> Any:
-        quick = shortcuts.unary(ufunc, self, True)
-        return _apply(ufunc, self) if quick is None else quick
+        try:
+            quick = shortcuts.unary(ufunc, self, True)
+            return _apply(ufunc, self) if quick is None else quick
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     return unary
 
@@ -40,11 +45,17 @@ def _binary(ufunc: np.ufunc) -> Binary:
     """Make the method of a binary operator whose left operand is the tensor, such as `__lt__`."""
 
     def forward(self: Tensor, other: object) -> Any:
-        if (quick := shortcuts.binary(ufunc, self, other, True)) is not None:
-            return quick
-        if libraries.is_wrapper(type(other)):
-            return libraries.defer(ufunc, (self, other), {}, [type(other)])
-        return NotImplemented if libraries.is_sparse(type(other)) else _apply(ufunc, self, other)
+        try:
+            if (quick := shortcuts.binary(ufunc, self, other, True)) is not None:
+                return quick
+            if libraries.is_wrapper(type(other)):
+                return libraries.defer(ufunc, (self, other), {}, [type(other)])
+            return (
+                NotImplemented if libraries.is_sparse(type(other)) else _apply(ufunc, self, other)
+            )
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     return forward
 
@@ -66,20 +77,28 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Binary, Binary, Binary]:
     forward = _binary(ufunc)
 
     def reflected(self: Tensor, other: object) -> Any:
-        if (quick := shortcuts.binary(ufunc, other, self, True)) is not None:
-            return quick
-        if libraries.is_wrapper(type(other)):
-            return libraries.defer(ufunc, (other, self), {}, [type(other)])
-        return _apply(ufunc, other, self)
+        try:
+            if (quick := shortcuts.binary(ufunc, other, self, True)) is not None:
+                return quick
+            if libraries.is_wrapper(type(other)):
+                return libraries.defer(ufunc, (other, self), {}, [type(other)])
+            return _apply(ufunc, other, self)
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     def in_place(self: Tensor, other: object) -> Any:
-        if self._kind >= tensor.SCALAR or libraries.is_sparse(type(other)):
-            return forward(self, other)
-        if shortcuts.in_place(ufunc, self, other) is not None:
-            return self
-        if libraries.is_wrapper(type(other)):
-            return ufunc(self, other, out=(self,))
-        return ufuncs.with_keywords(ufunc, (self, other), out=(self,))
+        try:
+            if self._kind >= tensor.SCALAR or libraries.is_sparse(type(other)):
+                return forward(self, other)
+            if shortcuts.in_place(ufunc, self, other) is not None:
+                return self
+            if libraries.is_wrapper(type(other)):
+                return ufunc(self, other, out=(self,))
+            return ufuncs.with_keywords(ufunc, (self, other), out=(self,))
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     return forward, reflected, in_place
 
@@ -93,7 +112,7 @@ def _power(self: Tensor, other: object) -> Tensor:
     An ndarray's ``** 2`` is `np.square`, whose dtype for booleans is not that of `np.power`.
     """
     if type(other) is int and other == 2 and self.dtype.kind == "b" and self._kind < tensor.SCALAR:
-        return self.astype(np.int8)  # type: ignore[no-any-return]
+        return self.astype(np.int8)
     return _any_power(self, other)
 
 

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from duckgrad import tracebacks
 from duckgrad.core import devices, regions, tensor, views, watches
 from duckgrad.core.tensor import SCALAR, Tensor
 from duckgrad.core.values import Array, records
@@ -35,12 +36,13 @@ from duckgrad.dispatch import (
     shortcuts,
     ufuncs,
 )
+from duckgrad.dispatch.forwarded import Forwarded
 from duckgrad.dispatch.methods import Methods
 from duckgrad.dispatch.operators import Operators
 from duckgrad.errors import TapeError
 
 
-class Members(Operators, Methods):
+class Members(Operators, Methods, Forwarded):
     """Every member that this module sets on `Tensor`, the operators and ndarray methods too."""
 
     __slots__ = ()
@@ -170,12 +172,20 @@ class Members(Operators, Methods):
         return map(self.__getitem__, range(self.shape[0]))
 
     def __getitem__(self: Tensor, key: object) -> Tensor:
-        quick = shortcuts.item(self, key)
-        return indexing.getitem(self, key) if quick is None else quick
+        try:
+            quick = shortcuts.item(self, key)
+            return indexing.getitem(self, key) if quick is None else quick
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     def __setitem__(self: Tensor, key: object, value: object) -> None:
-        if not shortcuts.set_item(self, key, value):
-            indexing.setitem(self, key, value)
+        try:
+            if not shortcuts.set_item(self, key, value):
+                indexing.setitem(self, key, value)
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise
 
     def __array_ufunc__(
         self: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any
@@ -237,10 +247,19 @@ class Members(Operators, Methods):
         return copies.token(self)
 
 
+#: The members whose errors come from deep inside, and which are not too quick for a wrapper.
+_SHORTENING = frozenset({
+    "backward", "to_device", "reshape", "transpose", "clip", "__array__", "__float__",
+    "__complex__", "__array_ufunc__", "__array_function__",
+})  # fmt: skip
+
+
 def _install() -> None:
-    """Set the members of `Methods`, `Operators` and `Members` on `Tensor`."""
-    for base in (Methods, Operators, Members):
+    """Set the members of `Members`, and of the classes that it is made of, on `Tensor`."""
+    for base in (Forwarded, Methods, Operators, Members):
         for name, member in vars(base).items():
+            if name in _SHORTENING:
+                member = tracebacks.shortening(member)
             if name not in ("__module__", "__doc__", "__slots__", "__firstlineno__"):
                 setattr(Tensor, name, member)
             if inspect.isfunction(member):  # for help, for errors, and for pickle to find it

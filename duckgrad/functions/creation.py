@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from duckgrad import tracebacks
 from duckgrad.core import devices, regions, views
 from duckgrad.core.modes import changed, current
 from duckgrad.core.tensor import Tensor, requested, wrap
@@ -17,6 +18,7 @@ from duckgrad.functions.arguments import shape_of
 from duckgrad.geometry import contiguous
 
 
+@tracebacks.shortening
 def tensor(
     data: Any, dtype: Any = None, device: str | None = None, requires_grad: bool = False
 ) -> Tensor:

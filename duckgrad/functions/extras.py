@@ -115,7 +115,7 @@ def _below_peak(x: Tensor, axis: Axis, all_masked: float) -> _Shifted:
     others. A sum of float16 would overflow.
     """
     x = as_tensor(x, np.promote_types(x.dtype, FLOAT32))
-    peak = x.detach().max(axis, keepdims=True)
+    peak: Array = x.detach().max(axis, keepdims=True)
     if all_masked != -math.inf:
         peak = np.where(peak == -math.inf, all_masked, peak)
     shifted = piecewise.excess(x, peak)

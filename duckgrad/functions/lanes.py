@@ -28,7 +28,9 @@ def apply_along_axis(
         for index in np.ndindex(outer)
     ]
     first = results[0]
-    joined = stack([np.broadcast_to(as_tensor(r, first.dtype), first.shape) for r in results])
+    joined: Array = stack(
+        [np.broadcast_to(as_tensor(r, first.dtype), first.shape) for r in results]
+    )
     inner = range(len(outer), len(outer) + first.ndim)
     return np.moveaxis(joined.reshape(outer + first.shape), inner, range(axis, axis + first.ndim))
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from duckgrad import floating
+from duckgrad import floating, progress
 from duckgrad.core import devices, elementwise, graph, writes
 from duckgrad.core.elementwise import Elementwise
 from duckgrad.core.graph import TUPLE, Call, Constant, Graph, Var, guard
@@ -125,6 +125,8 @@ class Trace(Level):
             self.aliases, self._errstates = self.outer.aliases, self.outer._errstates
         if self.is_arm and self.outer is not None:
             self.ragged = self.outer.ragged
+        if self.outer is None:
+            progress.now(lambda: f"traced {self.work:,} operations")
         self.has_ended = False
         self._token = MODE.set(current()._replace(trace=self))
         return self

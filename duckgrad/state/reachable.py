@@ -9,7 +9,6 @@ from __future__ import annotations
 import array
 import functools
 import inspect
-import os
 import sys
 import types
 from collections import deque
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from duckgrad.core.tensor import Tensor
+from duckgrad.errors import is_installed
 from duckgrad.state import places
 from duckgrad.state.bytecode import Usage, usage_of
 from duckgrad.state.places import MISSING, Place
@@ -60,9 +60,7 @@ def is_library(package: str) -> bool:
     path = getattr(sys.modules.get(package), "__file__", None)
     if path is None:
         return package in sys.stdlib_module_names
-    if "site-packages" in path or "dist-packages" in path:
-        return package != "__main__"
-    return package in sys.stdlib_module_names and path.startswith(os.path.dirname(os.__file__))
+    return package != "__main__" and is_installed(path)
 
 
 def is_transform(thing: object) -> bool:

@@ -14,7 +14,7 @@ from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import operands
 from duckgrad.levels.batching import Batch, Batched
 from duckgrad.transforms import boundary
-from duckgrad.transforms.wrappers import Transformed
+from duckgrad.transforms.wrappers import P, Transformed
 
 
 def _axes(prefix: Tree, structure: trees.Structure, name: str) -> list[int | None]:
@@ -78,7 +78,7 @@ def _vmap(
     return trees.unflatten(out_structure, results)
 
 
-def vmap(fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callable[..., Any]:
+def vmap(fun: Callable[P, Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callable[P, Any]:
     """Return a function that maps `fun` over an axis of its arguments, with no Python loop.
 
     `in_axes` gives that axis, or None for an argument that is not mapped: one for all, or nested

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from duckgrad import twins
+from duckgrad import tracebacks, twins
 from duckgrad.core import tensor, trees, views
 from duckgrad.core.elementwise import fitted
 from duckgrad.core.modes import current
@@ -327,6 +327,7 @@ class _Custom(Wrapper):
             _STATES[self] = weakref.ref(state)
         return state
 
+    @tracebacks.shortening
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = twins.read((args, kwargs))
         if not any(type(leaf) is Tensor for leaf in trees.flatten(given)[0]):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad import tracebacks
 from duckgrad.core import devices, tensor, trees
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Array, concrete, detached
@@ -49,6 +50,7 @@ def _place(name: str, index: tuple[int, ...], unit: complex) -> str:
     return name + element + (" (imaginary part)" if unit == 1j else "")
 
 
+@tracebacks.shortening
 def check_grad(
     f: Callable[..., Any], *args: Any, rtol: float | None = None, atol: float = 0.0
 ) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 from duckgrad import twins
 from duckgrad.core.values import Level
-from duckgrad.transforms.wrappers import Transformed
+from duckgrad.transforms.wrappers import P, Transformed
 from duckgrad.twins import promotion
 
 
@@ -24,7 +24,7 @@ def follow(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return scope.result(twins.call(fun, *args, **kwargs))
 
 
-def differentiable(fun: Callable[..., Any]) -> Callable[..., Any]:
+def differentiable(fun: Callable[P, Any]) -> Callable[P, Any]:
     """Return a function that runs `fun` as a transform would, for gradients by `backward`.
 
     Inside it, `np.asarray`, `float`, `math` and writes to ndarrays keep the gradient of a tensor,

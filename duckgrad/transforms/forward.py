@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from duckgrad import twins
+from duckgrad import tracebacks, twins
 from duckgrad.core import regions, tensor, trees, views
 from duckgrad.core.values import Array, Value
 from duckgrad.core.watches import Watch
@@ -52,6 +52,7 @@ def split(value: Value, level: Forward) -> tuple[Value, Value]:
     return value, views.value_of(regions.zeros(value, tensor.expose(value)))
 
 
+@tracebacks.shortening
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:

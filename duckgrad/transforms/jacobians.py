@@ -19,7 +19,7 @@ from duckgrad.transforms import boundary
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import jvp, push
 from duckgrad.transforms.reverse import Recording, chosen, grad
-from duckgrad.transforms.wrappers import Transformed
+from duckgrad.transforms.wrappers import P, Transformed
 
 #: Directions are batched until the largest intermediate array would pass this many elements.
 BATCH_ELEMENTS = 1 << 23
@@ -144,13 +144,13 @@ def _jacobian(
 
 
 def jacobian(
-    fun: Callable[..., Any],
+    fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     *,
     sparse: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, Any]:
     """Return a function that gives the Jacobian of `fun` by the arguments in `argnums`.
 
     That is the derivative of each element of the result by each element of those arguments. It is
@@ -181,13 +181,13 @@ def jacobian(
 
 
 def hessian(
-    fun: Callable[..., Any],
+    fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     *,
     sparse: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, Any]:
     """Return a function that gives the second derivatives: the `jacobian` of the `jacobian`.
 
     With `sparse`, that of a scalar is a square SciPy CSR array, as for `jacobian`.

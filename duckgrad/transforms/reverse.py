@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckgrad import twins
+from duckgrad import tracebacks, twins
 from duckgrad.core import devices, nodes, regions, tensor, trees, views
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.trees import Tree
@@ -16,7 +16,7 @@ from duckgrad.core.watches import Watch
 from duckgrad.dispatch import false_zeros, leaves
 from duckgrad.levels import tape
 from duckgrad.transforms import boundary
-from duckgrad.transforms.wrappers import Transformed
+from duckgrad.transforms.wrappers import P, Transformed
 
 
 class Recording:
@@ -82,6 +82,7 @@ class Recording:
         return max([1, *(math.prod(node.shape) for node in seen)])
 
 
+@tracebacks.shortening
 def vjp(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple[Any, ...]:
     """Return ``fun(*primals)``, and a function from its cotangent to those of `primals`.
 
@@ -95,6 +96,7 @@ def vjp(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) -> tuple
     recording.check_results()
     deliver = boundary.deliverer(recording.given)
 
+    @tracebacks.shortening
     def pull(cotangent: Tree) -> Tree:
         given = trees.leaves_like(recording.out_structure, cotangent, "The cotangent", "the result")
         seeds = [leaves.seed(g, tensor.wrap(value)) for g, value in zip(given, recording.values)]
@@ -184,8 +186,8 @@ def _grad(
 
 
 def value_and_grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[P, tuple[Any, Any]]:
     """Like `grad`, but the new function returns ``(value, gradient)``.
 
     With `has_aux` it returns ``((value, aux), gradient)``.
@@ -197,8 +199,8 @@ def value_and_grad(
 
 
 def grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[P, Any]:
     """Return a function that gives the gradient of `fun` by the arguments in `argnums`.
 
     `fun` must return a real scalar. The gradient is nested like those arguments. With `has_aux`,

@@ -4,7 +4,13 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, SupportsIndex
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
+
+from duckgrad import tracebacks
+
+#: The parameters and the result of a function that is transformed.
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Wrapper:
@@ -24,6 +30,18 @@ class Wrapper:
         """Bind to an instance as a function does, so that a method can be decorated."""
         return self if instance is None else types.MethodType(self, instance)
 
+    @property
+    def is_importable(self) -> bool:
+        """Whether its name leads to it, in a module that another process could import."""
+        return self._named() is self and self.__module__ != "__main__"
+
+    def _named(self) -> object:
+        """Return what its name leads to, or None."""
+        holder: object = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            holder = getattr(holder, name, None)
+        return holder
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Pickle by name if this wrapper can be imported under it, and otherwise by value.
 
@@ -31,11 +49,9 @@ class Wrapper:
         value, the wrapped function may first need a name that leads to it.
         """
         function, path = self.__wrapped__, getattr(self, "__qualname__", "")
-        holder: object = sys.modules.get(self.__module__)
-        for name in path.split("."):
-            holder = getattr(holder, name, None)
-        if holder is self and self.__module__ != "__main__":
+        if self.is_importable:
             return path
+        holder = self._named()
         # A worker cannot import from `__main__`, so point at the function within its decorators.
         while holder is not function and hasattr(holder, "__wrapped__"):
             holder, path = holder.__wrapped__, f"{path}.__wrapped__"
@@ -52,4 +68,8 @@ class Transformed(Wrapper):
         self.transform, self.options = transform, options
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.transform(self.__wrapped__, *self.options, *args, **kwargs)
+        try:
+            return self.transform(self.__wrapped__, *self.options, *args, **kwargs)
+        except Exception as error:
+            tracebacks.shorten(error)
+            raise

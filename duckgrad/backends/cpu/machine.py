@@ -1,18 +1,19 @@
 """Compiling LLVM IR for the host."""
 
 import hashlib
-import os
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from duckgrad import locks
+from duckgrad import locks, system
 from duckgrad.backends.cpu import objects
 from duckgrad.version import __version__
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+for _name, _address in system.native_symbols().items():
+    llvm.add_symbol(_name, _address)
 
 # A finaliser may call LLVM on any thread, and holds only llvmlite's own lock while it does.
 _calling = llvm.ffi.lib._lock._lock
@@ -28,7 +29,7 @@ def _after_fork() -> None:
     locks.loading.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+system.at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 @cache

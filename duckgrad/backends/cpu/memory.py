@@ -1,7 +1,6 @@
 """Large arrays from a pool, since the pages of fresh memory cost more than most arithmetic."""
 
 import math
-import os
 import threading
 import weakref
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad import system
 from duckgrad.dtypes import DType, Shape
 
 #: Below this many bytes, the C allocator reuses memory well enough.
@@ -19,7 +19,7 @@ MOST_IDLE = 1 << 29
 _idle: list[NDArray[np.uint8]] = []  # oldest first
 _returned: list[NDArray[np.uint8]] = []  # those that have yet to join them
 _lock = threading.Lock()
-os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+system.at_fork(after_in_child=lambda: _lock._at_fork_reinit())  # type: ignore[attr-defined]
 #: Each block that is in use, by the `id` of a weak reference to the base of all its arrays.
 _lent: dict[int, tuple[object, NDArray[np.uint8]]] = {}
 

@@ -7,6 +7,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from duckgrad import system
 from duckgrad.errors import PerformanceWarning, warn
 
 #: The cache drops what was used longest ago, to stay near this many bytes.
@@ -19,19 +20,14 @@ def folder() -> Path:
     """Return the folder in which object code is cached. It may not exist yet."""
     if chosen := os.environ.get("DUCKGRAD_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "duckgrad"
-
-
-def _is_private(status: os.stat_result) -> bool:
-    """Whether nobody can write to a file or a folder but this user, or the administrator."""
-    return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
+    return system.caches() / "duckgrad"
 
 
 @cache
 def _warn_of_sharing(place: Path) -> None:
     warn(
-        f"The kernel cache {place} is not used, because other users can write to it. Run "
-        "`chmod go-w` on it, or set DUCKGRAD_CACHE_DIR to a folder of your own.",
+        f"The kernel cache {place} is not used, because other users can write to it. "
+        f"{system.MAKE_PRIVATE}, or set DUCKGRAD_CACHE_DIR to a folder of your own.",
         PerformanceWarning,
     )
 
@@ -39,7 +35,7 @@ def _warn_of_sharing(place: Path) -> None:
 def _entry(key: bytes) -> Path:
     """Return the file for `key`, or raise `OSError` if the folder cannot be trusted or made."""
     (place := folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not _is_private(place.stat()):
+    if not system.is_private(place):
         _warn_of_sharing(place)
         raise PermissionError
     return place / f"{key.hex()}.o"
@@ -49,7 +45,7 @@ def fetch(key: bytes) -> bytes | None:
     """Return the code that is stored under `key`, if it is there, intact and private."""
     with contextlib.suppress(OSError), open(path := _entry(key), "rb") as file:
         digest, code = file.read(_DIGEST), file.read()
-        if _is_private(os.fstat(file.fileno())) and hashlib.sha256(key + code).digest() == digest:
+        if system.is_private(path, file.fileno()) and hashlib.sha256(key + code).digest() == digest:
             with contextlib.suppress(OSError):  # the cache may be read-only
                 os.utime(path)
             return code

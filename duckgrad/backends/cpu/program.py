@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from duckgrad import progress
 from duckgrad.backends.cpu import bodies, hosting, linking, loops, memory, runtime
 from duckgrad.backends.cpu.histories import FULL, HISTORY, STATUS, Histories
 from duckgrad.backends.cpu.linking import KERNEL_DTYPES, NativeCalls
@@ -63,7 +64,10 @@ class NativeProgram(ScheduledProgram):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph, KERNEL_DTYPES, 1 << 30)
         lowered = self.lowered
-        self._linked = [self._link(each.step) for each in self.steps]
+        self._linked: list[NativeCalls | Opaque] = []
+        progress.now(lambda: f"native code for step {len(self._linked) + 1} of {len(self.steps)}")
+        for each in self.steps:
+            self._linked.append(self._link(each.step))
         natives = [step for step in self._linked if isinstance(step, NativeCalls)]
         self._threaded = any(step.threaded for step in natives)
         flags = lowered.flags | {b: call for step in natives for b, call in step.flags.items()}

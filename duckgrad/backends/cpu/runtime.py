@@ -6,17 +6,16 @@ The native side of this is in `runtime.ll`.
 import contextlib
 import contextvars
 import ctypes
-import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from duckgrad import locks
+from duckgrad import locks, system
 from duckgrad.backends.cpu import machine, threads
 
-_code = machine.Code(Path(__file__).with_suffix(".ll").read_text(), effort=0)
+_code = machine.Code(Path(__file__).with_suffix(".ll").read_text("ascii"), effort=0)
 
 #: ``enter(table, (pool, arena, *arrays))`` runs a table with the GIL released, and returns
 #: whether it raised any flag. It raises what a call of Python from a loop has raised.
@@ -61,7 +60,7 @@ def _forget_workers() -> None:
     pool[:], _started = 0, False
 
 
-os.register_at_fork(after_in_child=_forget_workers)
+system.at_fork(after_in_child=_forget_workers)
 
 
 class Table:

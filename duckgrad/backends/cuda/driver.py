@@ -39,8 +39,8 @@ class CudaDriver:
             from cuda.bindings import driver
         except ImportError as error:
             raise DeviceError(
-                "it needs an NVIDIA GPU, and `pip install '.[cuda]'` in a clone of duckgrad. "
-                "Or use device='cpu'."
+                "it needs an NVIDIA GPU, and `pip install '.[cuda]'` in a clone of duckgrad, "
+                "or '.[cuda12]' for an older card or driver. Or use device='cpu'."
             ) from error
         self._core, self._driver = core, driver
         self._device = core.Device(0)

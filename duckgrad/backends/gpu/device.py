@@ -28,13 +28,18 @@ class OutOfMemoryError(DeviceError, MemoryError):
     """A device has no room for an array."""
 
 
+class KernelError(DeviceError):
+    """A kernel failed as it ran, and may have done part of its work."""
+
+
 class Memory:
     """A block of a device's memory, which returns to the pool when it is dropped."""
 
-    __slots__ = ("device", "handle", "size")
+    __slots__ = ("device", "handle", "is_spoilt", "size")
 
     def __init__(self, device: Device, handle: Any, size: int) -> None:
         self.device, self.handle, self.size = device, handle, size
+        self.is_spoilt = False  # a kernel died while it wrote here in place
 
     def __del__(self) -> None:
         self.device.recycle(self.handle, self.size)
@@ -105,6 +110,7 @@ class Device:
 
     def read(self, memory: Memory, start: int, count: int, dtype: DType) -> NDArray[Any]:
         """Copy `count` elements from byte `start` of `memory` to the host, as a flat array."""
+        self._check_intact(memory)
         array = np.empty(count, dtype)
         if count:
             data = array.view(np.uint8)
@@ -122,8 +128,19 @@ class Device:
     def run(self, launch: Launch, memories: Sequence[Memory]) -> None:
         """Launch on `memories`, first compiling the source if it is not cached."""
         function, handles = self.function(launch.source), [memory.handle for memory in memories]
-        self._call("run a kernel", self.driver.launch, function, launch.threads, handles)
+        self._check_intact(*memories)
+        try:
+            self._call("run a kernel", self.driver.launch, function, launch.threads, handles)
+        except DeviceError as error:
+            raise KernelError(*error.args) from error.__cause__
         self.launches += 1
+
+    def _check_intact(self, *memories: Memory) -> None:
+        if any(memory.is_spoilt for memory in memories):
+            raise DeviceError(
+                f"A tensor on {self.name!r} has lost its elements, because a kernel failed while "
+                "it wrote to that tensor. Compute it again."
+            )
 
     def has_blas(self) -> bool:
         """Whether the driver offers `multiply`, which is optional."""
@@ -135,6 +152,7 @@ class Device:
         `homes` are the memory and the first byte of each factor, and of the result.
         """
         assert isinstance(self.driver, Blas)
+        self._check_intact(*(memory for memory, _ in homes))
         handles = [(memory.handle, start) for memory, start in homes]
         self._call("multiply matrices", self.driver.multiply, product, handles)
         self.launches += 1

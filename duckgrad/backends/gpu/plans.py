@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial
 
 from duckgrad.backends.gpu.arrays import DeviceArray
 from duckgrad.backends.gpu.codegen import launches, parallel
+from duckgrad.backends.gpu.codegen.dialects import Dialect
 from duckgrad.backends.gpu.codegen.stages import Stage
-from duckgrad.backends.gpu.device import Device, Memory
+from duckgrad.backends.gpu.device import Device, KernelError, Memory
 from duckgrad.compiler.passes import arena
 from duckgrad.compiler.statements import Opaque
 from duckgrad.dtypes import DType
@@ -24,13 +25,16 @@ RESERVED = 2
 
 
 class BoundLaunch:
-    """A launch that keeps its parameters on the device, to use again.
+    """A launch of some stages, which keeps its parameters on the device to use again.
 
     They are uploaded afresh only when a buffer starts at another byte than in the last call.
     """
 
-    def __init__(self, launch: launches.Launch) -> None:
-        self.launch = launch
+    def __init__(
+        self, stages: Sequence[Stage], arena: Mapping[Buffer, int], dialect: Dialect
+    ) -> None:
+        self._written = cache(partial(launches.launch, stages, arena, dialect))
+        self.launch = self._written(())
         self._last: tuple[list[int], Memory] | None = None
 
     def __call__(self, scratch: Memory, homes: dict[Buffer, Home]) -> None:
@@ -39,7 +43,10 @@ class BoundLaunch:
         starts = [0, *(start for _, start in bound)]
         if (last := self._last) is None or last[0] != starts:
             last = self._last = starts, device.parameters(self.launch, starts)
-        device.run(self.launch, [last[1], scratch, *(memory for memory, _ in bound)])
+        numbers: dict[Memory, int] = {}  # Metal forbids two arguments to overlap
+        blocks = tuple(numbers.setdefault(memory, len(numbers)) for memory, _ in bound)
+        launch = self.launch if len(numbers) == len(bound) else self._written(blocks)
+        device.run(launch, [last[1], scratch, *numbers])
 
 
 class LaunchPlan:
@@ -78,8 +85,7 @@ class LaunchPlan:
         self.offsets = offsets | first
         dialect = device.driver.dialect
         self.steps = [
-            g if isinstance(g, Opaque) else BoundLaunch(launches.launch(g, self.offsets, dialect))
-            for g in groups
+            g if isinstance(g, Opaque) else BoundLaunch(g, self.offsets, dialect) for g in groups
         ]
 
 
@@ -120,4 +126,8 @@ def write_in_place(
     scratch = device.allocate(plan.nbytes)
     for launch in plan.steps:
         assert isinstance(launch, BoundLaunch)
-        launch(scratch, homes)
+        try:
+            launch(scratch, homes)
+        except KernelError:
+            target.memory.is_spoilt = True
+            raise

@@ -33,14 +33,7 @@ def _at_row_start(location: Location) -> Expr:
     return ir.within(Range(len(location.geometry.shape) - 1, 0, 1))
 
 
-class _Walk(Lowering):
-    """A primitive whose loops suit a CPU as they do a GPU."""
-
-    def serial_loops(self, step: Opaque) -> list[Loop] | None:
-        return self.loops(step)
-
-
-class ExtremeIndex(_Walk):
+class ExtremeIndex(Lowering):
     """`argmax` or `argmin`: find the extreme value, and then the least index that has it."""
 
     def __init__(self, combine: str) -> None:
@@ -56,6 +49,29 @@ class ExtremeIndex(_Walk):
         least = where(wins, index, constant(shape[axis], INT64))
         return [_filling(best, value, self.combine), _filling(out, least, "minimum")]
 
+    serial_loops = loops
+
+
+def _blocks(whole: Location, first: int, n: int, size: int, per_block: bool = False) -> Location:
+    """View `n` blocks of each row from number `first`, of values by element or by block."""
+    (*rows, _), (*outer, step), offset = whole.geometry
+    inner = (step, 0) if per_block else (step * _BLOCK, step)
+    geometry = Geometry((*rows, n, size), (*outer, *inner), offset + first * inner[0])
+    return Location(whole.buffer, geometry)
+
+
+def _stretches(length: int) -> list[tuple[int, int, int]]:
+    """Return a long row's first block, its middle ones and its last, as arguments of `_blocks`."""
+    count = (length - 1) // _BLOCK  # of the blocks that another follows
+    found = (0, 1, _BLOCK), (1, count - 1, _BLOCK), (count, 1, length - count * _BLOCK)
+    return [each for each in found if each[1]]
+
+
+def _room(like: Location, *shape: int) -> Location:
+    """Return a new buffer with the dtype and the rows of `like`, which have this `shape`."""
+    whole = (*like.geometry.shape[:-1], *shape)
+    return dense(Buffer(math.prod(whole), like.buffer.dtype), whole)
+
 
 class Cumulative(Lowering):
     """A running sum or product."""
@@ -69,9 +85,9 @@ class Cumulative(Lowering):
 
     def serial_loops(self, step: Opaque) -> list[Loop]:
         axis = step.call.params["axis"]
-        return [self._running(_axis_last(step.results[0], axis), _axis_last(step.args[0], axis))]
+        return [self.running(_axis_last(step.results[0], axis), _axis_last(step.args[0], axis))]
 
-    def _running(self, out: Location, x: Location, carry: Location | None = None) -> Loop:
+    def running(self, out: Location, x: Location, carry: Location | None = None) -> Loop:
         """Return the loop that walks each row in order, starting from its `carry` if it has one."""
         start = _load(x) if carry is None else apply(self.combine, _load(carry), _load(x))
         later = apply(self.combine, ir.previous(x.buffer.dtype), _load(x))
@@ -79,39 +95,59 @@ class Cumulative(Lowering):
 
     def _along_rows(self, out: Location, x: Location) -> list[Loop]:
         """Cut each long row into blocks, and start each block from the total of those before."""
-        (*rows, length), op, dtype = x.geometry.shape, self.combine, x.buffer.dtype
-
-        def blocks(whole: Location, first: int, n: int, size: int, per_block: bool) -> Location:
-            """View `n` blocks from number `first`, of values by element or by block."""
-            (*outer, step), offset = whole.geometry.strides, whole.geometry.offset
-            inner = (step, 0) if per_block else (step * _BLOCK, step)
-            geometry = Geometry((*rows, n, size), (*outer, *inner), offset + first * inner[0])
-            return Location(whole.buffer, geometry)
-
-        if length <= _BLOCK:
-            return [self._running(out, x)]
-        count = (length - 1) // _BLOCK  # of the blocks that another follows
-        rest = length - count * _BLOCK
-        totals, carries = (
-            dense(Buffer(math.prod(rows) * count, dtype), (*rows, count)) for _ in range(2)
-        )
-        terms = _load(blocks(x, 0, count, _BLOCK, False))
-        loops = [_filling(blocks(totals, 0, count, _BLOCK, True), terms, op)]
+        if (length := x.geometry.shape[-1]) <= _BLOCK:
+            return [self.running(out, x)]
+        count = (length - 1) // _BLOCK
+        totals, carries = _room(x, count), _room(x, count)
+        terms = _load(_blocks(x, 0, count, _BLOCK))
+        loops = [_filling(_blocks(totals, 0, count, _BLOCK, True), terms, self.combine)]
         loops += self._along_rows(carries, totals)
-        for first, n, size in ((0, 1, _BLOCK), (1, count - 1, _BLOCK), (count, 1, rest)):
-            if n:
-                carry = blocks(carries, first - 1, n, size, True) if first else None
-                target, source = (blocks(each, first, n, size, False) for each in (out, x))
-                loops.append(self._running(target, source, carry))
+        for first, n, size in _stretches(length):
+            carry = _blocks(carries, first - 1, n, size, True) if first else None
+            loops.append(
+                self.running(_blocks(out, first, n, size), _blocks(x, first, n, size), carry)
+            )
         return loops
 
 
-class Recurrence(_Walk):
+class Recurrence(Lowering):
     """``y[i] = a[i] * y[i - 1] + b[i]``."""
 
     def loops(self, step: Opaque) -> list[Loop]:
+        return self._along_rows(*self._operands(step))
+
+    def serial_loops(self, step: Opaque) -> list[Loop]:
+        return [self._running(*self._operands(step))]
+
+    def _operands(self, step: Opaque) -> tuple[str, Location, Location, Location]:
+        """Return the operation that multiplies, and `y`, `a` and `b` with their axis last."""
         params = step.call.params
         out, a, b = (_axis_last(each, params["axis"]) for each in (step.results[0], *step.args))
-        product = "multiply" if params["ieee"] else "times"
-        carried = apply(product, _load(a), ir.previous(out.buffer.dtype))
-        return [_filling(out, where(_at_row_start(b), _load(b), carried + _load(b)))]
+        return "multiply" if params["ieee"] else "times", out, a, b
+
+    def _running(
+        self, product: str, out: Location, a: Location, b: Location, carry: Location | None = None
+    ) -> Loop:
+        """Return the loop that walks each row in order, starting from its `carry` if it has one."""
+        start = _load(b) if carry is None else apply(product, _load(a), _load(carry)) + _load(b)
+        later = apply(product, _load(a), ir.previous(out.buffer.dtype)) + _load(b)
+        return _filling(out, where(_at_row_start(b), start, later))
+
+    def _along_rows(self, product: str, out: Location, a: Location, b: Location) -> list[Loop]:
+        """Cut each long row into blocks. Their ends follow a shorter recurrence of this form."""
+        if (length := b.geometry.shape[-1]) <= _BLOCK:
+            return [self._running(product, out, a, b)]
+        count = (length - 1) // _BLOCK
+        factors, sums, carries = _room(b, count, _BLOCK), _room(b, count, _BLOCK), _room(b, count)
+        whole = [_blocks(each, 0, count, _BLOCK) for each in (a, b)]
+        loops = [
+            Cumulative(product).running(factors, whole[0]),
+            self._running(product, sums, *whole),
+        ]
+        ends = (Location(each.buffer, each.geometry.select((..., -1))) for each in (factors, sums))
+        loops += self._along_rows(product, carries, *ends)
+        for first, n, size in _stretches(length):
+            carry = _blocks(carries, first - 1, n, size, True) if first else None
+            target, x, y = (_blocks(each, first, n, size) for each in (out, a, b))
+            loops.append(self._running(product, target, x, y, carry))
+        return loops

@@ -1,6 +1,5 @@
 """Native loops: their history, their checkpoints, and how they stop."""
 
-import os
 import signal
 import threading
 
@@ -91,7 +90,7 @@ def test_a_signal_stops_a_native_loop():
     compiled = dg.jit(endless)
     assert compiled(3.0) == 3
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,)).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             compiled(1.0)

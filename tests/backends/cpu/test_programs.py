@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +17,7 @@ from duckgrad.state import source
 from tests.capture.tracking import Tracked, stays_compiled
 from tests.compiler.schedules import noise
 from tests.oracles import assert_all_same, assert_same
-from tests.processes import finish, output, start
-
-posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or mprotect")
+from tests.processes import finish, needs_posix, output, start
 
 
 def loss(x):
@@ -118,7 +115,7 @@ def test_an_index_out_of_range_raises_and_writes_nothing(access, bad):
     assert_same(x, noise(2000))
 
 
-@posix
+@needs_posix
 def test_no_kernel_reads_past_either_end_of_an_array():
     checked = output("""
         import ctypes, mmap
@@ -203,7 +200,7 @@ def test_eight_threads_trace_compile_and_run_at_once():
         sys.setswitchinterval(interval)
 
 
-@posix
+@needs_posix
 def test_a_forked_child_works_after_the_parent_used_threads():
     agreed = output("""
         import multiprocessing
@@ -221,7 +218,7 @@ def test_a_forked_child_works_after_the_parent_used_threads():
     assert agreed == "True True"
 
 
-@posix
+@needs_posix
 def test_an_interrupt_at_any_moment_leaves_the_library_usable():
     interrupted = output("""
         import signal

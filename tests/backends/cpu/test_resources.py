@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import tracemalloc
 import warnings
 
@@ -9,12 +10,14 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad import system
 from duckgrad.backends.cpu import memory, objects, threads
 from duckgrad.dtypes import FLOAT64
 from tests.oracles import assert_same, random_like
-from tests.processes import output
+from tests.processes import needs_posix, output
 
 
+@needs_posix
 def test_forks_at_any_moment_of_another_threads_first_compile(tmp_path):
     code = """
         import os, signal, threading, time
@@ -140,12 +143,13 @@ def test_an_array_from_the_pool_can_be_made_writeable_again():
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1000"}, 64),
     ],
 )
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
 def test_the_count_of_threads_heeds_a_quota(own, files, count, tmp_path, monkeypatch):
     for name, text in (files | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(threads, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(threads, "_GROUPS", tmp_path)
+    monkeypatch.setattr(system, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(system, "_GROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads.count.__wrapped__() == count
@@ -162,6 +166,7 @@ def cache(tmp_path, monkeypatch):
 KEY = bytes(32)
 
 
+@needs_posix
 def test_cached_code_is_private_and_is_not_loaded_otherwise(cache):
     objects.store(KEY, b"code")
     (entry,) = cache.iterdir()

@@ -1,5 +1,6 @@
 """Tensors on a GPU: moving, mixing, precision, transforms, launches and errors."""
 
+import importlib.util
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,16 +19,8 @@ from duckgrad.core import devices
 from tests.oracles import assert_same
 
 X = np.array([1, 2, 3], np.float32)
-
-
-@pytest.fixture
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_factories", dict(registry._factories))
-    before = set(devices.opened)
-    yield
-    for name in set(devices.opened) - before:
-        del devices.opened[name]
-        devices.gpus.discard(name)
+metal = pytest.mark.skipif(sys.platform == "win32", reason="needs Metal or its stand-in")
+metalcompute = pytest.mark.skipif(not importlib.util.find_spec("metalcompute"), reason="needs it")
 
 
 def launches(gpu, work):
@@ -87,6 +80,7 @@ def test_host_arguments_of_a_transform_follow_the_tensors(gpu, transform):
     assert by_rate == 12
 
 
+@metal
 def test_metal_computes_in_single_precision_what_numpy_would_widen():
     x, n = dg.asarray(X.astype(np.float64), device="metal"), dg.asarray([1, 2, 4], device="metal")
     results = [x, x + np.ones(3), x * n, n / n, np.mean(n), np.sqrt(n), x.astype(float)]
@@ -110,6 +104,7 @@ def test_metal_computes_in_single_precision_what_numpy_would_widen():
         lambda x: np.add(x, x, dtype="float64"),
     ],
 )
+@metal
 def test_float64_on_metal_is_refused_with_the_remedy(ask):
     with pytest.raises(dg.UnsupportedError, match=r"float64.*float32"):
         ask(dg.tensor(X, device="metal"))
@@ -261,9 +256,10 @@ def test_a_kernel_that_will_not_compile_leaves_the_device_usable(gpu):
     assert_same(dg.tensor(X, device=gpu) + 1, X + 1)
 
 
-@pytest.mark.parametrize(("name", "module"), [("metal", "metalcompute"), ("cuda", "cuda.core")])
-def test_a_missing_driver_names_what_to_install(own_registry, monkeypatch, name, module):
-    monkeypatch.setitem(sys.modules, module, None)
+@pytest.mark.parametrize("name", ["metal", "cuda", "opencl"])
+def test_a_missing_driver_names_what_to_install(own_registry, monkeypatch, name):
+    for module in ("metalcompute", "Metal", "cuda.core", "pyopencl"):
+        monkeypatch.setitem(sys.modules, module, None)
     dg.register_backend("absent", registry._factories[name])
     with pytest.raises(dg.DeviceError, match=r"cannot be used: it needs .*device='cpu'"):
         dg.tensor(X, device="absent")
@@ -275,6 +271,7 @@ def test_an_unknown_device_lists_the_known_ones():
         dg.tensor(X, device="tpu")
 
 
+@metalcompute
 def test_a_registered_backend_is_a_device_of_its_own(own_registry):
     dg.register_backend("second", MetalDriver)
     x = dg.tensor(X, device="second")
@@ -286,6 +283,7 @@ def test_a_registered_backend_is_a_device_of_its_own(own_registry):
         dg.register_backend("second", MetalDriver)
 
 
+@metalcompute
 def test_an_entry_point_adds_a_device(own_registry, tmp_path, monkeypatch):
     (folder := tmp_path / "plugin-1.dist-info").mkdir()
     (folder / "METADATA").write_text("Name: plugin\nVersion: 1\n")
@@ -296,6 +294,7 @@ def test_an_entry_point_adds_a_device(own_registry, tmp_path, monkeypatch):
     assert_same(dg.tensor(X, device="plugged") + 1, X + 1)
 
 
+@metalcompute
 def test_a_device_that_loses_nans_is_refused(own_registry, capsys):
     class Blind(MetalDriver):
         def compile(self, source, name):

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 import duckgrad as dg
+from duckgrad.backends.gpu import routines
+from duckgrad.backends.gpu.codegen import scatters
 from duckgrad.core import devices
 from duckgrad.primitives.matrix_product import matmul
+from duckgrad.primitives.reductions import recur
 from tests.oracles import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -176,3 +179,43 @@ def test_a_new_shape_or_number_is_no_new_compile(gpu):
     for shape, scale in ((7, 3), 0.5), ((3, 4, 9), 0.25), ((90,), -1.0):
         assert_same(work(*on(gpu, random(*shape)), scale), work(random(*shape), scale))
     assert devices.get(gpu).device.function.cache_info().misses == compiled
+
+
+@pytest.mark.parametrize("length", [256, 257, 513, 70_000])
+def test_a_long_recurrence_crosses_its_blocks(gpu, length):
+    a, b = np.sign(random(2, length)), np.rint(random(2, length)[::-1])
+    a[0, 100], b[0, 50] = 0, np.nan
+    want = recur(a, b, axis=1, ieee=False)
+    np.testing.assert_array_equal(recur(*on(gpu, a, b), axis=1, ieee=False).numpy(), want)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, np.float16, np.bool_])
+def test_long_lists_of_writes_to_one_index_are_shortened(gpu, dtype, monkeypatch):
+    monkeypatch.setattr(scatters, "LONGEST", 3)  # so that 2,011 writes take two rounds
+    index, values = np.arange(2011) ** 2 % 7 // 4 * 9, np.sign(random(2011)).astype(dtype)
+    index[:3] = 1, 2, 2
+
+    def write(target, index, values):
+        added, replaced = target.copy(), target.copy()
+        np.add.at(added, index, values)
+        replaced[index] = values
+        return added, replaced
+
+    args = np.ones(10, dtype), index, values
+    for got, want in zip(dg.jit(write)(*on(gpu, *args)), write(*args)):
+        np.testing.assert_array_equal(got.numpy(), want)
+
+
+def test_a_product_of_very_long_rows_is_shared_among_groups(gpu, monkeypatch):
+    monkeypatch.setattr(routines, "_MOST_TERMS", 100)
+    monkeypatch.delattr(routines, "tiled_product")
+    a, b = random(2, 5, 4099), random(4099, 6)
+    a[0, 0, 7], b[7] = np.nan, 0
+    args = on(gpu, a[..., ::-1], b[::-1])  # which no BLAS takes
+    got = matmul(args[0][..., ::-1], args[1][::-1], zero_wins=True)
+    assert_same(got, matmul(a, b, zero_wins=True), 1e-5)
+
+
+def test_a_search_is_numpys(gpu):
+    a, v = np.sort(np.append(np.rint(random(50)), np.float32(np.nan))), np.rint(random(9, 9))
+    assert_same(np.searchsorted(*on(gpu, a, v), "right"), np.searchsorted(a, v, "right"))

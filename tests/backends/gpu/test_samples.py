@@ -44,7 +44,7 @@ def check(sample, gpu, transform):
     try:
         got = run(*(dg.tensor(x, device=gpu) for x in inputs))
     except dg.UnsupportedError as error:
-        assert re.match(r"The device 'metal' has no (float64|complex128)", str(error))
+        assert re.match(r"The device '(metal|opencl)' has no (float64|complex128)", str(error))
         assert any(out.dtype.char in "dD" for out in want)
         return
     for one, other in zip(got, want, strict=True):

@@ -1,9 +1,9 @@
 """The stand-in for metalcompute is as hostile as the real thing, so passing under it means much."""
 
-import metalcompute
 import numpy as np
 import pytest
 
+metalcompute = pytest.importorskip("metalcompute")
 pytestmark = pytest.mark.skipif("standins" not in metalcompute.__file__, reason="Metal is real")
 
 
@@ -48,3 +48,16 @@ def test_empty_buffers_and_a_32nd_buffer_are_refused():
     source = "#include <metal_stdlib>\nkernel void f(device float* x [[buffer(31)]]) {}"
     with pytest.raises(metalcompute.error, match="out of bounds"):
         metalcompute.Device().kernel(source).function("f")
+
+
+def test_subnormal_numbers_are_flushed_in_kernels_alone():
+    assert run("if (i == 0) x[1] = x[0] * x[2];", [1e-40, -1, 1e10])[1] == 0
+    assert np.float32(1e-40) * np.float32(1e10) > 0
+
+
+def test_one_buffer_at_two_slots_is_refused():
+    device = metalcompute.Device()
+    source = """#include <metal_stdlib>
+    kernel void f(device float* x [[buffer(0)]], device float* y [[buffer(1)]]) {}"""
+    with pytest.raises(metalcompute.error, match="two slots"):
+        device.kernel(source).function("f")(1, *[device.buffer(4)] * 2)

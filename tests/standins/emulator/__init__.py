@@ -23,7 +23,7 @@ _HEADERS = "".join(
     p.read_text() for p in sorted(HERE.iterdir()) if p.suffix in (".h", "") and p.is_file()
 )
 # Without -nostdlib, a library built with fast math makes the whole process flush subnormals.
-_KERNEL = ["-O1", "-std=c++14", "-nostdlib", "-fno-strict-aliasing", "-fsigned-char", "-pipe"]
+_KERNEL = ["-O1", "-std=c++14", "-nostdlib", "-fstrict-aliasing", "-fsigned-char", "-pipe"]
 _lock = threading.Lock()
 
 
@@ -72,12 +72,16 @@ class Block(np.ndarray):
         return block
 
 
-def run(entry, lanes, groups, blocks):
-    """Run a grid, with its groups, and the lanes of each, in a shuffled order."""
+def run(entry, lanes, groups, blocks, flushes=False, share=1):
+    """Run a grid, with its groups, and the lanes of each, in a shuffled order.
+
+    With `flushes`, subnormal numbers count as zero. Only this `share` of the groups runs.
+    """
     lane_order, group_order = _shuffled(lanes), _shuffled(groups)
     pointers = (ctypes.c_void_p * len(blocks))(*(block.address for block in blocks))
     with _lock:
-        if _runtime().emulator_run(entry, pointers, lane_order, lanes, group_order, groups):
+        order = lane_order, lanes, group_order, groups, int(groups * share)
+        if _runtime().emulator_run(entry, pointers, *order, flushes):
             raise Fault("only some lanes of a group reached a barrier")
     if any(guard.tobytes() != bytes([_JUNK]) * _GUARD for b in blocks for guard in b.guards):
         raise Fault("a kernel wrote outside a buffer")

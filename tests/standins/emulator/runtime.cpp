@@ -37,11 +37,27 @@ __attribute__((noinline)) static void resume() {
   setcontext(&context);
 }
 
+// Sets the bits of the floating-point control register that flush subnormals, while it lives.
+struct Flushing {
+  unsigned long before = 0;
+#if defined(__x86_64__)
+  explicit Flushing(bool on) { __builtin_ia32_ldmxcsr((before = __builtin_ia32_stmxcsr()) | on * 0x8040); }
+  ~Flushing() { __builtin_ia32_ldmxcsr(before); }
+#else
+  explicit Flushing(bool on) {
+    asm volatile("mrs %0, fpcr" : "=r"(before));
+    asm volatile("msr fpcr, %0" : : "r"(before | on * 1ul << 24));
+  }
+  ~Flushing() { asm volatile("msr fpcr, %0" : : "r"(before)); }
+#endif
+};
+
 // Returns 1 if some lanes of a group ended while others waited at a barrier.
 extern "C" int emulator_run(Entry function, void** given, unsigned* lane_order, unsigned size,
-                            unsigned* group_order, unsigned count) {
+                            unsigned* group_order, unsigned count, unsigned ran, int flushes) {
+  Flushing mode(flushes);
   entry = function, arguments = given, lanes = size, groups = count;
-  for (unsigned g = 0; g < count; g++) {
+  for (unsigned g = 0; g < ran; g++) {
     group = group_order[g];
     for (unsigned done = 0; done < size;) {
       for (unsigned k = 0; k < size; k++) {

@@ -46,16 +46,25 @@ def grouped(stages: Iterable[Stage], apart: Container[Buffer], most: int) -> lis
     return groups
 
 
-def launch(stages: Sequence[Stage], arena: Mapping[Buffer, int], dialect: Dialect) -> Launch:
+def launch(
+    stages: Sequence[Stage],
+    arena: Mapping[Buffer, int],
+    dialect: Dialect,
+    blocks: Sequence[int] = (),
+) -> Launch:
     """Write the function that runs `stages`, with a barrier between each and the next.
 
     `arena` gives the byte offsets of the buffers that lie in the arena. All others are bound.
+    If some of those share a block of memory, `blocks` has the number of the block for each, and
+    the function takes each block once.
     """
     bound = list(dict.fromkeys(b for stage in stages for b in stage.buffers if b not in arena))
     slots = {buffer: k for k, buffer in enumerate(bound, 2)}
-    names = ["CONSTANT i64* parameters", *(f"DEVICE u8* m{k + 1}" for k in range(len(bound) + 1))]
+    homes = {buffer: k + 2 for buffer, k in zip(bound, blocks or range(len(bound)))}
+    pointers = (f"DEVICE u8* m{k + 1}" for k in range(len({*homes.values()}) + 1))
+    names, first = ["CONSTANT i64* parameters", *pointers], len(bound) + 2
     arguments = ", ".join(dialect.argument.format(name=n, slot=k) for k, n in enumerate(names))
-    lines = [dialect.opening.format(name=ENTRY, arguments=arguments)]
+    lines = [dialect.opening.format(name=ENTRY, arguments=arguments, slots=len(names))]
     if dialect.fast_math:
         lines.append("const u32 zero = (u32)parameters[0];")
     if words := max(stage.shared for stage in stages):
@@ -64,13 +73,19 @@ def launch(stages: Sequence[Stage], arena: Mapping[Buffer, int], dialect: Dialec
     numbers: list[int] = []
     for count, stage in enumerate(stages):
         numbers += [arena.get(buffer, 0) for buffer in reversed(stage.buffers)]
-        starts.append(len(names) + len(stages) + len(numbers))
+        starts.append(first + len(stages) + len(numbers))
         numbers += stage.numbers
-        start = f"CONSTANT i64* p = parameters + parameters[{len(names) + count}];"
+        start = f"CONSTANT i64* p = parameters + parameters[{first + count}];"
         lines.append(f"{'BARRIER; ' * bool(count)}{{ {start}")
         for k, buffer in enumerate(stage.buffers):
             kind, slot = f"DEVICE {scalars.stored_type(buffer.dtype)}*", slots.get(buffer, 1)
-            lines.append(f"{kind} b{k} = ({kind})(m{slot} + parameters[{slot}] + p[{-1 - k}]);")
+            block = f"m{homes.get(buffer, 1)}"
+            lines.append(f"{kind} b{k} = ({kind})({block} + parameters[{slot}] + p[{-1 - k}]);")
         lines += [stage.text, "}"]
     threads = 1 if stages[0].small else stages[0].threads
-    return Launch("\n".join([*lines, "}"]), bound, starts + numbers, threads)
+    return Launch(
+        "\n".join([*lines, dialect.closing.format(slots=len(names))]),
+        bound,
+        starts + numbers,
+        threads,
+    )

@@ -6,22 +6,16 @@ depends on the order in which threads run, and then only in its rounding.
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from duckgrad.backends.gpu.codegen import scalars
+from duckgrad.backends.gpu.codegen import scalars, scatters
 from duckgrad.backends.gpu.codegen.dialects import Dialect
-from duckgrad.backends.gpu.codegen.stages import EACH, Stage, Writer
-from duckgrad.dtypes import FLOAT32, INT64, Shape
-from duckgrad.errors import DeviceError
+from duckgrad.backends.gpu.codegen.stages import EACH, SMALL, Stage, Writer
+from duckgrad.dtypes import FLOAT32, Shape
 from duckgrad.geometry import contiguous
 from duckgrad.kernels import ir
-from duckgrad.kernels.expressions import cast, constant
-from duckgrad.kernels.ir import Address, Buffer, Loop, Store, position
+from duckgrad.kernels.expressions import cast
+from duckgrad.kernels.ir import Address, Buffer, Loop, Store
 from duckgrad.traversal import walk
 
-_INT32 = np.dtype(np.int32)
-#: One group takes a loop of up to this many elements.
-_SMALL = 4096
 #: The most lanes that work on one result of a reduction. Every group has at least this many.
 _TEAM = 32
 #: A reduction is cut into chunks if a lane would otherwise take more terms than this.
@@ -40,7 +34,7 @@ def stages(loop: Loop, dialect: Dialect) -> list[Stage]:
     for store in loop.stores:
         axes = tuple(k for k, stride in enumerate(store.address.strides) if not stride)
         if store.index is not None:
-            collecting, applying = _scatter(loop.shape, store, dialect)
+            collecting, applying = scatters.split(loop.shape, store, dialect)
             plain += collecting
             last += applying
         elif store.combine is not None and axes:
@@ -61,7 +55,7 @@ def _map(shape: Shape, stores: Sequence[Store], dialect: Dialect) -> Stage:
     w, axes = Writer(shape, dialect), range(len(shape))
     body, size = w.stores(stores), w.extent(axes)
     lines = [EACH.format(w.number(size)), w.starts(), w.moves(axes, "item"), *body, "}"]
-    return w.finish(lines, size, size <= _SMALL)
+    return w.finish(lines, size, size <= SMALL)
 
 
 def _running(loop: Loop, dialect: Dialect) -> Stage:
@@ -78,7 +72,7 @@ def _running(loop: Loop, dialect: Dialect) -> Stage:
         *w.nested([w.moves([last], "step"), *body, f"previous = {value};"]),
         "} }",
     ]
-    return w.finish(lines, count, loop.size <= _SMALL)
+    return w.finish(lines, count, loop.size <= SMALL)
 
 
 def _reduction(
@@ -136,7 +130,7 @@ def _reduction(
         *closing,
         "}",
     ]
-    return w.finish(lines, results * chunks * width, results * terms <= _SMALL, 1024), combining
+    return w.finish(lines, results * chunks * width, results * terms <= SMALL, 1024), combining
 
 
 def _in_chunks(store: Store, shape: Shape, kept: Sequence[int], chunks: int) -> tuple[Store, Store]:
@@ -154,51 +148,6 @@ def _in_chunks(store: Store, shape: Shape, kept: Sequence[int], chunks: int) -> 
         Store(partial, address, cast(store.value, dtype), store.combine),
         Store(store.buffer, final, value, store.combine),
     )
-
-
-def _scatter(shape: Shape, store: Store, dialect: Dialect) -> tuple[list[Store], list[Stage]]:
-    """Split a scatter into stores that collect its writes, and stages that then apply them.
-
-    The writes to each address are linked in a list, which one thread then walks. That needs only a
-    32-bit exchange, whatever the dtype, and touches no other address.
-    """
-    dense, dtype = contiguous(shape), store.buffer.dtype
-    if dense.size >= 2**31:
-        raise DeviceError(
-            "A GPU writes fewer than 2**31 elements by index at once. Split the write."
-        )
-    heads, links = Buffer(store.buffer.size, _INT32), Buffer(dense.size, _INT32)
-    addresses, values = Buffer(dense.size, INT64), Buffer(dense.size, dtype)
-    assert store.index is not None
-    at, own = position(store.address) + store.index, Address(0, dense.strides)
-    collecting = [
-        Store(addresses, own, at),
-        Store(values, own, store.value),
-        Store(heads, Address(0, (0,) * len(shape)), constant(-1, _INT32), index=at),
-    ]
-
-    def stage(text: str, *buffers: Buffer) -> Stage:
-        text = f"{EACH.format('p[0]')}\n{text}\n}}"
-        return Stage(text, buffers, [dense.size], dense.size, dense.size <= _SMALL)
-
-    if store.combine is None:
-        walk_list = (
-            "i32 last = 0; for (i32 k = item; k >= 0; k = b1[k]) last = k > last ? k : last;"
-        )
-        result = "b3[last]"
-    else:
-        loaded = scalars.loaded("b3[k]", dtype)
-        step = scalars.operation(store.combine, ("t", loaded), dtype, dialect)
-        walk_list = (
-            f"{scalars.value_type(dtype)} t = {scalars.loaded('b4[b2[item]]', dtype)};\n"
-            f"for (i32 k = item; k >= 0; k = b1[k]) t = {step};"
-        )
-        result = scalars.stored("t", dtype)
-    applying = f"if (b0[b2[item]] != item) continue;\n{walk_list}\nb4[b2[item]] = {result};"
-    return collecting, [
-        stage("b1[item] = EXCHANGE(b0 + b2[item], (i32)item);", heads, links, addresses),
-        stage(applying, heads, links, addresses, values, store.buffer),
-    ]
 
 
 # A group takes a tile of 64 × 64 results, 16 terms at a time, and a lane takes 4 × 4 of them.

@@ -22,6 +22,8 @@ from duckgrad.traversal import walk
 
 #: Opens a loop in which the threads share out the items below a count.
 EACH = "for (i64 item = group * lanes + lane; item < {}; item += groups * lanes) {{"
+#: One group takes a loop of up to this many elements.
+SMALL = 4096
 
 
 class Stage(NamedTuple):

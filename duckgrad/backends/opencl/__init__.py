@@ -1,0 +1,1 @@
+"""The driver for AMD's, Intel's and any other OpenCL devices."""
