@@ -94,6 +94,13 @@ if sys.platform == "win32":
         """Whether nobody can write to `path` who cannot write to this user's home."""
         return writers(_descriptor(path)) <= _TRUSTED | writers(_descriptor(Path.home())) - {"WD"}
 
+    def memory() -> int:
+        """Return how many bytes of memory this machine has."""
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own size, and then the total
+        if not ctypes.WinDLL("kernel32", use_last_error=True).GlobalMemoryStatusEx(status):
+            raise ctypes.WinError(ctypes.get_last_error())
+        return int(status[1])
+
     def native_symbols() -> dict[str, int]:
         """Return the functions that compiled code calls, and that have other names here."""
         functions = {
@@ -109,6 +116,10 @@ else:
         """Whether only this user, or root, can write to `path`, which may be open as `handle`."""
         status = os.stat(path if handle is None else handle)
         return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
+
+    def memory() -> int:
+        """Return how many bytes of memory this machine has."""
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
     def native_symbols() -> dict[str, int]:
         """Return the functions that compiled code calls, and that have other names here."""

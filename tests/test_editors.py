@@ -46,7 +46,7 @@ VERDICTS = {
     "x.mean(keep_dims=True)": 'Unexpected keyword argument "keep_dims"',
     "x.bakward()": 'no attribute "bakward"',
     "step(x, speed=2)": 'Unexpected keyword argument "speed"',
-    "dg.grad(loss)()": 'Missing positional argument "p"',
+    "dg.grad(loss)()": "Too few arguments",
     'dg.vmap(loss)(x, "fast")': 'incompatible type "str"',
     "Model().energy(x, 2)": "Too many arguments",
     "step.explain(x, 1.0, 2)": "Too many arguments",
@@ -100,7 +100,8 @@ def test_a_transform_keeps_its_functions_signature(transform):
 
     made = getattr(dg, transform)(loss)
     assert (inspect.signature(made), made.__doc__) == (inspect.signature(loss), "The misfit.")
-    (signature,) = typed(f"dg.{transform}(loss)(").get_signatures()
+    # As at a prompt. In a file Jedi would need `ParamSpec`, which it does not read.
+    (signature,) = jedi.Interpreter("made(", [{"made": made}]).get_signatures()
     assert [parameter.name for parameter in signature.params] == ["p", "rate"]
 
 

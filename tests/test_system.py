@@ -58,3 +58,7 @@ def test_jit_compiles_with_packages_that_pip_put_in_a_target_folder(tmp_path):
         print(dg.jit(dg.grad(fit.loss))(0.5))
     """
     assert output(code, PYTHONPATH=tmp_path) == "1.5"
+
+
+def test_the_memory_of_the_machine_is_known():
+    assert 1 << 28 < system.memory() < 1 << 48

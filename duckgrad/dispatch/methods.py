@@ -14,6 +14,7 @@ from duckgrad.core.modes import current
 from duckgrad.core.tensor import Tensor
 from duckgrad.core.values import Box
 from duckgrad.dispatch import conversions, flatiter, numbers, operands, overrides
+from duckgrad.dispatch.forwarded import Forwarded
 from duckgrad.errors import UnsupportedError
 
 
@@ -89,7 +90,7 @@ class Flags:
         return "\n".join(f"  {name.upper()} : {getattr(self, name)}" for _, name in self._SHORT)
 
 
-class Methods:
+class Methods(Forwarded):  # released pickles name those as its own
     """The ndarray methods and attributes that `protocols` sets on `Tensor`."""
 
     __slots__ = ()

@@ -42,7 +42,7 @@ from duckgrad.dispatch.operators import Operators
 from duckgrad.errors import TapeError
 
 
-class Members(Operators, Methods, Forwarded):
+class Members(Operators, Methods):
     """Every member that this module sets on `Tensor`, the operators and ndarray methods too."""
 
     __slots__ = ()

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -15,6 +14,7 @@ from duckgrad.core.values import Array, Value
 from duckgrad.dispatch import leaves, operands
 from duckgrad.dtypes import Shaped
 from duckgrad.errors import missing_extra
+from duckgrad.system import memory
 from duckgrad.transforms import boundary
 from duckgrad.transforms.batching import vmap
 from duckgrad.transforms.forward import jvp, push
@@ -23,11 +23,6 @@ from duckgrad.transforms.wrappers import P, Transformed
 
 #: Directions are batched until the largest intermediate array would pass this many elements.
 BATCH_ELEMENTS = 1 << 23
-
-
-def memory() -> int:
-    """Return how many bytes of memory this machine has."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def _check_size(inputs: Sequence[Value], outputs: Sequence[Value]) -> None:

@@ -17,6 +17,8 @@ from duckgrad.geometry import Geometry
 
 #: One matrix product with more multiplications than this outlasts the spinning of BLAS's threads.
 _LARGEST = 1 << 32
+#: A few dozen rows times a larger `b` than this are quicker in BLAS.
+_FLAT_BYTES = 1 << 23
 _TASK = 1 << 19  # multiplications that repay a thread
 #: The most terms that are summed in registers, before they are added to the result.
 _DEPTH = 256
@@ -101,6 +103,8 @@ def gemm_calls(
     in_place = m <= 2 * tile.rows and b.strides[-1] == 1 and b.strides[-2] > 0
     # With few rows the time goes to reading `b`, which is quickest along a few of its rows at once.
     is_flat = m <= 64 and n >= 512 and k <= 1 << 14 and b.strides[-1] == 1
+    if is_flat and not in_place and k * n * dtype.itemsize > _FLAT_BYTES:
+        return None
     depth = _cut(k, -(-k // (_DEPTH // 8 if is_flat else _DEPTH)), 1)
     widest = _PANEL_BYTES[machine.vector_bytes()] // (max(depth, 32) * dtype.itemsize)
     if a.strides[-2] == 1:  # each block copies `a`, so there should be few

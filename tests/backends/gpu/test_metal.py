@@ -52,6 +52,7 @@ def test_a_killed_kernel_raises(metal, share, transform, monkeypatch):
 
 def test_a_tensor_whose_write_was_killed_cannot_be_read(metal, monkeypatch):
     x = dg.tensor(np.tile(X, 9000), device=metal) + 1
+    x[0] = np.float32(5)  # it now has memory of its own, which the next write changes in place
     with monkeypatch.context() as patch:
         patch.setattr(emulated, "SURVIVING", 0.5)
         with pytest.raises(dg.DeviceError, match="did not finish"):
