@@ -94,6 +94,7 @@ if sys.platform == "win32":
         """Whether nobody can write to `path` who cannot write to this user's home."""
         return writers(_descriptor(path)) <= _TRUSTED | writers(_descriptor(Path.home())) - {"WD"}
 
+    @cache
     def memory() -> int:
         """Return how many bytes of memory this machine has."""
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own size, and then the total

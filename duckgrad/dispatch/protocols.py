@@ -259,7 +259,7 @@ def _install() -> None:
     for base in (Forwarded, Methods, Operators, Members):
         for name, member in vars(base).items():
             if name in _SHORTENING:
-                member = tracebacks.shortening(member)
+                setattr(base, name, member := tracebacks.shortening(member))
             if name not in ("__module__", "__doc__", "__slots__", "__firstlineno__"):
                 setattr(Tensor, name, member)
             if inspect.isfunction(member):  # for help, for errors, and for pickle to find it
