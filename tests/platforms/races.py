@@ -3,17 +3,21 @@
 Run it as ``oclgrind --data-races python -m tests.platforms.races``.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 import duckgrad as dg
 from duckgrad.backends.gpu import routines
 from duckgrad.backends.gpu.codegen import scatters
 from duckgrad.core import devices
+from duckgrad.drivers import OpenClDriver
 from duckgrad.primitives.matrix_product import matmul
 from duckgrad.primitives.reductions import recur
 from tests.oracles import assert_same
 
 scatters.LONGEST, routines._MOST_TERMS = 3, 100  # so that small inputs take the paths of large ones
+OpenClDriver.dialect = replace(OpenClDriver.dialect, joins_stages=True)  # as Metal's does
 
 
 def noise(*shape):

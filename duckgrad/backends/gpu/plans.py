@@ -65,12 +65,12 @@ class LaunchPlan:
     ) -> None:
         groups: list[list[Stage] | Opaque] = []
         run: list[Stage] = []
-        most = device.driver.most_buffers - RESERVED
+        most, joins = device.driver.most_buffers - RESERVED, device.driver.dialect.joins_stages
         for step in (*steps, None):
             if isinstance(step, Stage):
                 run.append(step)
                 continue
-            groups += launches.grouped(run, apart, most)
+            groups += launches.grouped(run, apart, most) if joins else [[stage] for stage in run]
             groups += [] if step is None else [step]
             run = []
         touched = [

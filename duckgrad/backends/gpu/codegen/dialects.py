@@ -20,6 +20,9 @@ class Dialect:
     fast_math: bool
     #: Ends the function. Here and in `opening`, `{slots}` is how many pointers it is given.
     closing: str = "}}"
+    #: Whether small stages share a launch. That pays where a launch is dear, but some compilers
+    #: take minutes over a function with many barriers.
+    joins_stages: bool = True
 
 
 _COMMON = """
@@ -161,4 +164,5 @@ OPENCL = Dialect(
     "{name}",
     CUDA.functions,
     fast_math=False,
+    joins_stages=False,
 )
