@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,8 +17,8 @@ from numpy.typing import DTypeLike
 from duckgrad import tracebacks
 from duckgrad.core.tensor import Tensor
 from duckgrad.dispatch import overrides, shortcuts
+from duckgrad.dispatch.overrides import F
 
-F = TypeVar("F", bound=Callable[..., Any])
 Axis: TypeAlias = int | Sequence[int] | None
 
 

@@ -44,7 +44,7 @@ def may_have_erred(out: Any, *factors: Any, is_kept: bool = False) -> bool:
 def _matmul(a: Any, b: Any, *, zero_wins: bool) -> Any:
     if a.dtype.char in "fd" and a.size * b.shape[-1] >= SHARED_PRODUCT:
         # BLAS would leave its threads spinning against those of the large operations around.
-        found = devices.get("cpu").evaluate(matmul, (a, b), {"zero_wins": zero_wins})
+        found = devices.cpu().evaluate(matmul, (a, b), {"zero_wins": zero_wins})
         if found is not None and (zero_wins or not may_have_erred(found, a, b, is_kept=True)):
             return found
     if not zero_wins:

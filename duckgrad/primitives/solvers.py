@@ -54,24 +54,23 @@ def _substitute(a: Any, b: Any, block: int, zero_wins: bool) -> Any:
     """Back substitution by halves. Pivoting moves no row of an upper triangle."""
     shape, dtype = broadcast_spec(a, b)
     x = np.array(np.broadcast_to(b, shape), dtype, order="C")
-
-    def solve(low: int, high: int) -> None:
-        own, middle = slice(low, high), (low + high) // 2
-        if high - low == 1:
-            pivot, row = a[..., own, own], x[..., own, :]
-            row[...] = times.value(1 / pivot, row) if zero_wins else row / pivot
-        elif high - low <= block:
-            x[..., own, :] = np.linalg.solve(a[..., own, own], x[..., own, :])
-        else:
-            solve(middle, high)
-            corner = np.ascontiguousarray(a[..., low:middle, middle:high])
-            known = (repaired if zero_wins else np.matmul)(corner, x[..., middle:high, :])
-            x[..., low:middle, :] -= known
-            solve(low, middle)
-
     if x.size:
-        solve(0, a.shape[-1])
+        _substitute_in_place(a, x, block, zero_wins)
     return x
+
+
+def _substitute_in_place(a: Any, x: Any, block: int, zero_wins: bool) -> None:
+    """Overwrite the right-hand sides `x` with the solutions."""
+    if (n := a.shape[-1]) == 1:
+        x[...] = times.value(1 / a, x) if zero_wins else x / a
+    elif n <= block:
+        x[...] = np.linalg.solve(a, x)
+    else:
+        head, tail = slice(n // 2), slice(n // 2, n)
+        _substitute_in_place(a[..., tail, tail], x[..., tail, :], block, zero_wins)
+        corner = np.ascontiguousarray(a[..., head, tail])
+        x[..., head, :] -= (repaired if zero_wins else np.matmul)(corner, x[..., tail, :])
+        _substitute_in_place(a[..., head, head], x[..., head, :], block, zero_wins)
 
 
 def _solve(a: Any, b: Any, *, triangle: str | None, strict: bool, zero_wins: bool) -> Any:

@@ -10,10 +10,6 @@ from duckgrad.kernels import interpreter, ir
 from duckgrad.kernels.expressions import Expr, apply, cast, where
 
 
-class SelfTestError(DeviceError):
-    """A device is present, but its kernels get special values wrong."""
-
-
 def _cases(x: Expr, y: Expr) -> dict[str, Expr]:
     """Return the expressions to test, each under the name that a failure reports."""
     binary = ("multiply", "times", "divide", "less", "less_equal", "equal", "maximum", "minimum")
@@ -52,7 +48,7 @@ def check(device: Device) -> None:
     got = device.read(memory[out], 0, out.size, FLOAT32)
     right = np.isclose(got, want, equal_nan=True).reshape(len(cases), -1).all(axis=1)
     if wrong := [name for name, is_right in zip(cases, right) if not is_right]:
-        raise SelfTestError(
+        raise DeviceError(
             f"it fails the NaN self-test ({', '.join(wrong)}), so its gradients could be wrong. "
             "Use device='cpu'."
         )
